@@ -1,0 +1,1 @@
+//! Canelé's C entry points, with MPICH's ABI.

@@ -1,0 +1,130 @@
+//! Counts of what a process did, which `PUK_PROFILE` prints at the end.
+
+use std::ops::{Index, IndexMut};
+
+macro_rules! counters {
+    ($(#[doc = $meaning:literal] $variant:ident = $name:literal,)*) => {
+        /// Something that is counted.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Counter {
+            $(#[doc = $meaning] $variant,)*
+        }
+
+        impl Counter {
+            /// Every counter.
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            /// The name that `PUK_PROFILE` matches.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            /// What it counts.
+            pub fn meaning(self) -> &'static str {
+                match self { $(Self::$variant => $meaning.trim(),)* }
+            }
+        }
+    };
+}
+
+counters! {
+    /// Messages sent in the cache line of their header.
+    Short = "nm_route.short",
+    /// Messages sent in one packet, without waiting for the receiver.
+    Eager = "nm_route.eager",
+    /// Rendezvous received block by block, straight from the sender's memory.
+    Iovec = "nm_route.iovec",
+    /// Rendezvous received by a pipelined copy.
+    Copy = "nm_route.copy",
+    /// Rendezvous received through pinned blocks, since an end is on a device.
+    Staged = "nm_route.staged",
+    /// Messages offered by rendezvous.
+    Rendezvous = "nm_core.rendezvous",
+    /// Small messages offered by rendezvous for want of credit.
+    OutOfCredit = "nm_core.out_of_credit",
+    /// Messages that arrived before their receive.
+    Unexpected = "nm_core.unexpected",
+    /// Records that shared a packet with others (strategy `aggreg`).
+    Aggregated = "nm_core.aggregated",
+    /// Blocks sent by the pipelined copy.
+    CopyBlocks = "nm_core.copy_blocks",
+    /// Blocks sent by staging.
+    StagedBlocks = "nm_core.staged_blocks",
+    /// Times that a wait went to sleep.
+    Sleeps = "nm_core.sleeps",
+    /// Sends from device or managed memory.
+    DeviceSends = "nm_gpu.sends",
+    /// Receives into device or managed memory.
+    DeviceReceives = "nm_gpu.receives",
+    /// Bytes copied straight between buffers of this process.
+    SelfBytes = "nm_drv.self.bytes",
+    /// Bytes copied by cross-memory attach.
+    CmaBytes = "nm_drv.cma.bytes",
+    /// Times that the kernel refused cross-memory attach.
+    CmaRefusals = "nm_drv.cma.refusals",
+}
+
+/// The value of every counter.
+#[derive(Clone, Debug, Default)]
+pub struct Counters([u64; Counter::ALL.len()]);
+
+impl Counters {
+    /// The counters whose names match `patterns`: globs with `*` and `?`, separated by `;`.
+    pub fn matching<'a>(&'a self, patterns: &'a str) -> impl Iterator<Item = (Counter, u64)> + 'a {
+        let wanted = |name: &str| patterns.split(';').any(|glob| matches(glob.trim(), name));
+        Counter::ALL.iter().filter(move |each| wanted(each.name())).map(|&each| (each, self[each]))
+    }
+}
+
+impl Index<Counter> for Counters {
+    type Output = u64;
+
+    #[inline]
+    fn index(&self, counter: Counter) -> &u64 {
+        &self.0[counter as usize]
+    }
+}
+
+impl IndexMut<Counter> for Counters {
+    #[inline]
+    fn index_mut(&mut self, counter: Counter) -> &mut u64 {
+        &mut self.0[counter as usize]
+    }
+}
+
+fn matches(glob: &str, name: &str) -> bool {
+    // `reached[n]`: the glob so far can match the first `n` bytes of the name.
+    let mut reached = vec![false; name.len() + 1];
+    reached[0] = true;
+    for symbol in glob.bytes() {
+        if symbol == b'*' {
+            (1..reached.len()).for_each(|n| reached[n] |= reached[n - 1]);
+        } else {
+            for (n, letter) in name.bytes().enumerate().rev() {
+                reached[n + 1] = reached[n] && (symbol == b'?' || symbol == letter);
+            }
+            reached[0] = false;
+        }
+    }
+    reached[name.len()]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn selected(patterns: &str) -> Vec<Counter> {
+        Counters::default().matching(patterns).map(|(counter, _)| counter).collect()
+    }
+
+    #[test]
+    fn patterns_select_counters_by_name() {
+        assert_eq!(selected("*"), Counter::ALL);
+        assert_eq!(
+            selected("nm_drv.c?a.*;*.short"),
+            [Counter::Short, Counter::CmaBytes, Counter::CmaRefusals]
+        );
+        assert_eq!(selected("nm_route"), []);
+        assert_eq!(selected(""), []);
+    }
+}

@@ -1,0 +1,26 @@
+//! How drivers learn of their peers without knowing the launcher.
+
+use crate::{Rank, Result};
+
+/// The members of a job, and a store in which they leave their addresses.
+///
+/// Keys and values are short and hold no white space and no `=`.
+pub trait Directory {
+    /// This process's rank.
+    fn rank(&self) -> Rank;
+
+    /// How many processes the job has.
+    fn size(&self) -> u32;
+
+    /// The ranks that run on this machine, this one included, in increasing order.
+    fn local_ranks(&self) -> &[Rank];
+
+    /// Stores a value of this rank's. Others see it after the next [`fence`](Self::fence).
+    fn publish(&mut self, key: &str, value: &str) -> Result<()>;
+
+    /// Returns once every rank has called it.
+    fn fence(&mut self) -> Result<()>;
+
+    /// The value that `rank` published under `key`.
+    fn lookup(&mut self, rank: Rank, key: &str) -> Result<String>;
+}

@@ -1,0 +1,22 @@
+//! Settings, errors, counters and the traits that Canelé's crates share.
+//!
+//! Internal to Canelé: programs use the crate `canele`.
+
+mod counters;
+mod directory;
+mod error;
+mod library;
+mod memory;
+mod report;
+pub mod settings;
+
+pub use counters::{Counter, Counters};
+pub use directory::Directory;
+pub use error::{Error, ErrorKind, Result};
+pub use library::VendorLibrary;
+pub use memory::MemoryKind;
+pub use report::report;
+pub use settings::Settings;
+
+/// A process's number in its job, from 0.
+pub type Rank = u32;

@@ -1,0 +1,184 @@
+//! The registry of settings. Each is declared once here, with its variable, type, default and
+//! meaning; parsing, `PUK_DISPLAY_ENV` and the reference page all come from that declaration.
+
+mod names;
+mod value;
+
+use value::Value;
+pub use value::{Bounded, Driver, Strategy};
+
+use crate::{Error, ErrorKind, Result};
+
+/// One setting as people see it.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// Its environment variable.
+    pub name: &'static str,
+    /// Its value in the [`Settings`] that it came from.
+    pub value: String,
+    /// The spellings that it accepts.
+    pub allowed: String,
+    /// What it does.
+    pub meaning: &'static str,
+}
+
+macro_rules! settings {
+    ($($(#[doc = $meaning:literal])+ $name:ident => $field:ident: $type:ty = $default:expr;)*) => {
+        /// The value of every setting.
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        pub struct Settings {
+            $($(#[doc = $meaning])+ pub $field: $type,)*
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($field: $default,)* }
+            }
+        }
+
+        const NAMES: &[&str] = &[$(stringify!($name),)*];
+
+        impl Settings {
+            /// Every setting, in the order of the reference page.
+            pub fn entries(&self) -> Vec<Entry> {
+                vec![$(Entry {
+                    name: stringify!($name),
+                    value: self.$field.show(),
+                    allowed: <$type>::allowed(),
+                    meaning: concat!($($meaning),+).trim(),
+                },)*]
+            }
+
+            /// Sets the setting called `name`, and tells whether there is one.
+            fn set(&mut self, name: &str, text: &str) -> Result<bool> {
+                match name {
+                    $(stringify!($name) => self.$field = parse(name, text)?,)*
+                    _ => return Ok(false),
+                }
+                Ok(true)
+            }
+        }
+    };
+}
+
+settings! {
+    /// Whether buffers may be in GPU memory. Unset: yes where a GPU driver is installed. `0`: no,
+    /// and no driver is opened. `1` with no driver: one warning, and host memory works.
+    NMAD_GPU_SUPPORT => gpu_support: Option<bool> = None;
+    /// The driver between processes. `cma` is `shm` with `NMAD_SHM_CMA=1`; `self` suits only a job of
+    /// one process. Unset: `shm`.
+    NMAD_DRIVER => driver: Option<Driver> = None;
+    /// Whether large dense messages on a node go by cross-memory attach. Unset: where that is faster.
+    /// Where the kernel denies it, the pipelined copy is used whatever the value.
+    NMAD_SHM_CMA => shm_cma: Option<bool> = None;
+    /// What happens to small messages while a link is busy: `aggreg` sends as many as fit in each
+    /// packet, `default` one.
+    NMAD_STRATEGY => strategy: Strategy = Strategy::Aggreg;
+    /// The least size of a chunk that goes by iovec. Anything smaller is copied: without a
+    /// rendezvous, if it fits in a packet.
+    NMAD_DATA_LARGE_THRESHOLD => large_threshold: u64 = 4096;
+    /// The least average block size that goes by iovec. Sparser data is packed.
+    NMAD_DATA_IOV_THRESHOLD => iov_threshold: u64 = 512;
+    /// The most that is packed in one block of a pipelined copy; a link may use less. `0` leaves the
+    /// size to the link.
+    NMAD_DATA_COPY_BLOCKSIZE => copy_blocksize: u64 = 4 << 20;
+    /// The longest message that is sent without waiting for its receive, if it fits in a packet.
+    CANELE_EAGER_LIMIT => eager_limit: u64 = 16 << 10;
+    /// The CUDA driver to open: a soname or a path.
+    CANELE_CUDA_LIBRARY => cuda_library: String = "libcuda.so.1".into();
+    /// How many chunks the pinned pool has. It stages the device data that cannot go straight to a
+    /// link's buffers.
+    CANELE_GPU_POOL_CHUNKS => gpu_pool_chunks: Bounded<1, 1024> = Bounded(8);
+    /// Print each distinct route once, with its reason.
+    CANELE_EXPLAIN => explain: bool = false;
+    /// Print each process's strategy and drivers at the start.
+    NMAD_DISPLAY_DRIVERS => display_drivers: bool = false;
+    /// Print every setting and its value at the start.
+    PUK_DISPLAY_ENV => display_env: bool = false;
+    /// The counters to print at the end: patterns with `*` and `?`, separated by `;`.
+    PUK_PROFILE => profile: Option<String> = None;
+    /// Print the name and meaning of every counter at the start.
+    PUK_DISPLAY_PROFILE => display_profile: bool = false;
+}
+
+impl Settings {
+    /// Reads the process's environment. See [`parse`](Self::parse).
+    pub fn from_env() -> Result<(Self, Vec<String>)> {
+        let text = |os: std::ffi::OsString| os.to_string_lossy().into_owned();
+        Self::parse(std::env::vars_os().map(|(name, value)| (text(name), text(value))))
+    }
+
+    /// Reads names and values, and returns the settings with a warning for each name that looks
+    /// like ours and is not. An empty value counts as unset.
+    pub fn parse<S: AsRef<str>>(variables: impl IntoIterator<Item = (S, S)>) -> Result<(Self, Vec<String>)> {
+        let mut settings = Self::default();
+        let mut warnings = Vec::new();
+        for (name, text) in variables {
+            let (name, text) = (name.as_ref(), text.as_ref().trim());
+            if !text.is_empty() && !settings.set(name, text)? {
+                warnings.extend(names::warning(name, NAMES));
+            }
+        }
+        Ok((settings, warnings))
+    }
+}
+
+fn parse<T: Value>(name: &str, text: &str) -> Result<T> {
+    T::parse(text).ok_or_else(|| {
+        Error::new(ErrorKind::Setting, format!("{name}={text} is not allowed; set it to {}", T::allowed()))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(name: &str, value: &str) -> Result<Settings> {
+        Settings::parse([(name, value)]).map(|(settings, _)| settings)
+    }
+
+    #[test]
+    fn every_boolean_spelling_is_understood() {
+        for pair in ["1/0", "y/n", "yes/no", "TRUE/False", "on/off", "enabled/disabled"] {
+            let (yes, no) = pair.split_once('/').unwrap();
+            assert_eq!(with("NMAD_SHM_CMA", yes).unwrap().shm_cma, Some(true));
+            assert_eq!(with("NMAD_SHM_CMA", no).unwrap().shm_cma, Some(false));
+        }
+        assert_eq!(with("NMAD_SHM_CMA", "").unwrap().shm_cma, None);
+    }
+
+    #[test]
+    fn sizes_take_units() {
+        for (text, bytes) in [("0", 0), ("513", 513), ("64k", 65536), ("4 MiB", 4 << 20)] {
+            assert_eq!(with("NMAD_DATA_COPY_BLOCKSIZE", text).unwrap().copy_blocksize, bytes);
+        }
+    }
+
+    #[test]
+    fn a_bad_value_is_named_with_what_is_allowed() {
+        for (name, value, allowed) in [
+            ("NMAD_GPU_SUPPORT", "maybe", "yes/no"),
+            ("NMAD_STRATEGY", "fast", "default or aggreg"),
+            ("NMAD_DATA_IOV_THRESHOLD", "-1", "whole number"),
+            ("NMAD_DATA_IOV_THRESHOLD", "99999999999999999G", "whole number"),
+            ("CANELE_GPU_POOL_CHUNKS", "0", "from 1 to 1024"),
+        ] {
+            let message = with(name, value).unwrap_err().to_string();
+            assert!(message.contains(&format!("{name}={value}")) && message.contains(allowed), "{message}");
+        }
+    }
+
+    #[test]
+    fn only_names_that_look_like_ours_are_warned_of() {
+        let variables = [("NMAD_GPU_SUPORT", "1"), ("PATH", "/bin"), ("NMAD_MCAST_TREE", "flat")];
+        let (settings, warnings) = Settings::parse(variables).unwrap();
+        assert_eq!(settings, Settings::default());
+        assert_eq!(
+            warnings,
+            [
+                "NMAD_GPU_SUPORT is not a setting and is ignored; did you mean NMAD_GPU_SUPPORT?",
+                "NMAD_MCAST_TREE is ignored: this version does not have the feature that it controls",
+            ]
+        );
+    }
+}

@@ -1,0 +1,47 @@
+//! What to say about a variable that is no setting.
+
+/// NewMadeleine's variables for features that Canelé does not have.
+const WITHOUT_FEATURE: &[&str] = &[
+    "NMAD_AUTO_FLUSH",
+    "NMAD_IBVERBS_ALIGN",
+    "NMAD_IBVERBS_CHECKSUM",
+    "NMAD_IBVERBS_COMP_CHANNEL",
+    "NMAD_IBVERBS_LAZY_CONNECT",
+    "NMAD_IBVERBS_MEMALIGN",
+    "NMAD_IBVERBS_RCACHE",
+    "NMAD_IBVERBS_SRQ",
+    "NMAD_ISEND_CHECK",
+    "NMAD_LAUNCHER",
+    "NMAD_MCAST_BITREE_FIRST",
+    "NMAD_MCAST_BITREE_SECOND",
+    "NMAD_MCAST_BITREE_THRESOLD",
+    "NMAD_MCAST_DELEGATE",
+    "NMAD_MCAST_REORDER_TREE",
+    "NMAD_MCAST_TREE",
+    "NMAD_NUIOA_ENABLE",
+    "NMAD_PRIO_MAX_PW",
+    "NMAD_PWSEND_TIMEOUT",
+    "NMAD_RCACHE_CHECKSUM",
+    "NMAD_RCACHE_POLICY",
+    "NMAD_TRACE",
+    "PADICO_NETSELECTOR_LIST",
+];
+
+/// The emulator and people's scripts have `CANELE_` variables too, so only a near miss is a mistake.
+const NEAR_MISS: usize = 2;
+
+/// The warning for `name`, which is not among `settings`, if it seems meant for us.
+pub(super) fn warning(name: &str, settings: &[&str]) -> Option<String> {
+    if WITHOUT_FEATURE.contains(&name) {
+        return Some(format!("{name} is ignored: this version does not have the feature that it controls"));
+    }
+    let tolerance = match name.split_once('_')?.0 {
+        "NMAD" => usize::MAX,
+        "CANELE" | "PUK" => NEAR_MISS,
+        _ => return None,
+    };
+    let candidates = settings.iter().chain(WITHOUT_FEATURE);
+    let (distance, nearest) = candidates.map(|real| (strsim::osa_distance(name, real), real)).min()?;
+    (distance <= tolerance)
+        .then(|| format!("{name} is not a setting and is ignored; did you mean {nearest}?"))
+}

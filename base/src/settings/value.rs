@@ -1,0 +1,153 @@
+//! The types that settings have, and how each is spelt.
+
+/// A type that a setting can have.
+pub(super) trait Value: Sized {
+    /// The allowed spellings, for people.
+    fn allowed() -> String;
+    fn parse(text: &str) -> Option<Self>;
+    fn show(&self) -> String;
+}
+
+impl Value for bool {
+    fn allowed() -> String {
+        "0/1, y/n, yes/no, true/false, on/off or enabled/disabled".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        match text.to_ascii_lowercase().as_str() {
+            "1" | "y" | "yes" | "true" | "on" | "enabled" => Some(true),
+            "0" | "n" | "no" | "false" | "off" | "disabled" => Some(false),
+            _ => None,
+        }
+    }
+
+    fn show(&self) -> String {
+        u8::from(*self).to_string()
+    }
+}
+
+impl Value for String {
+    fn allowed() -> String {
+        "any text".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        Some(text.into())
+    }
+
+    fn show(&self) -> String {
+        self.clone()
+    }
+}
+
+/// A setting whose absence has a meaning of its own.
+impl<T: Value> Value for Option<T> {
+    fn allowed() -> String {
+        T::allowed()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        T::parse(text).map(Some)
+    }
+
+    fn show(&self) -> String {
+        self.as_ref().map_or_else(|| "unset".into(), T::show)
+    }
+}
+
+/// A number of bytes.
+impl Value for u64 {
+    fn allowed() -> String {
+        "a whole number of bytes, such as 4096, 64K or 4M".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+        let scale = match unit.trim_start().to_ascii_uppercase().as_str() {
+            "" | "B" => 1,
+            "K" | "KB" | "KIB" => 1 << 10,
+            "M" | "MB" | "MIB" => 1 << 20,
+            "G" | "GB" | "GIB" => 1 << 30,
+            _ => return None,
+        };
+        digits.parse::<u64>().ok()?.checked_mul(scale)
+    }
+
+    fn show(&self) -> String {
+        self.to_string()
+    }
+}
+
+/// A whole number from `MIN` to `MAX`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bounded<const MIN: usize, const MAX: usize>(pub usize);
+
+impl<const MIN: usize, const MAX: usize> Value for Bounded<MIN, MAX> {
+    fn allowed() -> String {
+        format!("a whole number from {MIN} to {MAX}")
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        text.parse().ok().filter(|number| (MIN..=MAX).contains(number)).map(Self)
+    }
+
+    fn show(&self) -> String {
+        self.0.to_string()
+    }
+}
+
+macro_rules! choice {
+    (#[doc = $doc:literal] $name:ident { $(#[doc = $meaning:literal] $variant:ident = $text:literal,)* }) => {
+        #[doc = $doc]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $name {
+            $(#[doc = $meaning] $variant,)*
+        }
+
+        impl Value for $name {
+            fn allowed() -> String {
+                let names = [$($text),*];
+                format!("{} or {}", names[..names.len() - 1].join(", "), names[names.len() - 1])
+            }
+
+            fn parse(text: &str) -> Option<Self> {
+                match text {
+                    $($text => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
+
+            fn show(&self) -> String {
+                self.to_string()
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                out.pad(match self { $(Self::$variant => $text,)* })
+            }
+        }
+    };
+}
+
+choice! {
+    /// How waiting records become packets.
+    Strategy {
+        /// One record in each packet.
+        Default = "default",
+        /// As many records as fit in each packet.
+        Aggreg = "aggreg",
+    }
+}
+
+choice! {
+    /// A way to reach a peer.
+    Driver {
+        /// Within a process.
+        Loopback = "self",
+        /// Shared memory.
+        Shm = "shm",
+        /// Shared memory, with cross-memory attach for large dense messages.
+        Cma = "cma",
+    }
+}

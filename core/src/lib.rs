@@ -1,0 +1,1 @@
+//! A GPU-aware transport library: any buffer, by the fastest right route.

@@ -1,0 +1,1 @@
+//! Canelé's datatype engine: layouts, cursors and pack loops.

@@ -1,0 +1,1 @@
+//! A strict emulated GPU, for developing and testing without one.

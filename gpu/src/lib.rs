@@ -1,0 +1,1 @@
+//! Canelé's pointer classifier, device staging and pack kernels.

@@ -1,0 +1,1 @@
+//! Who is in a Canelé job: PMI, placement, starting and ending processes.

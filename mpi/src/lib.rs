@@ -1,0 +1,1 @@
+//! What the MPI standard means, in safe Rust on Canelé.

@@ -1,0 +1,1 @@
+//! Tests that run whole jobs on an installed tree.

@@ -1,0 +1,1 @@
+//! The canele command, which is also mpiexec and mpicc.

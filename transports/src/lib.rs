@@ -1,0 +1,1 @@
+//! Canelé's drivers, which move bytes between processes.
