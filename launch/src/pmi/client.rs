@@ -1,0 +1,117 @@
+//! A rank's end of PMI-1.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::{BorrowedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use canele_base::Result;
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::net::sockopt;
+use rustix::process::Pid;
+
+use super::field;
+use crate::error;
+
+/// How long a rank that aborts waits to be ended by the launcher.
+const ABORT_PATIENCE: Duration = Duration::from_secs(1);
+
+/// An open conversation with the launcher.
+#[derive(Debug)]
+pub(crate) struct Client {
+    socket: BufReader<UnixStream>,
+    /// The name of the job's key-value store.
+    store: String,
+}
+
+impl Client {
+    /// Greets the launcher on the inherited socket `descriptor`.
+    pub(crate) fn connect(descriptor: RawFd) -> Result<Self> {
+        let socket = duplicate(descriptor).map_err(|cause| {
+            error(format!(
+                "PMI_FD={descriptor} is not a connection to the launcher ({cause}); a wrapper must leave \
+                 it open, and a program that a rank starts must have the PMI_ variables unset"
+            ))
+        })?;
+        let mut client = Self { socket: BufReader::with_capacity(256, socket), store: String::new() };
+        client.ask("cmd=init pmi_version=1 pmi_subversion=1\n", "response_to_init")?;
+        client.store = client.ask_for("cmd=get_my_kvsname\n", "my_kvsname", "kvsname")?;
+        Ok(client)
+    }
+
+    /// The process that made the socket, if the kernel knows it.
+    pub(crate) fn launcher(&self) -> Option<Pid> {
+        use std::os::fd::AsRawFd;
+        // rustix's wrapper assumes a process id other than 0, which another namespace's launcher has.
+        let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+        let mut length = size_of_val(&peer) as libc::socklen_t;
+        let (socket, value) = (self.socket.get_ref().as_raw_fd(), (&raw mut peer).cast());
+        // SAFETY: `value` points to the `length` bytes of `peer`. A failure leaves them as they are.
+        unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, value, &mut length) };
+        Pid::from_raw(peer.pid)
+    }
+
+    pub(crate) fn put(&mut self, key: &str, value: &str) -> Result<()> {
+        let request = format!("cmd=put kvsname={} key={key} value={value}\n", self.store);
+        self.ask(&request, "put_result").map(drop)
+    }
+
+    pub(crate) fn get(&mut self, key: &str) -> Result<String> {
+        self.ask_for(&format!("cmd=get kvsname={} key={key}\n", self.store), "get_result", "value")
+    }
+
+    pub(crate) fn barrier(&mut self) -> Result<()> {
+        self.ask("cmd=barrier_in\n", "barrier_out").map(drop)
+    }
+
+    pub(crate) fn finalize(mut self) -> Result<()> {
+        self.ask("cmd=finalize\n", "finalize_ack").map(drop)
+    }
+
+    /// Asks the launcher to end the job, and gives it time to: an exit that it saw first would be
+    /// reported in place of `code`.
+    pub(crate) fn abort(mut self, code: i32) {
+        if self.socket.get_ref().set_read_timeout(Some(ABORT_PATIENCE)).is_ok() {
+            // No answer comes, and the caller exits whatever happens.
+            let _ = self.exchange(&format!("cmd=abort exitcode={code}\n"));
+        }
+    }
+
+    fn ask_for(&mut self, request: &str, answer: &str, name: &str) -> Result<String> {
+        let reply = self.ask(request, answer)?;
+        field(&reply, name).map(String::from).ok_or_else(|| refusal(request, &reply))
+    }
+
+    fn ask(&mut self, request: &str, answer: &str) -> Result<String> {
+        let reply = self
+            .exchange(request)
+            .map_err(|cause| error(format!("the connection to the launcher is lost ({cause})")))?;
+        let granted = field(&reply, "cmd") == Some(answer) && field(&reply, "rc").is_none_or(|rc| rc == "0");
+        if granted { Ok(reply) } else { Err(refusal(request, &reply)) }
+    }
+
+    fn exchange(&mut self, request: &str) -> io::Result<String> {
+        // The standard library sends on a socket without raising SIGPIPE.
+        self.socket.get_ref().write_all(request.as_bytes())?;
+        let mut reply = String::new();
+        self.socket.read_line(&mut reply)?;
+        if reply.ends_with('\n') { Ok(reply) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+    }
+}
+
+/// Our own handle on an inherited socket. Programs that this rank starts will inherit neither.
+fn duplicate(descriptor: RawFd) -> io::Result<UnixStream> {
+    if descriptor < 0 {
+        return Err(io::Error::from_raw_os_error(libc::EBADF));
+    }
+    // SAFETY: the launcher passed this descriptor for our use, and we never close it. If it is not
+    // open, the first call fails and nothing else is done with it.
+    let inherited = unsafe { BorrowedFd::borrow_raw(descriptor) };
+    sockopt::socket_type(inherited)?;
+    fcntl_setfd(inherited, FdFlags::CLOEXEC)?;
+    Ok(inherited.try_clone_to_owned()?.into())
+}
+
+fn refusal(request: &str, reply: &str) -> canele_base::Error {
+    error(format!("the launcher answered `{}` to `{}`", reply.trim(), request.trim()))
+}
