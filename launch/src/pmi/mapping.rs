@@ -21,7 +21,8 @@ pub(crate) fn neighbours(mapping: &str, rank: Rank, size: u32) -> Option<Vec<Ran
 
 fn block(text: &str) -> Option<[u32; 3]> {
     let numbers = text.split(',').map(|number| number.parse().ok()).collect::<Option<Vec<u32>>>()?;
-    numbers.try_into().ok().filter(|&[first, nodes, ranks]| first < u32::MAX && nodes > 0 && ranks > 0)
+    let [first, nodes, ranks] = numbers[..] else { return None };
+    (first < u32::MAX && nodes > 0 && ranks > 0).then_some([first, nodes, ranks])
 }
 
 #[cfg(test)]
