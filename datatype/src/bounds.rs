@@ -1,0 +1,118 @@
+//! MPI's rules for the size and bounds of a derived type, in checked arithmetic.
+//!
+//! Invariant: every bound, both extents and the size fit an `isize`, so the distance between any two
+//! bytes of a type does too.
+
+use crate::Primitive;
+use crate::error::{Result, narrow};
+
+/// A lower and an upper bound. After `resized` the upper may be the smaller.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Interval {
+    pub lower: isize,
+    pub upper: isize,
+}
+
+impl Interval {
+    fn new(lower: i128, upper: i128) -> Result<Self> {
+        narrow("extent", upper - lower)?;
+        Ok(Self { lower: narrow("lower bound", lower)?, upper: narrow("upper bound", upper)? })
+    }
+
+    fn moved(self, lower: i128, upper: i128) -> Result<Self> {
+        Self::new(self.lower as i128 + lower, self.upper as i128 + upper)
+    }
+
+    fn union(self, other: Self) -> Result<Self> {
+        Self::new(self.lower.min(other.lower) as i128, self.upper.max(other.upper) as i128)
+    }
+
+    pub fn len(self) -> isize {
+        self.upper - self.lower
+    }
+}
+
+/// Where a type's bounds come from. When types are joined, only the strongest kind counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Origin {
+    #[default]
+    Nothing,
+    Data,
+    Resized,
+}
+
+/// The measures of a type. The default is that of the empty type.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Bounds {
+    pub size: usize,
+    /// The bounds that place successive copies.
+    pub nominal: Interval,
+    /// The bounds of the bytes themselves; zero if there are none.
+    pub data: Interval,
+    origin: Origin,
+    alignment: usize,
+}
+
+impl Bounds {
+    pub fn of(primitive: Primitive) -> Self {
+        let size = primitive.size();
+        let data = Interval { lower: 0, upper: size as isize };
+        Self { size, nominal: data, data, origin: Origin::Data, alignment: primitive.alignment() }
+    }
+
+    /// `count` copies, `stride` bytes apart.
+    pub fn repeated(self, count: usize, stride: isize) -> Result<Self> {
+        if count == 0 {
+            return Ok(Self::default());
+        }
+        let reach = (count as i128 - 1) * stride as i128;
+        let size = narrow("size", count as i128 * self.size as i128)? as usize;
+        Self { size, ..self }.moved(reach.min(0), reach.max(0))
+    }
+
+    pub fn shifted(self, by: isize) -> Result<Self> {
+        self.moved(by as i128, by as i128)
+    }
+
+    fn moved(mut self, lower: i128, upper: i128) -> Result<Self> {
+        if self.origin != Origin::Nothing {
+            self.nominal = self.nominal.moved(lower, upper)?;
+        }
+        if self.size > 0 {
+            self.data = self.data.moved(lower, upper)?;
+        }
+        Ok(self)
+    }
+
+    pub fn joined(self, other: Self) -> Result<Self> {
+        Ok(Self {
+            size: narrow("size", self.size as i128 + other.size as i128)? as usize,
+            nominal: match self.origin.cmp(&other.origin) {
+                std::cmp::Ordering::Less => other.nominal,
+                std::cmp::Ordering::Equal => self.nominal.union(other.nominal)?,
+                std::cmp::Ordering::Greater => self.nominal,
+            },
+            data: match (self.size, other.size) {
+                (0, _) => other.data,
+                (_, 0) => self.data,
+                _ => self.data.union(other.data)?,
+            },
+            origin: self.origin.max(other.origin),
+            alignment: self.alignment.max(other.alignment),
+        })
+    }
+
+    pub fn resized(self, lower: isize, extent: isize) -> Result<Self> {
+        let nominal = Interval::new(lower as i128, lower as i128 + extent as i128)?;
+        Ok(Self { nominal, origin: Origin::Resized, ..self })
+    }
+
+    /// Rounds the extent up to the strictest alignment, as C pads a struct. Resized bounds stay.
+    pub fn padded(mut self) -> Result<Self> {
+        if self.origin == Origin::Data {
+            let padding = (-self.nominal.len()).rem_euclid(self.alignment as isize);
+            self.nominal = self.nominal.moved(0, padding as i128)?;
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,161 @@
+//! A position in a message, from which its bytes are packed, unpacked or listed.
+//!
+//! The only state is the position. Each call descends from the root by division and binary search, so
+//! making a cursor and seeking cost next to nothing.
+
+use std::ops::ControlFlow;
+
+use crate::{Layout, copy, runs};
+
+/// The packed bytes of `count` elements of a layout in memory.
+#[derive(Clone, Debug)]
+pub struct Cursor<'a> {
+    layout: &'a Layout,
+    /// The address of the first packed byte.
+    first: *mut u8,
+    count: usize,
+    position: usize,
+}
+
+// SAFETY: the contract of `new` is about the memory, and holds whichever thread uses the cursor.
+unsafe impl Send for Cursor<'_> {}
+
+impl<'a> Cursor<'a> {
+    /// A cursor at the start of `count` elements at `base`, which is null for absolute addresses.
+    ///
+    /// # Safety
+    /// [`Layout::span`] must accept `count`. Each selected byte must be readable while it is packed and
+    /// writable while it is unpacked, with no conflicting access from elsewhere. The bytes between blocks
+    /// need not exist, and are never written. Listing blocks touches no memory.
+    #[inline]
+    pub unsafe fn new(layout: &'a Layout, base: *mut u8, count: usize) -> Self {
+        debug_assert!(layout.span(count).is_some());
+        Self { layout, first: base.wrapping_offset(layout.offset()), count, position: 0 }
+    }
+
+    /// The packed size of the whole message.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.layout.size() * self.count
+    }
+
+    /// Whether the whole message has no bytes.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The packed bytes before the cursor.
+    #[inline]
+    pub fn position(&self) -> usize {
+        self.position
+    }
+
+    /// The packed bytes after the cursor.
+    #[inline]
+    pub fn remaining(&self) -> usize {
+        self.len() - self.position
+    }
+
+    /// Moves to a packed byte.
+    ///
+    /// # Panics
+    /// If `byte` is past the end.
+    #[inline]
+    pub fn seek(&mut self, byte: usize) {
+        assert!(byte <= self.len(), "cannot seek past the end of the message");
+        self.position = byte;
+    }
+
+    /// Slices pack fastest when they begin and end at multiples of this many bytes. It is at least 1 and at
+    /// most 64 KiB.
+    pub fn grain(&self) -> usize {
+        1
+    }
+
+    /// Packs up to `max` bytes to `to` and moves past them. Returns how many; no byte after them is written.
+    ///
+    /// # Safety
+    /// That many bytes at `to` must be writable, and apart from the selected bytes.
+    #[inline]
+    pub unsafe fn pack(&mut self, to: *mut u8, max: usize) -> usize {
+        // SAFETY: the caller vouches for `to`, and the caller of `new` for the blocks.
+        unsafe { self.copy::<true>(to, max) }
+    }
+
+    /// Unpacks up to `max` bytes from `from` and moves past them. Returns how many.
+    ///
+    /// # Safety
+    /// That many bytes at `from` must be readable, and apart from the selected bytes.
+    #[inline]
+    pub unsafe fn unpack(&mut self, from: *const u8, max: usize) -> usize {
+        // SAFETY: the caller vouches for `from`, which is only read, and the caller of `new` for the blocks.
+        unsafe { self.copy::<false>(from.cast_mut(), max) }
+    }
+
+    /// [`pack`](Self::pack) into a slice.
+    #[inline]
+    pub fn pack_into(&mut self, to: &mut [u8]) -> usize {
+        // SAFETY: the slice is writable, and overlap with it would be a conflicting access under `new`.
+        unsafe { self.pack(to.as_mut_ptr(), to.len()) }
+    }
+
+    /// [`unpack`](Self::unpack) from a slice.
+    #[inline]
+    pub fn unpack_from(&mut self, from: &[u8]) -> usize {
+        // SAFETY: the slice is readable, and overlap with it would be a conflicting access under `new`.
+        unsafe { self.unpack(from.as_ptr(), from.len()) }
+    }
+
+    /// Calls `visit` with the address and length of the next blocks, up to `max_blocks` of them and
+    /// `max_bytes` in all, and moves past them. Adjacent runs come as one block. Returns the bytes listed.
+    pub fn blocks(
+        &mut self,
+        max_blocks: usize,
+        max_bytes: usize,
+        mut visit: impl FnMut(*mut u8, usize),
+    ) -> usize {
+        let wanted = max_bytes.min(self.remaining());
+        if wanted == 0 || max_blocks == 0 {
+            return 0;
+        }
+        if self.layout.contiguous(self.count).is_some() {
+            visit(self.first.wrapping_add(self.position), wanted);
+            self.position += wanted;
+            return wanted;
+        }
+        // The block that is still growing, and the blocks begun so far.
+        let (mut start, mut len, mut begun) = (self.first, 0, 0);
+        let mut listed = 0;
+        let mut skip = self.position % self.layout.size();
+        let _ = (self.position / self.layout.size()..self.count).try_for_each(|index| {
+            let element = self.first.wrapping_offset(index as isize * self.layout.extent());
+            runs::from(self.layout.node(), std::mem::take(&mut skip), &mut |offset, run| {
+                let address = element.wrapping_offset(offset);
+                if begun == 0 || address != start.wrapping_add(len) {
+                    if begun == max_blocks {
+                        return ControlFlow::Break(());
+                    } else if begun > 0 {
+                        visit(start, len);
+                    }
+                    (start, len, begun) = (address, 0, begun + 1);
+                }
+                let run = run.min(wanted - listed);
+                (len, listed) = (len + run, listed + run);
+                if listed == wanted { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            })
+        });
+        visit(start, len);
+        self.position += listed;
+        listed
+    }
+
+    #[inline]
+    unsafe fn copy<const PACK: bool>(&mut self, mut packed: *mut u8, max: usize) -> usize {
+        self.blocks(usize::MAX, max, |block, len| {
+            // SAFETY: the caller vouches for both sides.
+            unsafe { copy::run::<PACK>(block, packed, len) };
+            packed = packed.wrapping_add(len);
+        })
+    }
+}
