@@ -102,6 +102,11 @@ settings! {
 }
 
 impl Settings {
+    /// Whether to use cross-memory attach: always, never, or (`None`) where it is faster.
+    pub fn cma(&self) -> Option<bool> {
+        self.shm_cma.or((self.driver == Some(Driver::Cma)).then_some(true))
+    }
+
     /// Reads the process's environment. See [`parse`](Self::parse).
     pub fn from_env() -> Result<(Self, Vec<String>)> {
         let text = |os: std::ffi::OsString| os.to_string_lossy().into_owned();

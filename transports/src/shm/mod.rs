@@ -1,0 +1,251 @@
+//! The driver `shm`: packets through shared memory, between the processes of one machine.
+//!
+//! A member's channel to itself is the small half of the driver `self`.
+//!
+//! Sending and polling make no system call, allocate nothing and use no atomic read-modify-write.
+
+mod doorbell;
+mod handover;
+#[cfg(all(test, loom))]
+mod loom;
+mod ring;
+mod segment;
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+
+use canele_base::{Directory, Error, ErrorKind, Rank, Result};
+pub use doorbell::Awaited;
+use doorbell::Event;
+use ring::{Consumer, Producer};
+use segment::{Channel, Segment};
+
+use crate::cma::{Cma, Identity};
+use crate::{Block, Header, Limits, Link, Packet};
+
+/// The most packets taken from one peer in one poll, so that none can starve the others.
+const BATCH: usize = 32;
+const DIRECTORY_KEY: &str = "shm";
+
+/// One end of a channel. The ring lies in the mapping beside it.
+struct End<T> {
+    ring: T,
+    rank: Rank,
+    member: usize,
+    channel: Channel,
+}
+
+/// This process's place in the machine's shared memory.
+pub struct Shm {
+    segment: Arc<Segment>,
+    /// The rank of each member, in increasing order.
+    ranks: Arc<[Rank]>,
+    member: usize,
+    /// By rank.
+    outgoing: Vec<Option<Box<End<Producer>>>>,
+    /// In increasing order of rank.
+    incoming: Vec<End<Consumer>>,
+    /// What our [`Identity`] points at.
+    _proof: Box<u64>,
+}
+
+impl Shm {
+    /// Joins the other ranks of this machine. Every rank of the job calls it.
+    pub fn join(directory: &mut dyn Directory) -> Result<Self> {
+        let (rank, ranks) = (directory.rank(), Arc::<[Rank]>::from(directory.local_ranks()));
+        let member = ranks.binary_search(&rank).expect("a rank is on its own machine");
+        let proof = Box::new(random().map_err(failed("draw a random name for"))?);
+        let open = |file| Segment::open(file, ranks.len());
+        let segment = if member == 0 {
+            let segment = Segment::create(ranks.len()).and_then(open).map_err(failed("make"))?;
+            let name = format!("canele-{:016x}", *proof);
+            let listener = (ranks.len() > 1).then(|| handover::listen(&name));
+            directory.publish(DIRECTORY_KEY, &name)?;
+            directory.fence()?;
+            if let Some(listener) = listener {
+                let give = |listener| handover::give(&listener, segment.file(), ranks.len() - 1);
+                listener.and_then(give).map_err(failed("hand over"))?;
+            }
+            segment
+        } else {
+            directory.fence()?;
+            let name = directory.lookup(ranks[0], DIRECTORY_KEY)?;
+            handover::take(&name).and_then(open).map_err(failed("fetch"))?
+        };
+        segment.mailbox(member).set_identity(Identity::own(&proof));
+        let outgoing = (0..directory.size()).map(|_| None).collect();
+        Ok(Self { segment: Arc::new(segment), ranks, member, outgoing, incoming: Vec::new(), _proof: proof })
+    }
+
+    /// Whether shared memory can be had here.
+    pub(crate) fn probe() -> io::Result<()> {
+        Segment::open(Segment::create(1)?, 1)?.channel(0, 0).map(drop)
+    }
+
+    /// The driver that copies between the members' own memories.
+    pub(crate) fn cma(&self) -> Cma {
+        let (segment, ranks) = (self.segment.clone(), self.ranks.clone());
+        let identity_of = move |rank| {
+            ranks.binary_search(&rank).map_or(Identity::default(), |member| segment.mailbox(member).identity())
+        };
+        Cma::new(self.outgoing.len() as u32, identity_of)
+    }
+
+    /// Whether `peer` is on this machine.
+    pub(crate) fn reaches(&self, peer: Rank) -> bool {
+        self.ranks.binary_search(&peer).is_ok()
+    }
+
+    /// [`Link::send`], inlined. It gives `fill` back if no channel to `peer` is open.
+    #[inline(always)]
+    pub(crate) fn push<F>(&mut self, peer: Rank, header: Header, len: usize, fill: F) -> Result<bool, F>
+    where
+        F: FnOnce(&mut [MaybeUninit<u8>]),
+    {
+        let Some(Some(end)) = self.outgoing.get_mut(peer as usize) else { return Err(fill) };
+        let sent = end.ring.push(header, len, fill);
+        self.segment.mailbox(end.member).doorbell.tap(Event::Packet);
+        Ok(sent)
+    }
+
+    /// [`Link::poll`], inlined.
+    #[inline(always)]
+    pub(crate) fn drain(&mut self, mut deliver: impl FnMut(Packet<'_>)) -> Result<bool> {
+        if self.segment.mailbox(self.member).callers.load(Acquire) as usize > self.incoming.len() {
+            self.accept()?;
+        }
+        let mut any = false;
+        for End { ring, rank, member, .. } in &mut self.incoming {
+            let mut taken = 0;
+            let mut deliver = |header, payload: &[u8]| deliver(Packet { source: *rank, header, payload });
+            while taken < BATCH && ring.pop(&mut deliver).is_some() {
+                taken += 1;
+            }
+            if taken > 0 {
+                self.segment.mailbox(*member).doorbell.tap(Event::Room);
+                any = true;
+            }
+        }
+        Ok(any)
+    }
+
+    /// Maps the channels that others have opened to us.
+    #[cold]
+    fn accept(&mut self) -> Result<()> {
+        for (member, called) in self.segment.callers(self.member).iter().enumerate() {
+            let rank = self.ranks[member];
+            if called.load(Acquire)
+                && let Err(place) = self.incoming.binary_search_by_key(&rank, |end| end.rank)
+            {
+                let channel = self.segment.channel(member, self.member).map_err(failed("map"))?;
+                // SAFETY: we are this channel's receiver, had no end of it, and keep the mapping with it.
+                let ring = Consumer::new(unsafe { channel.ring() });
+                self.incoming.insert(place, End { ring, rank, member, channel });
+            }
+        }
+        Ok(())
+    }
+
+    fn incoming(&self, source: Rank) -> &End<Consumer> {
+        let place = self.incoming.binary_search_by_key(&source, |end| end.rank);
+        &self.incoming[place.expect("a packet has come from this rank")]
+    }
+
+    /// Asks to be woken. The caller looks for work once more before it sleeps on the result.
+    pub(crate) fn arm(&self, awaited: Awaited) -> Alarm {
+        for end in self.outgoing.iter().flatten().filter(|end| !end.ring.is_drained()) {
+            self.segment.mailbox(end.member).doorbell.ring(Event::Packet);
+        }
+        let armed = self.segment.mailbox(self.member).doorbell.arm(awaited);
+        Alarm { segment: self.segment.clone(), member: self.member, armed }
+    }
+
+    /// Wakes this process's own sleeping threads.
+    pub(crate) fn wake(&self) {
+        self.segment.mailbox(self.member).doorbell.ring(Event::Packet);
+    }
+}
+
+impl Link for Shm {
+    fn name(&self, peer: Rank) -> &'static str {
+        if peer == self.ranks[self.member] { "self" } else { "shm" }
+    }
+
+    fn connect(&mut self, peer: Rank) -> Result<Limits> {
+        if self.outgoing[peer as usize].is_none() {
+            let member = self.ranks.binary_search(&peer).expect("the peer is on this machine");
+            let channel = self.segment.channel(self.member, member).map_err(failed("map"))?;
+            // SAFETY: we are this channel's sender, had no end of it, and keep the mapping with it.
+            let ring = Producer::new(unsafe { channel.ring() });
+            self.outgoing[peer as usize] = Some(Box::new(End { ring, rank: peer, member, channel }));
+            self.segment.callers(member)[self.member].store(true, Release);
+            self.segment.mailbox(member).callers.fetch_add(1, Release);
+        }
+        Ok(Limits { short: ring::INLINE, packet: self.segment.ring_size() / 4, block: segment::BLOCK_SIZE })
+    }
+
+    fn send(
+        &mut self,
+        peer: Rank,
+        header: Header,
+        len: usize,
+        fill: &mut dyn FnMut(&mut [MaybeUninit<u8>]),
+    ) -> bool {
+        self.push(peer, header, len, fill).ok().expect("the peer is connected")
+    }
+
+    fn poll(&mut self, deliver: &mut dyn FnMut(Packet<'_>)) -> Result<bool> {
+        self.drain(deliver)
+    }
+
+    fn borrow_block(&mut self, peer: Rank) -> Option<Block> {
+        let channel = &self.outgoing[peer as usize].as_ref().expect("the peer is connected").channel;
+        let number = channel.busy().iter().position(|busy| !busy.load(Acquire))?;
+        channel.busy()[number].store(true, Relaxed);
+        Some(channel.block(number as u8))
+    }
+
+    fn find_block(&self, source: Rank, number: u8) -> Block {
+        self.incoming(source).channel.block(number)
+    }
+
+    fn release_block(&mut self, source: Rank, number: u8) {
+        let end = self.incoming(source);
+        end.channel.busy()[usize::from(number)].store(false, Release);
+        self.segment.mailbox(end.member).doorbell.ring(Event::Room);
+    }
+}
+
+/// An armed doorbell, on which a thread can sleep without holding the link.
+pub struct Alarm {
+    segment: Arc<Segment>,
+    member: usize,
+    armed: u32,
+}
+
+impl Alarm {
+    /// Sleeps until what is awaited may have happened, or for `limit` at most.
+    pub fn sleep(self, limit: Duration) {
+        self.segment.mailbox(self.member).doorbell.sleep(self.armed, limit);
+    }
+}
+
+fn random() -> io::Result<u64> {
+    let mut bytes = [0; 8];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+    Ok(u64::from_ne_bytes(bytes))
+}
+
+fn failed(action: &'static str) -> impl Fn(io::Error) -> Error {
+    move |cause| {
+        let cure = match cause.kind() {
+            io::ErrorKind::OutOfMemory => "; raise `ulimit -v`, or run fewer ranks on this machine",
+            io::ErrorKind::ConnectionRefused => "; run a machine's ranks in one network namespace",
+            _ => "",
+        };
+        Error::new(ErrorKind::Resource, format!("cannot {action} the job's shared memory: {cause}{cure}"))
+    }
+}

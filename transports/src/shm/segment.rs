@@ -1,0 +1,189 @@
+//! The one piece of shared memory of a job on a machine, and where things lie in it.
+//!
+//! It is a sparse file with no name, so it needs no room in `/dev/shm` and goes with its last user. It
+//! starts with a mailbox for each member. A channel for each ordered pair follows, mapped on first use;
+//! only the pages that are touched take memory.
+
+use std::fs::File;
+use std::io;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+
+use crossbeam_utils::CachePadded;
+use memmap2::{MmapOptions, MmapRaw};
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::process::{Resource, getrlimit};
+
+use super::doorbell::Doorbell;
+use super::ring::{Cell, Consumed, Ring};
+use crate::cma::Identity;
+use crate::{Block, Span};
+
+/// A multiple of every page size in use.
+const PAGE: usize = 64 << 10;
+const CELLS: usize = 256;
+/// Enough for a copy out, a copy in, and one of each waiting behind them.
+pub(super) const BLOCKS: usize = 4;
+pub(super) const BLOCK_SIZE: usize = 512 << 10;
+
+/// What a member shows to all the others. A flag for each member follows it.
+#[repr(C)]
+pub(super) struct Mailbox {
+    pub(super) doorbell: CachePadded<Doorbell>,
+    /// How many members have opened a channel to this one.
+    pub(super) callers: AtomicU32,
+    identity: [AtomicU64; 3],
+}
+
+impl Mailbox {
+    /// The owner sets it before it sends anything; a packet of its then makes it visible.
+    pub(super) fn set_identity(&self, identity: Identity) {
+        let words: [u64; 3] = bytemuck::cast(identity);
+        self.identity.iter().zip(words).for_each(|(slot, word)| slot.store(word, Ordering::Relaxed));
+    }
+
+    pub(super) fn identity(&self) -> Identity {
+        bytemuck::cast(self.identity.each_ref().map(|word| word.load(Ordering::Relaxed)))
+    }
+}
+
+/// The start of a channel. Its ring of bytes comes next, then its blocks.
+#[repr(C)]
+struct Head {
+    consumed: CachePadded<Consumed>,
+    /// Set by the sender when it borrows a block, cleared by the receiver when it has drained it.
+    busy: CachePadded<[AtomicBool; BLOCKS]>,
+    cells: [Cell; CELLS],
+}
+
+const HEAD_SIZE: usize = size_of::<Head>().next_multiple_of(PAGE);
+
+/// The sizes that follow from the number of members.
+#[derive(Clone, Copy)]
+struct Plan {
+    members: usize,
+    mailbox: usize,
+    ring: usize,
+}
+
+impl Plan {
+    fn new(members: usize) -> Self {
+        let mailbox = (size_of::<Mailbox>() + members).next_multiple_of(align_of::<Mailbox>());
+        // A ring stays well inside a core's cache, and a rank's rings inside 8 MiB while they can.
+        let ring = ((8 << 20) / members.next_power_of_two()).clamp(PAGE, 256 << 10);
+        Self { members, mailbox, ring }
+    }
+
+    fn mailboxes(self) -> usize {
+        (self.members * self.mailbox).next_multiple_of(PAGE)
+    }
+
+    fn channel(self) -> usize {
+        HEAD_SIZE + self.ring + BLOCKS * BLOCK_SIZE
+    }
+
+    fn channel_offset(self, index: usize) -> u64 {
+        (self.mailboxes() + index * self.channel()) as u64
+    }
+}
+
+/// The file, with its mailboxes mapped. Members are numbered from 0.
+pub(super) struct Segment {
+    file: File,
+    mailboxes: MmapRaw,
+    plan: Plan,
+}
+
+impl Segment {
+    /// Makes the file for `members` processes.
+    pub(super) fn create(members: usize) -> io::Result<File> {
+        let len = Plan::new(members).channel_offset(members * members);
+        // Going past the limit would raise a fatal signal.
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < len) {
+            let message = format!("it is a sparse file of {len} bytes; raise `ulimit -f` to allow that");
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+        }
+        let file = File::from(memfd_create("canele", MemfdFlags::CLOEXEC)?);
+        file.set_len(len)?;
+        Ok(file)
+    }
+
+    /// Maps a file that [`create`](Self::create) made for as many members.
+    pub(super) fn open(file: File, members: usize) -> io::Result<Self> {
+        let plan = Plan::new(members);
+        if file.metadata()?.len() != plan.channel_offset(members * members) {
+            return Err(io::Error::other("its size is not as expected; run one version of Canelé in a job"));
+        }
+        let mailboxes = MmapOptions::new().len(plan.mailboxes()).map_raw(&file)?;
+        Ok(Self { file, mailboxes, plan })
+    }
+
+    pub(super) fn file(&self) -> &File {
+        &self.file
+    }
+
+    pub(super) fn ring_size(&self) -> usize {
+        self.plan.ring
+    }
+
+    #[inline(always)]
+    pub(super) fn mailbox(&self, member: usize) -> &Mailbox {
+        // SAFETY: the place is mapped and aligned, and any bits are a mailbox: it is all atomics.
+        unsafe { &*self.mailbox_start(member).cast() }
+    }
+
+    /// For each member, whether it has opened its channel to `member`.
+    pub(super) fn callers(&self, member: usize) -> &[AtomicBool] {
+        let start = self.mailbox_start(member).wrapping_add(size_of::<Mailbox>());
+        // SAFETY: the plan leaves room for the flags, which start as zeros and are only used as atomics.
+        unsafe { std::slice::from_raw_parts(start.cast(), self.plan.members) }
+    }
+
+    #[inline(always)]
+    fn mailbox_start(&self, member: usize) -> *const u8 {
+        assert!(member < self.plan.members);
+        self.mailboxes.as_ptr().wrapping_add(member * self.plan.mailbox)
+    }
+
+    /// Maps the channel from one member to another.
+    pub(super) fn channel(&self, from: usize, to: usize) -> io::Result<Channel> {
+        assert!(from < self.plan.members && to < self.plan.members);
+        let offset = self.plan.channel_offset(from * self.plan.members + to);
+        let map = MmapOptions::new().offset(offset).len(self.plan.channel()).map_raw(&self.file)?;
+        Ok(Channel { map, ring: self.plan.ring })
+    }
+}
+
+/// One end's mapping of a channel.
+pub(super) struct Channel {
+    map: MmapRaw,
+    ring: usize,
+}
+
+impl Channel {
+    fn head(&self) -> &Head {
+        // SAFETY: the mapping starts with a head, in which everything is an atomic or a cell.
+        unsafe { &*self.map.as_ptr().cast() }
+    }
+
+    /// # Safety
+    /// The result must not outlive this mapping, and may become only this member's end, once.
+    pub(super) unsafe fn ring(&self) -> Ring {
+        let head = self.head();
+        let bytes = NonNull::new(self.map.as_mut_ptr().wrapping_add(HEAD_SIZE)).expect("a mapping is not null");
+        let bytes = NonNull::slice_from_raw_parts(bytes, self.ring);
+        // SAFETY: a new file reads as zeros, and the caller promises the rest.
+        unsafe { Ring::new(NonNull::from(&head.cells[..]), bytes, NonNull::from(&*head.consumed)) }
+    }
+
+    pub(super) fn busy(&self) -> &[AtomicBool; BLOCKS] {
+        &self.head().busy
+    }
+
+    pub(super) fn block(&self, number: u8) -> Block {
+        assert!(usize::from(number) < BLOCKS);
+        let first = self.map.as_mut_ptr().wrapping_add(HEAD_SIZE + self.ring);
+        let memory = Span::new(first.wrapping_add(usize::from(number) * BLOCK_SIZE), BLOCK_SIZE);
+        Block { number, memory, area: Span::new(first, BLOCKS * BLOCK_SIZE) }
+    }
+}
