@@ -1,1 +1,67 @@
 //! A strict emulated GPU, for developing and testing without one.
+//!
+//! The emulator is C, which the build script turns into `libcuda.so.1` and `libcudart.so`. This crate
+//! carries those libraries and their headers, and writes them where the loader can find them.
+//! `docs/emulator.md` gives the rules, variables and counters.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+
+macro_rules! files {
+    (built: $($built:literal),*; headers: $($header:literal),*) => {
+        &[
+            $(($built, include_bytes!(concat!(env!("OUT_DIR"), "/", $built))),)*
+            $(($header, include_bytes!(concat!("../", $header))),)*
+        ]
+    };
+}
+
+/// The libraries and headers, each with its name relative to the emulator's directory.
+pub const FILES: &[(&str, &[u8])] = files! {
+    built: ;
+    headers: "include/canele_emulator.h"
+};
+
+/// The symbolic links beside [`FILES`], each with its target. A copy would be loaded as a second driver.
+pub const LINKS: &[(&str, &str)] = &[("libcuda.so", "libcuda.so.1")];
+
+/// Writes [`FILES`] and [`LINKS`] under `dir`, which is made if need be.
+///
+/// What is already right is left alone, and anything else is replaced by a rename. So any number of
+/// processes may unpack into one directory while others run from it.
+pub fn unpack(dir: &Path) -> io::Result<()> {
+    let explain = |name: &str, error: io::Error| {
+        let path = dir.join(name);
+        io::Error::new(error.kind(), format!("cannot write the emulator's {}: {error}", path.display()))
+    };
+    for (name, bytes) in FILES {
+        place_file(&dir.join(name), bytes).map_err(|error| explain(name, error))?;
+    }
+    for (name, target) in LINKS {
+        place_link(dir, name, target).map_err(|error| explain(name, error))?;
+    }
+    Ok(())
+}
+
+fn place_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    if fs::read(path).is_ok_and(|present| present == bytes) {
+        return Ok(());
+    }
+    let dir = path.parent().expect("the path ends in a file's name");
+    fs::create_dir_all(dir)?;
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    file.write_all(bytes)?;
+    file.as_file().set_permissions(Permissions::from_mode(0o644))?;
+    file.persist(path)?;
+    Ok(())
+}
+
+fn place_link(dir: &Path, name: &str, target: &str) -> io::Result<()> {
+    let path = dir.join(name);
+    if !fs::read_link(&path).is_ok_and(|present| present == Path::new(target)) {
+        tempfile::Builder::new().make_in(dir, |link| symlink(target, link))?.persist(path)?;
+    }
+    Ok(())
+}
