@@ -5,7 +5,7 @@
 
 use std::ops::ControlFlow;
 
-use crate::{Layout, copy, runs};
+use crate::{Dim, Layout, copy, runs};
 
 /// The packed bytes of `count` elements of a layout in memory.
 #[derive(Clone, Debug)]
@@ -127,23 +127,20 @@ impl<'a> Cursor<'a> {
         // The block that is still growing, and the blocks begun so far.
         let (mut start, mut len, mut begun) = (self.first, 0, 0);
         let mut listed = 0;
-        let mut skip = self.position % self.layout.size();
-        let _ = (self.position / self.layout.size()..self.count).try_for_each(|index| {
-            let element = self.first.wrapping_offset(index as isize * self.layout.extent());
-            runs::from(self.layout.node(), std::mem::take(&mut skip), &mut |offset, run| {
-                let address = element.wrapping_offset(offset);
-                if begun == 0 || address != start.wrapping_add(len) {
-                    if begun == max_blocks {
-                        return ControlFlow::Break(());
-                    } else if begun > 0 {
-                        visit(start, len);
-                    }
-                    (start, len, begun) = (address, 0, begun + 1);
+        let elements = [Dim { count: self.count, stride: self.layout.extent(), step: self.layout.size() }];
+        let _ = runs::from(&elements, self.layout.node(), self.position, |offset, run| {
+            let address = self.first.wrapping_offset(offset);
+            if begun == 0 || address != start.wrapping_add(len) {
+                if begun == max_blocks {
+                    return ControlFlow::Break(());
+                } else if begun > 0 {
+                    visit(start, len);
                 }
-                let run = run.min(wanted - listed);
-                (len, listed) = (len + run, listed + run);
-                if listed == wanted { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-            })
+                (start, len, begun) = (address, 0, begun + 1);
+            }
+            let run = run.min(wanted - listed);
+            (len, listed) = (len + run, listed + run);
+            if listed == wanted { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         visit(start, len);
         self.position += listed;

@@ -26,12 +26,16 @@ mod cursor;
 mod datatype;
 mod error;
 mod layout;
+#[cfg(any(test, feature = "testing"))]
+pub mod model;
 mod node;
 mod normalise;
 mod plan;
 mod primitive;
 mod runs;
 mod signature;
+#[cfg(test)]
+mod tests;
 
 pub use array::{Distribution, Order};
 pub use cursor::Cursor;

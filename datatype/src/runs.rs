@@ -1,69 +1,81 @@
-//! Lists a node's runs in packed order, from any byte.
+//! Lists runs in packed order, from any byte.
 //!
-//! Each descent from the root is a loop, so the depth of the tree costs no stack. It ends at a row of a
-//! grid or at a block list, whose runs then follow at a constant cost each.
+//! The walk keeps its own stack, which moves to the heap only for a very deep tree.
 
 use std::ops::ControlFlow;
 
-use crate::node::Node;
+use smallvec::SmallVec;
+
+use crate::node::{Dim, Field, Node};
+
+/// What is left of a dimension or a record while one of its parts is walked.
+enum Rest<'a> {
+    Steps { origin: isize, left: usize, stride: isize, inner: &'a [Dim], element: &'a Node },
+    Fields { origin: isize, fields: &'a [Field] },
+}
 
 /// Calls `visit` with the offset and length of every run. Adjacent runs may come apart.
 pub(crate) fn each(node: &Node, mut visit: impl FnMut(isize, usize)) {
-    let _ = from(node, 0, &mut |offset, len| {
+    let _ = from(&[], node, 0, |offset, len| {
         visit(offset, len);
         ControlFlow::Continue(())
     });
 }
 
-/// Calls `visit` on the runs from packed byte `byte` on, until it breaks. Adjacent runs may come apart.
-pub(crate) fn from(
-    root: &Node,
-    mut byte: usize,
-    visit: &mut impl FnMut(isize, usize) -> ControlFlow<()>,
+/// Calls `visit` on the runs of a grid of `node`, from packed byte `skip` on, until it breaks. That byte
+/// must exist. Adjacent runs may come apart.
+pub(crate) fn from<'a>(
+    mut dims: &'a [Dim],
+    mut node: &'a Node,
+    mut skip: usize,
+    mut visit: impl FnMut(isize, usize) -> ControlFlow<()>,
 ) -> ControlFlow<()> {
-    while byte < root.size() {
-        let (mut node, mut origin, mut skip) = (root, 0, byte);
-        // The copies of `node` that are left in the innermost row, and their stride.
-        let (mut copies, mut stride) = (1, 0);
-        let mut emit = |offset: isize, len: usize, skip: &mut usize| {
-            let skip = std::mem::take(skip);
-            byte += len - skip;
-            visit(offset + skip as isize, len - skip)
-        };
+    let mut stack = SmallVec::<[Rest<'a>; 8]>::new();
+    let mut origin = 0;
+    loop {
+        // Down to the run or list that holds the byte.
         loop {
-            match node {
-                Node::Strided(strided) => {
-                    for dim in strided.dims() {
-                        let index = skip / dim.step;
-                        (origin, skip) = (origin + index as isize * dim.stride, skip % dim.step);
-                        (copies, stride) = (dim.count - index, dim.stride);
-                    }
-                    node = strided.element();
+            match (dims, node) {
+                ([dim, inner @ ..], _) => {
+                    let index = if skip < dim.step { 0 } else { skip / dim.step };
+                    (origin, skip, dims) =
+                        (origin + index as isize * dim.stride, skip - index * dim.step, inner);
+                    let left = dim.count - 1 - index;
+                    stack.push(Rest::Steps { origin, left, stride: dim.stride, inner, element: node });
                 }
-                Node::Record(record) => {
-                    let field = &record.fields()[record.find(skip)];
-                    (node, origin, skip, copies) =
-                        (&field.node, origin + field.offset, skip - field.start, 1);
+                ([], Node::Strided(strided)) => (dims, node) = (strided.dims(), strided.element()),
+                ([], Node::Record(record)) => {
+                    let index = record.find(skip);
+                    let field = &record.fields()[index];
+                    stack.push(Rest::Fields { origin, fields: &record.fields()[index + 1..] });
+                    (origin, skip, node) = (origin + field.offset, skip - field.start, &field.node);
                 }
-                Node::Contiguous(len) => {
-                    for copy in 0..copies as isize {
-                        emit(origin + copy * stride, *len, &mut skip)?;
-                    }
-                    break;
-                }
-                Node::Blocks(blocks) => {
-                    let mut first = blocks.find(skip);
-                    skip -= blocks.starts()[first];
-                    for copy in 0..copies as isize {
-                        for index in std::mem::take(&mut first)..blocks.offsets().len() {
-                            let (offset, len) = blocks.get(index);
-                            emit(origin + copy * stride + offset, len, &mut skip)?;
-                        }
-                    }
-                    break;
+                ([], Node::Contiguous(len)) => break visit(origin + skip as isize, len - skip)?,
+                ([], Node::Blocks(blocks)) => {
+                    let first = blocks.find(skip);
+                    let ((offset, len), cut) = (blocks.get(first), skip - blocks.starts()[first]);
+                    visit(origin + offset + cut as isize, len - cut)?;
+                    let mut others = (first + 1..blocks.offsets().len()).map(|index| blocks.get(index));
+                    break others.try_for_each(|(offset, len)| visit(origin + offset, len))?;
                 }
             }
         }
+        skip = 0;
+        // Up to the next part.
+        (origin, dims, node) = loop {
+            match stack.last_mut() {
+                None => return ControlFlow::Continue(()),
+                Some(Rest::Steps { origin, left: left @ 1.., stride, inner, element }) => {
+                    (*origin, *left) = (*origin + *stride, *left - 1);
+                    break (*origin, *inner, *element);
+                }
+                Some(Rest::Fields { origin, fields }) if !fields.is_empty() => {
+                    let field = &fields[0];
+                    *fields = &fields[1..];
+                    break (*origin + field.offset, &[][..], &field.node);
+                }
+                Some(_) => drop(stack.pop()),
+            }
+        };
     }
-    ControlFlow::Continue(())
 }
