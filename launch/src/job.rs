@@ -7,7 +7,7 @@ use std::str::FromStr;
 use canele_base::{Directory, Rank, Result};
 
 use crate::pmi::{Client, mapping};
-use crate::{cores, error};
+use crate::{c_streams, cores, error};
 
 /// This process's place in a job.
 #[derive(Debug)]
@@ -48,6 +48,7 @@ impl Job {
         let mut client = Client::connect(number("PMI_FD")?)?;
         let local_ranks = local_ranks(&mut client, rank, size)?;
         let crowded = cores::is_crowded(local_ranks.len(), client.launcher());
+        c_streams::flush_each_line();
         Ok(Self { rank, size, local_ranks, crowded, store: Store::Launcher(client) })
     }
 
@@ -59,6 +60,12 @@ impl Job {
     /// Whether this machine has more ranks than the processors that they may use, by affinity or by quota.
     pub fn is_crowded(&self) -> bool {
         self.crowded
+    }
+
+    /// The id of the launcher's process that serves this machine's ranks, and is an ancestor of each.
+    pub fn launcher(&self) -> Option<u32> {
+        let Store::Launcher(client) = &self.store else { return None };
+        client.launcher().map(|process| process.as_raw_pid().unsigned_abs())
     }
 
     /// Leaves the job, without waiting for other ranks. To exit before this is to fail the job.
@@ -73,8 +80,7 @@ impl Job {
     ///
     /// C's streams are flushed. Exit handlers do not run, since they may call back into the library.
     pub fn abort(&mut self, code: i32) -> ! {
-        // SAFETY: a null stream asks for every stream to be flushed.
-        unsafe { libc::fflush(std::ptr::null_mut()) };
+        c_streams::flush();
         if let Store::Launcher(client) = std::mem::replace(&mut self.store, Store::Closed) {
             client.abort(code);
         }

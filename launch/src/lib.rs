@@ -2,8 +2,10 @@
 //!
 //! Internal to Canelé: programs use the crate `canele`.
 
+mod c_streams;
 mod cores;
 mod job;
+pub mod local;
 mod pmi;
 
 pub use job::Job;

@@ -1,16 +1,16 @@
 //! A rank's end of PMI-1.
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::os::fd::{BorrowedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use canele_base::Result;
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::sockopt;
-use rustix::process::Pid;
+use rustix::process::{Pid, getppid};
 
-use super::field;
+use super::{OUR_STORE, field, tether};
 use crate::error;
 
 /// How long a rank that aborts waits to be ended by the launcher.
@@ -22,6 +22,7 @@ pub(crate) struct Client {
     socket: BufReader<UnixStream>,
     /// The name of the job's key-value store.
     store: String,
+    tether: Option<OwnedFd>,
 }
 
 impl Client {
@@ -33,15 +34,19 @@ impl Client {
                  it open, and a program that a rank starts must have the PMI_ variables unset"
             ))
         })?;
-        let mut client = Self { socket: BufReader::with_capacity(256, socket), store: String::new() };
+        let mut client =
+            Self { socket: BufReader::with_capacity(256, socket), store: String::new(), tether: None };
         client.ask("cmd=init pmi_version=1 pmi_subversion=1\n", "response_to_init")?;
         client.store = client.ask_for("cmd=get_my_kvsname\n", "my_kvsname", "kvsname")?;
+        if client.store.starts_with(OUR_STORE) && client.launcher() != getppid() {
+            // The job works without it, so a sandbox that forbids it is no reason to stop.
+            client.tether = tether::tie(client.socket.get_ref().as_fd()).ok();
+        }
         Ok(client)
     }
 
     /// The process that made the socket, if the kernel knows it.
     pub(crate) fn launcher(&self) -> Option<Pid> {
-        use std::os::fd::AsRawFd;
         // rustix's wrapper assumes a process id other than 0, which another namespace's launcher has.
         let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
         let mut length = size_of_val(&peer) as libc::socklen_t;

@@ -8,6 +8,11 @@ use canele_base::Rank;
 /// The key under which the launcher stores it.
 pub(crate) const KEY: &str = "PMI_process_mapping";
 
+/// The mapping of a job that has one node.
+pub(crate) fn one_node(size: usize) -> String {
+    format!("(vector,(0,1,{size}))")
+}
+
 /// The ranks that share the node of `rank`, or `None` if `mapping` is malformed.
 pub(crate) fn neighbours(mapping: &str, rank: Rank, size: u32) -> Option<Vec<Rank>> {
     let blocks = mapping.strip_prefix("(vector,(")?.strip_suffix("))")?.split("),(");

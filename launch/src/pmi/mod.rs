@@ -2,11 +2,20 @@
 //!
 //! A message is one line of `name=value` fields, the first of which is `cmd`. The rank asks and the
 //! launcher answers; the launcher never speaks first.
+//!
+//! Canelé adds one command, `tether`, which is sent only to its own launcher.
 
 mod client;
 pub(crate) mod mapping;
+mod server;
+mod tether;
 
 pub(crate) use client::Client;
+pub(crate) use server::{Effect, Server, Standing};
+pub(crate) use tether::receive;
+
+/// How the name of a job's store begins when Canelé's launcher serves it.
+const OUR_STORE: &str = "canele-";
 
 /// The value of the field called `name` in a message.
 fn field<'a>(message: &'a str, name: &str) -> Option<&'a str> {

@@ -1,0 +1,109 @@
+//! Runs a job on this machine.
+//!
+//! The launcher is two processes. The front, which the user started, only passes on signals. Its child,
+//! the keeper, starts the ranks, serves them and ends them. Each adopts the orphans below it and kills
+//! them if the other dies, so not even SIGKILL leaves a process behind.
+//!
+//! Ranks stay in the launcher's process group, and rank 0 inherits standard input. The terminal's job
+//! control therefore works as for any command, and no input is copied or read ahead.
+
+mod connection;
+mod ending;
+mod family;
+mod fault;
+mod front;
+mod keeper;
+mod output;
+mod placement;
+mod signals;
+mod spawn;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, Timespec, poll};
+
+pub use front::run;
+pub use placement::{Binding, Placement, Unit, core_count};
+
+/// A job to run.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Plan {
+    /// What the ranks run, in the order of their numbers.
+    pub programs: Vec<Program>,
+    /// Where they run.
+    pub placement: Placement,
+    /// Whether each line of output begins with its rank.
+    pub label: bool,
+    /// A directory that takes each rank's output, in place of the launcher's own streams.
+    pub log: Option<PathBuf>,
+    /// How long the job may run.
+    pub timeout: Option<Duration>,
+}
+
+/// A command, and how many ranks run it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Program {
+    /// How many ranks run it.
+    pub ranks: usize,
+    /// The executable: a path, or a name to look for on `PATH` and then in the working directory.
+    pub name: OsString,
+    /// Its arguments.
+    pub arguments: Vec<OsString>,
+    /// Variables to add to the launcher's environment. Of two with one name, the later holds.
+    pub environment: Vec<(OsString, OsString)>,
+    /// The working directory, if not the launcher's.
+    pub directory: Option<PathBuf>,
+}
+
+impl Plan {
+    /// How many ranks the job has.
+    pub fn size(&self) -> usize {
+        self.programs.iter().map(|program| program.ranks).sum()
+    }
+}
+
+impl Program {
+    /// The value that its ranks will have for the variable `name`.
+    pub fn variable(&self, name: &str) -> Option<OsString> {
+        let given = self.environment.iter().rfind(|(each, _)| each == name);
+        given.map(|(_, value)| value.clone()).or_else(|| std::env::var_os(name))
+    }
+}
+
+/// Why a job did not succeed.
+#[derive(Debug)]
+struct Failure {
+    /// The launcher's exit status.
+    status: u8,
+    message: String,
+}
+
+impl Failure {
+    fn new(status: u8, message: impl Into<String>) -> Self {
+        Self { status, message: message.into() }
+    }
+
+    /// The system refused the launcher something that it needed in order to `act`.
+    fn cannot(act: impl std::fmt::Display, cause: impl Into<std::io::Error>) -> Self {
+        let cause = cause.into();
+        let cure = match cause.raw_os_error() {
+            Some(libc::EMFILE) => "; raise the limit on open files (ulimit -Hn), or run fewer ranks",
+            Some(libc::EAGAIN) => "; raise the limit on processes (ulimit -u), or run fewer ranks",
+            _ => "",
+        };
+        Self::new(1, format!("cannot {act}: {cause}{cure}"))
+    }
+
+    fn report(self) -> u8 {
+        canele_base::report(self.message);
+        self.status
+    }
+}
+
+/// Waits until one of `descriptors` is ready or the `deadline` passes. It may return earlier.
+fn poll_until(descriptors: &mut [PollFd<'_>], deadline: Option<Instant>) {
+    let wait = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+    let _ = poll(descriptors, wait.and_then(|wait| Timespec::try_from(wait).ok()).as_ref());
+}

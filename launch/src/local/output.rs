@@ -1,0 +1,227 @@
+//! Forwards the ranks' output in whole lines, on a thread of its own, since writing may block.
+//!
+//! A line without an end, such as a prompt, goes out after a pause. Bytes are never changed: a line
+//! break is added only where one rank's output would otherwise run on from another's.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, IsTerminal, PipeReader, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags};
+
+use super::{Failure, Plan, poll_until};
+
+/// How long the start of a line waits for its end: briefly if a person is watching.
+const PAUSE_AT_TERMINAL: Duration = Duration::from_millis(50);
+const PAUSE: Duration = Duration::from_secs(2);
+
+/// How long output may still take once the launcher has been interrupted.
+const LAST_CHANCE: Duration = Duration::from_millis(500);
+
+/// The most that is held back of one line.
+const LONGEST_LINE: usize = 1 << 20;
+
+/// What a pipe holds.
+const READ_SIZE: usize = 1 << 16;
+
+/// Where output goes.
+struct Sink {
+    file: File,
+    pause: Duration,
+    /// The rank whose unfinished line was written last.
+    open_line: Option<usize>,
+    /// The first failure to write, after which the sink takes nothing.
+    failure: Option<io::Error>,
+}
+
+impl Sink {
+    fn new(file: File) -> Self {
+        let pause = if file.is_terminal() { PAUSE_AT_TERMINAL } else { PAUSE };
+        Self { file, pause, open_line: None, failure: None }
+    }
+
+    fn write(&mut self, rank: usize, label: &str, text: &[u8]) {
+        if text.is_empty() || self.failure.is_some() {
+            return;
+        }
+        let mut bytes = Vec::with_capacity(text.len() + 1);
+        if self.open_line.take_if(|&mut other| other != rank).is_some() {
+            bytes.push(b'\n');
+        }
+        for line in text.split_inclusive(|&byte| byte == b'\n') {
+            if self.open_line.is_none() {
+                bytes.extend(label.as_bytes());
+            }
+            bytes.extend(line);
+            self.open_line = (!line.ends_with(b"\n")).then_some(rank);
+        }
+        self.failure = write_patiently(&self.file, &bytes).err();
+    }
+}
+
+/// Writes all of `bytes`, even if another program has made the file non-blocking.
+fn write_patiently(mut file: &File, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match file.write(bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                poll_until(&mut [PollFd::new(file, PollFlags::OUT)], None);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+/// One of a rank's two pipes.
+struct Stream {
+    pipe: PipeReader,
+    rank: usize,
+    label: String,
+    sink: usize,
+    /// The start of a line, and when it must go out.
+    held: Vec<u8>,
+    due: Option<Instant>,
+}
+
+impl Stream {
+    /// Reads from a pipe that is ready and writes the whole lines. Returns whether more may come.
+    fn pump(&mut self, buffer: &mut [u8], sink: &mut Sink) -> bool {
+        let length = self.pipe.read(buffer).unwrap_or(0);
+        let fresh = &buffer[..length];
+        let whole = fresh.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
+        self.held.extend(&fresh[..whole]);
+        if whole > 0 || length == 0 || self.held.len() >= LONGEST_LINE {
+            self.flush(sink);
+        }
+        if whole < length {
+            self.held.extend(&fresh[whole..]);
+            self.due.get_or_insert_with(|| Instant::now() + sink.pause);
+        }
+        length > 0
+    }
+
+    fn flush(&mut self, sink: &mut Sink) {
+        sink.write(self.rank, &self.label, &self.held);
+        self.held.clear();
+        self.due = None;
+    }
+}
+
+/// The ranks' pipes, and where each leads.
+pub(super) struct Output {
+    streams: Vec<Stream>,
+    /// The launcher's two streams, or else a log for each rank.
+    sinks: Vec<Sink>,
+    logged: bool,
+    labelled: bool,
+}
+
+impl Output {
+    pub(super) fn new(plan: &Plan) -> Result<Self, Failure> {
+        let files = match &plan.log {
+            Some(directory) => create_logs(directory, plan.size()).map_err(|cause| {
+                Failure::cannot(format_args!("create logs in {}", directory.display()), cause)
+            })?,
+            None => [io::stdout().as_fd(), io::stderr().as_fd()]
+                .into_iter()
+                .map(|stream| stream.try_clone_to_owned().map(File::from))
+                .collect::<io::Result<_>>()
+                .map_err(cannot_forward)?,
+        };
+        let sinks = files.into_iter().map(Sink::new).collect();
+        Ok(Self { streams: Vec::new(), sinks, logged: plan.log.is_some(), labelled: plan.label })
+    }
+
+    /// Adds the standard output and standard error of `rank`.
+    pub(super) fn add(&mut self, rank: usize, pipes: [PipeReader; 2]) {
+        for (which, pipe) in pipes.into_iter().enumerate() {
+            let label = if self.labelled { format!("[{rank}] ") } else { String::new() };
+            let sink = if self.logged { rank } else { which };
+            self.streams.push(Stream { pipe, rank, label, sink, held: Vec::new(), due: None });
+        }
+    }
+
+    /// Starts the thread.
+    pub(super) fn forward(self) -> Result<Forwarding, Failure> {
+        let (control, its_control) = UnixStream::pair().map_err(cannot_forward)?;
+        let thread = thread::Builder::new().spawn(move || self.run(&its_control)).map_err(cannot_forward)?;
+        Ok(Forwarding { thread, control })
+    }
+
+    /// Forwards until every pipe has ended, or is empty after `control` has.
+    fn run(mut self, control: &UnixStream) -> io::Result<()> {
+        let mut buffer = vec![0; READ_SIZE];
+        while !self.streams.is_empty() {
+            let (ready, finishing) = self.wait(control);
+            let (mut ready, now) = (ready.into_iter(), Instant::now());
+            self.streams.retain_mut(|stream| {
+                let sink = &mut self.sinks[stream.sink];
+                let open = if ready.next() == Some(true) {
+                    stream.pump(&mut buffer, sink)
+                } else {
+                    if finishing || stream.due.is_some_and(|due| due <= now) {
+                        stream.flush(sink);
+                    }
+                    !finishing
+                };
+                // Closing the pipe tells the rank that its output has nowhere to go.
+                open && sink.failure.is_none()
+            });
+        }
+        let mut failures = self.sinks.into_iter().filter_map(|sink| sink.failure);
+        failures.find(|failure| failure.kind() != ErrorKind::BrokenPipe).map_or(Ok(()), Err)
+    }
+
+    /// Returns which streams are ready, and whether `control` had ended before they were looked at.
+    fn wait(&self, control: &UnixStream) -> (Vec<bool>, bool) {
+        let pipes = self.streams.iter().map(|stream| PollFd::new(&stream.pipe, PollFlags::IN));
+        let mut polled: Vec<_> = [PollFd::new(control, PollFlags::IN)].into_iter().chain(pipes).collect();
+        poll_until(&mut polled, self.streams.iter().filter_map(|stream| stream.due).min());
+        let mut ready = polled.iter().map(|each| !each.revents().is_empty());
+        let finishing = ready.next() == Some(true);
+        (ready.collect(), finishing)
+    }
+}
+
+/// The thread that forwards output.
+pub(super) struct Forwarding {
+    thread: JoinHandle<io::Result<()>>,
+    /// Our end is shut to make the thread finish; its end closes when it has.
+    control: UnixStream,
+}
+
+impl Forwarding {
+    /// Waits until what the ranks wrote has gone out, unless the reader is slow and `interruption`
+    /// becomes readable.
+    pub(super) fn finish(self, interruption: BorrowedFd<'_>) -> Result<(), Failure> {
+        self.control.shutdown(Shutdown::Write).map_err(cannot_forward)?;
+        let mut polled =
+            [PollFd::new(&self.control, PollFlags::IN), PollFd::new(&interruption, PollFlags::IN)];
+        poll_until(&mut polled, None);
+        poll_until(&mut polled[..1], Some(Instant::now() + LAST_CHANCE));
+        if polled[0].revents().is_empty() {
+            return Err(cannot_forward(ErrorKind::Interrupted.into()));
+        }
+        self.thread.join().unwrap_or_else(|_| Err(ErrorKind::Other.into())).map_err(cannot_forward)
+    }
+}
+
+fn cannot_forward(cause: io::Error) -> Failure {
+    Failure::cannot("write the ranks' output", cause)
+}
+
+/// Creates a file for each rank. The names hold the launcher's process id, so jobs may share a directory.
+fn create_logs(directory: &Path, size: usize) -> io::Result<Vec<File>> {
+    fs::create_dir_all(directory)?;
+    let job = std::os::unix::process::parent_id();
+    let create = |rank| {
+        File::options().append(true).create(true).open(directory.join(format!("job-{job}-rank-{rank}.log")))
+    };
+    (0..size).map(create).collect()
+}

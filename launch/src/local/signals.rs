@@ -1,0 +1,142 @@
+//! The launcher's signals. They are blocked and read, so it has no handlers.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{FromRawFd, OwnedFd};
+
+use libc::c_int;
+use rustix::process::Signal;
+
+/// The signals that ask a job to stop, and are passed on to its ranks.
+pub(super) const STOPPING: [Signal; 4] = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT];
+
+/// The signals that are passed on, and mean nothing to the launcher.
+const USER: [Signal; 2] = [Signal::USR1, Signal::USR2];
+
+/// A signal that the launcher received.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Received {
+    pub(super) signal: Signal,
+    /// Whether it came from the terminal's keyboard, which signals the whole process group.
+    pub(super) typed: bool,
+}
+
+impl Received {
+    pub(super) fn encode(self) -> [u8; 2] {
+        [self.signal.as_raw() as u8, self.typed.into()]
+    }
+
+    pub(super) fn decode([signal, typed]: [u8; 2]) -> Option<Self> {
+        Some(Self { signal: Signal::from_named_raw(signal.into())?, typed: typed != 0 })
+    }
+}
+
+/// The signals that this process has blocked, and the mask that it had before.
+#[derive(Clone, Copy)]
+pub(super) struct Blocked {
+    signals: libc::sigset_t,
+    before: libc::sigset_t,
+}
+
+impl Blocked {
+    /// Blocks SIGCHLD and the signals that are passed on, and gives each its default action for the ranks
+    /// to inherit. An ignored SIGHUP stays ignored, as `nohup` means it to.
+    pub(super) fn new() -> Self {
+        let all = STOPPING.into_iter().chain(USER).chain([Signal::CHILD]);
+        let wanted: Vec<_> = all.filter(|&signal| signal != Signal::HUP || !is_ignored(signal)).collect();
+        let mut blocked = Self { signals: set_of(&wanted), before: set_of(&[]) };
+        // SAFETY: both sets are initialised.
+        unsafe { libc::sigprocmask(libc::SIG_BLOCK, &blocked.signals, &mut blocked.before) };
+        for signal in wanted {
+            // SAFETY: no handler is installed.
+            unsafe { libc::signal(signal.as_raw(), libc::SIG_DFL) };
+        }
+        blocked
+    }
+
+    /// Waits for one of them.
+    pub(super) fn wait(&self) -> Received {
+        loop {
+            let mut details = MaybeUninit::uninit();
+            // SAFETY: the set is initialised, and `details` has room for what is written.
+            let number = unsafe { libc::sigwaitinfo(&self.signals, details.as_mut_ptr()) };
+            if let Some(signal) = Signal::from_named_raw(number) {
+                // SAFETY: the call succeeded, so it filled `details`.
+                let by_kernel = unsafe { details.assume_init() }.si_code == libc::SI_KERNEL;
+                return Received {
+                    signal,
+                    typed: by_kernel && [Signal::INT, Signal::QUIT].contains(&signal),
+                };
+            }
+        }
+    }
+
+    /// Restores the earlier mask. It may be called between `fork` and `exec`.
+    pub(super) fn restore(&self) {
+        // SAFETY: the set is initialised.
+        unsafe { libc::sigprocmask(libc::SIG_SETMASK, &self.before, std::ptr::null_mut()) };
+    }
+
+    /// A descriptor that becomes readable when a child ends.
+    pub(super) fn watch_children(&self) -> io::Result<OwnedFd> {
+        // SAFETY: the set is initialised.
+        match unsafe { libc::signalfd(-1, &set_of(&[Signal::CHILD]), libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) }
+        {
+            -1 => Err(io::Error::last_os_error()),
+            // SAFETY: the descriptor is new, so nothing else owns it.
+            descriptor => Ok(unsafe { OwnedFd::from_raw_fd(descriptor) }),
+        }
+    }
+}
+
+/// A signal as people know it, such as `signal 11 (SIGSEGV)`.
+pub(super) fn describe(number: c_int) -> String {
+    let name = match number {
+        libc::SIGABRT => "SIGABRT",
+        libc::SIGALRM => "SIGALRM",
+        libc::SIGBUS => "SIGBUS",
+        libc::SIGFPE => "SIGFPE",
+        libc::SIGHUP => "SIGHUP",
+        libc::SIGILL => "SIGILL",
+        libc::SIGINT => "SIGINT",
+        libc::SIGKILL => "SIGKILL",
+        libc::SIGPIPE => "SIGPIPE",
+        libc::SIGQUIT => "SIGQUIT",
+        libc::SIGSEGV => "SIGSEGV",
+        libc::SIGSYS => "SIGSYS",
+        libc::SIGTERM => "SIGTERM",
+        libc::SIGTRAP => "SIGTRAP",
+        libc::SIGUSR1 => "SIGUSR1",
+        libc::SIGUSR2 => "SIGUSR2",
+        libc::SIGXCPU => "SIGXCPU",
+        libc::SIGXFSZ => "SIGXFSZ",
+        _ => return format!("signal {number}"),
+    };
+    format!("signal {number} ({name})")
+}
+
+/// The exit status by which shells tell of a death by signal `number`.
+pub(super) fn status(number: c_int) -> u8 {
+    (128 + number) as u8
+}
+
+fn set_of(signals: &[Signal]) -> libc::sigset_t {
+    let mut set = MaybeUninit::zeroed();
+    // SAFETY: the set is emptied, and so initialised, before anything reads it.
+    unsafe {
+        libc::sigemptyset(set.as_mut_ptr());
+        for signal in signals {
+            libc::sigaddset(set.as_mut_ptr(), signal.as_raw());
+        }
+        set.assume_init()
+    }
+}
+
+fn is_ignored(signal: Signal) -> bool {
+    let mut action = MaybeUninit::zeroed();
+    // SAFETY: the call only reads the action, and all zeroes are a valid one should it fail.
+    unsafe {
+        libc::sigaction(signal.as_raw(), std::ptr::null(), action.as_mut_ptr());
+        action.assume_init().sa_sigaction == libc::SIG_IGN
+    }
+}

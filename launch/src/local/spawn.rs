@@ -1,0 +1,130 @@
+//! Starts the process of a rank.
+
+use std::env;
+use std::io::{self, PipeReader};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{self, Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use rustix::fs::{Access, access};
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::{
+    Pid, Resource, Rlimit, Signal, getpid, getppid, getrlimit, set_parent_process_death_signal, setrlimit,
+};
+use rustix::thread::{CpuSet, sched_setaffinity};
+
+use super::signals::Blocked;
+use super::{Failure, Program};
+
+/// The variables that hold a rank's number. Scripts choose a GPU by the last three.
+const RANK_VARIABLES: [&str; 4] =
+    ["PMI_RANK", "PMI_LOCAL_RANK", "MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK"];
+const SIZE_VARIABLES: [&str; 4] =
+    ["PMI_SIZE", "PMI_LOCAL_SIZE", "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE"];
+
+// The statuses that shells give.
+const NOT_EXECUTABLE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+/// A rank that has started, with the launcher's ends of its channels.
+pub(super) struct Started {
+    pub(super) process: Pid,
+    pub(super) pmi: UnixStream,
+    /// Its standard output and standard error.
+    pub(super) output: [PipeReader; 2],
+}
+
+/// What all the ranks of a job start with.
+pub(super) struct Spawner {
+    size: usize,
+    blocked: Blocked,
+    open_files: Rlimit,
+}
+
+impl Spawner {
+    /// Raises this process's limit on open files, since each rank costs it three. Ranks get the old one.
+    pub(super) fn new(size: usize, blocked: Blocked) -> Self {
+        let open_files = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files });
+        Self { size, blocked, open_files }
+    }
+
+    /// Starts `rank`, which runs `program` from the file `executable`, on `processors` if it is bound.
+    pub(super) fn spawn(
+        &self,
+        rank: usize,
+        (program, executable): (&Program, &Path),
+        processors: Option<CpuSet>,
+    ) -> Result<Started, Failure> {
+        let mut command = Command::new(executable);
+        command.arg0(&program.name).args(&program.arguments).envs(program.environment.iter().cloned());
+        command.envs(RANK_VARIABLES.map(|name| (name, rank.to_string())));
+        command.envs(SIZE_VARIABLES.map(|name| (name, self.size.to_string())));
+        if let Some(directory) = &program.directory {
+            command.current_dir(directory).env_remove("PWD");
+        }
+        command.stdin(if rank == 0 { Stdio::inherit() } else { Stdio::null() });
+        self.start(command, processors).map_err(|cause| {
+            let name = program.name.display();
+            match cause.raw_os_error() {
+                Some(libc::ENOENT) => {
+                    Failure::new(NOT_FOUND, format!("cannot run {name}: its interpreter is missing"))
+                }
+                Some(libc::EACCES | libc::ENOEXEC) => {
+                    Failure::new(NOT_EXECUTABLE, format!("cannot run {name}: {cause}"))
+                }
+                _ => Failure::cannot(format_args!("start rank {rank}"), cause),
+            }
+        })
+    }
+
+    fn start(&self, mut command: Command, processors: Option<CpuSet>) -> io::Result<Started> {
+        let (pmi, rank_pmi) = UnixStream::pair()?;
+        pmi.set_nonblocking(true)?;
+        let ((output, rank_output), (errors, rank_errors)) = (io::pipe()?, io::pipe()?);
+        command.stdout(rank_output).stderr(rank_errors).env("PMI_FD", rank_pmi.as_raw_fd().to_string());
+        let (blocked, open_files, keeper) = (self.blocked, self.open_files, getpid());
+        let prepare = move || {
+            set_parent_process_death_signal(Some(Signal::KILL))?;
+            if getppid() != Some(keeper) {
+                return Err(io::Error::from_raw_os_error(libc::ESRCH));
+            }
+            if let Some(processors) = &processors {
+                // Where binding is forbidden, the rank runs unbound.
+                let _ = sched_setaffinity(None, processors);
+            }
+            let _ = setrlimit(Resource::Nofile, open_files);
+            blocked.restore();
+            Ok(fcntl_setfd(&rank_pmi, FdFlags::empty())?)
+        };
+        // SAFETY: `prepare` only makes system calls: it neither allocates nor locks.
+        let child = unsafe { command.pre_exec(prepare) }.spawn()?;
+        Ok(Started { process: Pid::from_child(&child), pmi, output: [output, errors] })
+    }
+}
+
+/// The file that `program` runs. A relative path starts at the program's working directory, or else
+/// at the launcher's.
+pub(super) fn locate(program: &Program) -> Result<PathBuf, Failure> {
+    if let Some(directory) = program.directory.as_ref().filter(|directory| !directory.is_dir()) {
+        return Err(Failure::new(1, format!("the working directory {} does not exist", directory.display())));
+    }
+    let is_path = program.name.as_bytes().contains(&b'/');
+    let search = program.variable("PATH").filter(|_| !is_path);
+    let directories = search.iter().flat_map(env::split_paths).chain(program.directory.clone());
+    let files = directories.chain([".".into()]).map(|directory| directory.join(&program.name));
+    let mut failure =
+        (NOT_FOUND, if is_path { "no such file" } else { "it is not on PATH or in this directory" });
+    for file in files.filter(|file| file.is_file()) {
+        match access(&file, Access::EXEC_OK) {
+            Ok(()) => {
+                return path::absolute(file).map_err(|cause| Failure::cannot("find the program", cause));
+            }
+            Err(_) => failure = (NOT_EXECUTABLE, "it is not executable"),
+        }
+    }
+    Err(Failure::new(failure.0, format!("cannot run {}: {}", program.name.display(), failure.1)))
+}

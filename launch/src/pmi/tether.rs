@@ -1,0 +1,52 @@
+//! Ties a rank that runs under a wrapper to the launcher, so that neither outlives the other unseen.
+//!
+//! The PMI socket cannot do it, for the wrapper holds that open too. The rank makes a pipe that nobody
+//! writes to, and hands the writing end to the launcher. If the rank dies, the launcher's end polls as
+//! broken. If the launcher dies, the kernel sends the rank the pipe's I/O signal, which is SIGKILL.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags, recvmsg, sendmsg,
+};
+use rustix::pipe::{PipeFlags, pipe_with};
+
+/// The same on every Linux architecture that Rust builds for, but missing from the `libc` crate.
+const F_SETSIG: libc::c_int = 10;
+
+/// Ties this process to the launcher at the other end of `socket`, until the result is dropped.
+pub(super) fn tie(socket: BorrowedFd<'_>) -> io::Result<OwnedFd> {
+    let (ours, theirs) = pipe_with(PipeFlags::CLOEXEC)?;
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut attached = SendAncillaryBuffer::new(&mut space);
+    let descriptors = [theirs.as_fd()];
+    attached.push(SendAncillaryMessage::ScmRights(&descriptors));
+    sendmsg(socket, &[IoSlice::new(b"cmd=tether\n")], &mut attached, SendFlags::NOSIGNAL)?;
+    let this_process = std::process::id() as libc::c_int;
+    for (command, value) in
+        [(F_SETSIG, libc::SIGKILL), (libc::F_SETOWN, this_process), (libc::F_SETFL, libc::O_ASYNC)]
+    {
+        // SAFETY: the descriptor is open, and each of these commands takes an integer.
+        if unsafe { libc::fcntl(ours.as_raw_fd(), command, value) } < 0 {
+            // Closing the pipe would tell the launcher that this rank has died.
+            break;
+        }
+    }
+    Ok(ours)
+}
+
+/// Reads what a rank has sent, without waiting. Returns its length, and the tether if one came with it.
+pub(crate) fn receive(socket: BorrowedFd<'_>, bytes: &mut [u8]) -> io::Result<(usize, Option<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut attached = RecvAncillaryBuffer::new(&mut space);
+    let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
+    let received = recvmsg(socket, &mut [IoSliceMut::new(bytes)], &mut attached, flags)?;
+    let tether = attached.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    Ok((received.bytes, tether))
+}
