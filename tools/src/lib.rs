@@ -1,1 +1,0 @@
-//! The canele command, which is also mpiexec and mpicc.

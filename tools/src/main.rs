@@ -1,0 +1,82 @@
+//! The `canele` command, which is also `mpiexec`, `mpicc` and the rest by the name that it is run under.
+
+mod emulator;
+mod mpiexec;
+mod reference;
+mod tree;
+mod wrapper;
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{ErrorKind as IoErrorKind, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use canele_base::{Error, ErrorKind, Result, report};
+
+use wrapper::Language;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+const HELP: &str = "\
+Usage: canele COMMAND [ARGUMENTS]
+
+Commands:
+  run       Start a job; the same as mpiexec (see canele run --help)
+  cc, c++   Compile an MPI program; the same as mpicc and mpicxx
+  settings  Print the reference page of settings and counters
+  version   Print the version
+";
+
+fn main() -> ExitCode {
+    let mut arguments = env::args_os();
+    let path = arguments.next().unwrap_or_default();
+    // Systems with several MPIs add a suffix, as in `mpicc.canele`.
+    let name = Path::new(&path).file_stem().unwrap_or_default().to_string_lossy();
+    let command = match &*name {
+        "mpiexec" | "mpirun" => "run".into(),
+        "mpicc" => "cc".into(),
+        "mpicxx" | "mpic++" => "c++".into(),
+        _ => arguments.next().unwrap_or_else(|| "help".into()),
+    };
+    dispatch(&command.to_string_lossy(), arguments.collect()).unwrap_or_else(|error| {
+        report(&error);
+        ExitCode::from(if matches!(error.kind(), ErrorKind::Argument | ErrorKind::Setting) { 2 } else { 1 })
+    })
+}
+
+fn dispatch(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
+    match (command, &arguments[..]) {
+        ("run", _) => mpiexec::run(arguments),
+        ("cc", _) => wrapper::run(Language::C, arguments),
+        ("c++", _) => wrapper::run(Language::Cxx, arguments),
+        ("settings", []) => print(reference::page()),
+        ("version" | "--version" | "-V", []) => print(format!("canele {VERSION}\n")),
+        ("help" | "--help" | "-h", _) => print(HELP),
+        (_, [.., last]) if last == "--help" || last == "-h" => print(HELP),
+        _ => {
+            let words = arguments.iter().map(|word| format!(" {}", word.display())).collect::<String>();
+            Err(usage(format!("`canele {command}{words}` is not a command; see canele --help")))
+        }
+    }
+}
+
+/// Prints a command's answer. A reader that stops early, as `head` does, is no failure.
+fn print(text: impl AsRef<[u8]>) -> Result<ExitCode> {
+    match std::io::stdout().write_all(text.as_ref()) {
+        Err(cause) if cause.kind() != IoErrorKind::BrokenPipe => {
+            Err(failure(format!("cannot print: {cause}")))
+        }
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+/// A mistake on the command line.
+fn usage(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Argument, message)
+}
+
+/// Something that the system refused or lacks.
+fn failure(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Resource, message)
+}

@@ -1,0 +1,58 @@
+//! `mpiexec`: turns a command line into a plan, and runs it.
+
+mod hosts;
+mod options;
+
+use std::env;
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use canele_base::{Result, Settings};
+use canele_launch::local::{self, Plan, Program};
+
+use crate::{VERSION, emulator, print};
+use options::Request;
+
+pub(crate) fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
+    let (mut plan, emulate_gpu) = match options::parse(arguments)? {
+        Request::Help => return print(include_str!("help.txt")),
+        Request::Version => return print(format!("mpiexec (Canelé) {VERSION}\n")),
+        Request::Job { plan, emulate_gpu } => (plan, emulate_gpu),
+    };
+    plan.programs.iter().try_for_each(check_settings)?;
+    if emulate_gpu {
+        put_emulator_first(&mut plan)?;
+    }
+    if let (None, Some(limit)) = (plan.timeout, variable("MPIEXEC_TIMEOUT")) {
+        plan.timeout = options::seconds("MPIEXEC_TIMEOUT", &limit)?;
+    }
+    // Threads that shared one core would take turns.
+    let threads = plan.programs.iter().filter_map(|program| program.variable("OMP_NUM_THREADS"));
+    let threads = threads.filter_map(|list| list.to_str()?.split(',').next()?.trim().parse().ok()).max();
+    plan.placement.width = plan.placement.width.or(threads.filter(|&threads| threads > 0));
+    // SAFETY: nothing on the way here starts a thread.
+    Ok(unsafe { local::run(&plan) }.into())
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// Refuses a bad setting here, once, before each rank does.
+fn check_settings(program: &Program) -> Result<()> {
+    let entries = Settings::default().entries();
+    let given = entries.iter().filter_map(|entry| Some((entry.name, program.variable(entry.name)?)));
+    Settings::parse(given.map(|(name, value)| (name.into(), value.to_string_lossy().into_owned()))).map(drop)
+}
+
+fn put_emulator_first(plan: &mut Plan) -> Result<()> {
+    let directory = emulator::directory()?;
+    for program in &mut plan.programs {
+        let mut path = OsString::from(&directory);
+        if let Some(rest) = program.variable("LD_LIBRARY_PATH").filter(|rest| !rest.is_empty()) {
+            path.extend([":".into(), rest]);
+        }
+        program.environment.push(("LD_LIBRARY_PATH".into(), path));
+    }
+    Ok(())
+}

@@ -1,0 +1,192 @@
+//! `mpicc` and `mpicxx`: the system's compiler, with the flags that find Canelé.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+use canele_base::Result;
+
+use crate::{VERSION, emulator, failure, print, tree, usage};
+
+/// The compiler's flags with which it does not link.
+const WITHOUT_LINKING: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
+
+#[derive(Clone, Copy)]
+pub(crate) enum Language {
+    C,
+    Cxx,
+}
+
+impl Language {
+    /// The compiler's command, which may have several words, as `ccache gcc` does.
+    fn compiler(self) -> Vec<OsString> {
+        let (suffix, default) = match self {
+            Self::C => ("CC", "cc"),
+            Self::Cxx => ("CXX", "c++"),
+        };
+        let choices = ["MPICH", "OMPI"].iter().filter_map(|family| env::var_os(format!("{family}_{suffix}")));
+        choices
+            .map(|choice| words(&choice))
+            .find(|words| !words.is_empty())
+            .unwrap_or_else(|| vec![default.into()])
+    }
+
+    /// How the argument that chooses the compiler begins.
+    fn option(self) -> &'static str {
+        match self {
+            Self::C => "-cc=",
+            Self::Cxx => "-cxx=",
+        }
+    }
+}
+
+/// What a build tool asks of a wrapper, in MPICH's or Open MPI's spelling.
+#[derive(Clone, Copy, PartialEq)]
+enum Query {
+    Command,
+    CompileCommand,
+    Compiler,
+    CompileFlags,
+    LinkFlags,
+    IncludeDirectories,
+    LibraryDirectories,
+    Libraries,
+    Version,
+}
+
+impl Query {
+    fn parse(argument: &str) -> Result<Option<Self>> {
+        let Some(name) = argument.strip_prefix("--").or(argument.strip_prefix('-')) else { return Ok(None) };
+        Ok(Some(match name {
+            "show" | "showme" | "link-info" | "link_info" => Self::Command,
+            "compile-info" | "compile_info" => Self::CompileCommand,
+            "showme:command" => Self::Compiler,
+            "showme:compile" | "show-compile-info" => Self::CompileFlags,
+            "showme:link" | "show-link-info" => Self::LinkFlags,
+            "showme:incdirs" => Self::IncludeDirectories,
+            "showme:libdirs" => Self::LibraryDirectories,
+            "showme:libs" => Self::Libraries,
+            "showme:version" => Self::Version,
+            _ if name.starts_with("showme") => {
+                return Err(usage(format!("{argument} is not a query; try -show")));
+            }
+            _ => return Ok(None),
+        }))
+    }
+}
+
+/// The flags that the wrapper adds.
+#[derive(Default)]
+struct Flags {
+    compile: Vec<OsString>,
+    link: Vec<OsString>,
+}
+
+impl Flags {
+    /// Adds the headers in `include` and the `libraries` in `directory`, where programs will also find them.
+    fn add(&mut self, include: &Path, directory: &Path, libraries: &[&str]) {
+        let joined =
+            |flag: &str, path: &Path| [flag.as_ref(), path.as_os_str()].into_iter().collect::<OsString>();
+        self.compile.push(joined("-I", include));
+        self.link.push(joined("-L", directory));
+        if directory.as_os_str().as_bytes().contains(&b',') {
+            self.link.extend(["-Xlinker".into(), joined("-rpath=", directory)]);
+        } else {
+            self.link.push(joined("-Wl,-rpath,", directory));
+        }
+        self.link.extend(libraries.iter().map(|name| format!("-l{name}").into()));
+    }
+}
+
+/// Answers a query, or else becomes the compiler.
+pub(crate) fn run(language: Language, arguments: Vec<OsString>) -> Result<ExitCode> {
+    let root = tree::root()?;
+    if !root.join("include/mpi.h").exists() {
+        let root = root.display();
+        return Err(failure(format!(
+            "{root}/include/mpi.h is missing; `make install` installs the C interface"
+        )));
+    }
+    let mut flags = Flags::default();
+    flags.add(&root.join("include"), &root.join("lib"), &["mpi"]);
+    let (mut compiler, mut query, mut passed) = (language.compiler(), None, Vec::new());
+    let mut arguments = arguments.into_iter();
+    while let Some(argument) = arguments.next() {
+        let text = argument.to_string_lossy();
+        if let Some(asked) = Query::parse(&text)? {
+            query = Some(asked);
+        } else if let Some(choice) =
+            text.strip_prefix(language.option()).filter(|name| !name.trim().is_empty())
+        {
+            compiler = words(choice.as_ref());
+        } else if text == "--emulate-gpu" || text.starts_with("--emulate-gpu=") {
+            let kind = text.split_once('=').map(|(_, kind)| kind.into()).or_else(|| arguments.next());
+            emulator::check_kind(&kind.unwrap_or_default().to_string_lossy())?;
+            let directory = emulator::directory()?;
+            flags.add(&directory.join("include"), &directory, &["cudart", "cuda"]);
+        } else {
+            passed.push(argument);
+        }
+    }
+    // Flags alone, such as `-v`, ask about the compiler. With a library to link, it would miss a `main`.
+    let has_input = passed
+        .iter()
+        .any(|word| word == "-" || word.as_bytes().starts_with(b"-l") || !word.as_bytes().starts_with(b"-"));
+    let stops_early = passed.iter().any(|word| WITHOUT_LINKING.iter().any(|flag| word == flag));
+    let links = !stops_early && query.map_or(has_input, |query| query != Query::CompileCommand);
+    let command = [&compiler[..], &flags.compile, &passed, if links { &flags.link } else { &[] }].concat();
+    let version = format!("Canelé {VERSION}\n");
+    match query {
+        Some(Query::Command | Query::CompileCommand) => show(&command, ""),
+        Some(Query::Compiler) => show(&compiler, ""),
+        Some(Query::CompileFlags) => show(&flags.compile, ""),
+        Some(Query::LinkFlags) => show(&flags.link, ""),
+        Some(Query::IncludeDirectories) => show(&flags.compile, "-I"),
+        Some(Query::LibraryDirectories) => show(&flags.link, "-L"),
+        Some(Query::Libraries) => show(&flags.link, "-l"),
+        Some(Query::Version) => print(version),
+        None => {
+            if passed == ["-v"] {
+                print(version)?;
+            }
+            let cause = Command::new(&command[0]).args(&command[1..]).exec();
+            let (compiler, option) = (command[0].display(), language.option());
+            Err(failure(format!(
+                "cannot run {compiler}: {cause}; install it, or name another with {option}NAME"
+            )))
+        }
+    }
+}
+
+/// Prints on one line what follows `prefix` in those of `words` that have it.
+fn show(words: &[OsString], prefix: &str) -> Result<ExitCode> {
+    let words = words.iter().filter_map(|word| word.as_bytes().strip_prefix(prefix.as_bytes()));
+    let mut line = words.map(quote).collect::<Vec<_>>().join(&b' ');
+    line.push(b'\n');
+    print(line)
+}
+
+/// `word` as a shell must be given it. CMake wants the quotes of a path after its flag.
+fn quote(word: &[u8]) -> Vec<u8> {
+    let is_plain =
+        |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"+,-./:=@_%".contains(byte);
+    if !word.is_empty() && word.iter().all(is_plain) {
+        return word.into();
+    }
+    let flag = [&b"-I"[..], b"-L"].into_iter().find(|flag| word.starts_with(flag)).unwrap_or_default();
+    let mut quoted = [flag, b"\""].concat();
+    for &byte in &word[flag.len()..] {
+        quoted.extend(b"\"$`\\".contains(&byte).then_some(b'\\'));
+        quoted.push(byte);
+    }
+    quoted.push(b'"');
+    quoted
+}
+
+fn words(command: &OsStr) -> Vec<OsString> {
+    let words = command.as_bytes().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    words.map(|word| OsStr::from_bytes(word).into()).collect()
+}
