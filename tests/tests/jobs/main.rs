@@ -1,0 +1,3 @@
+//! Tests that run whole jobs. They are one binary, since each binary takes time to link.
+
+mod launcher;
