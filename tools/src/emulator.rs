@@ -1,10 +1,15 @@
 //! Where the emulated GPU's libraries and headers are.
 
-use std::path::PathBuf;
+use std::env;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use canele_base::Result;
 
 use crate::{failure, tree, usage};
+
+const CURE: &str = "set XDG_CACHE_HOME to a directory that you can write to";
 
 /// Checks the value of `--emulate-gpu`.
 pub(crate) fn check_kind(kind: &str) -> Result<()> {
@@ -14,12 +19,28 @@ pub(crate) fn check_kind(kind: &str) -> Result<()> {
     }
 }
 
-/// The directory of the libraries. The headers are in its `include`.
+/// The directory of the libraries, whose `include` has the headers: the installed tree's, or else one
+/// that is unpacked in the user's cache.
 pub(crate) fn directory() -> Result<PathBuf> {
     let installed = tree::root()?.join("lib/canele/emulator");
     if installed.is_dir() {
-        Ok(installed)
-    } else {
-        Err(failure(format!("{} is missing", installed.display())))
+        return Ok(installed);
     }
+    // The name depends on the contents, so that versions do not overwrite each other.
+    let mut contents = DefaultHasher::new();
+    canele_emulator::FILES.hash(&mut contents);
+    let name = format!("canele/emulator-{:016x}", contents.finish());
+    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|cache| cache.is_absolute());
+    let directory = cache.or_else(|| Some(env::home_dir()?.join(".cache"))).unwrap_or_default().join(name);
+    if directory.is_relative() {
+        return Err(failure(format!("there is no home directory to unpack the emulator in; {CURE}")));
+    }
+    canele_emulator::unpack(&directory).map_err(|cause| failure(format!("{cause}; {CURE}")))?;
+    Ok(directory)
+}
+
+/// `canele unpack-emulator DIR`.
+pub(crate) fn unpack(directory: &Path) -> Result<ExitCode> {
+    canele_emulator::unpack(directory).map_err(|cause| failure(cause.to_string()))?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -22,10 +22,11 @@ const HELP: &str = "\
 Usage: canele COMMAND [ARGUMENTS]
 
 Commands:
-  run       Start a job; the same as mpiexec (see canele run --help)
-  cc, c++   Compile an MPI program; the same as mpicc and mpicxx
-  settings  Print the reference page of settings and counters
-  version   Print the version
+  run                  Start a job; the same as mpiexec (see canele run --help)
+  cc, c++              Compile an MPI program; the same as mpicc and mpicxx
+  settings             Print the reference page of settings and counters
+  unpack-emulator DIR  Write the emulated GPU's libraries and headers in DIR
+  version              Print the version
 ";
 
 fn main() -> ExitCode {
@@ -51,6 +52,9 @@ fn dispatch(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         ("cc", _) => wrapper::run(Language::C, arguments),
         ("c++", _) => wrapper::run(Language::Cxx, arguments),
         ("settings", []) => print(reference::page()),
+        ("unpack-emulator", [directory]) if !directory.as_encoded_bytes().starts_with(b"-") => {
+            emulator::unpack(directory.as_ref())
+        }
         ("version" | "--version" | "-V", []) => print(format!("canele {VERSION}\n")),
         ("help" | "--help" | "-h", _) => print(HELP),
         (_, [.., last]) if last == "--help" || last == "-h" => print(HELP),
