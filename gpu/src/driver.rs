@@ -1,0 +1,121 @@
+//! What Canelé asks of a GPU vendor's driver.
+//!
+//! Streams, events, modules and memory belong to the context that was current when they were made.
+//! They are used only while it is current ([`within`]), and die with it.
+
+use std::ffi::CStr;
+use std::ops::Range;
+
+use canele_base::{MemoryKind, Result};
+
+macro_rules! handles {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[repr(transparent)]
+        pub(crate) struct $name(pub usize);
+    )*};
+}
+
+handles! {
+    /// A context. The handle of a primary context outlives a reset; what it held does not.
+    Context,
+    /// A queue of work that waits for no other stream.
+    Stream,
+    /// A mark in a stream.
+    Event,
+    /// Loaded kernels.
+    Module,
+    /// One kernel of a module.
+    Kernel,
+}
+
+/// An allocation that the driver knows.
+#[derive(Clone, Debug)]
+pub(crate) struct Allocation {
+    /// Pinned, device or managed.
+    pub kind: MemoryKind,
+    /// Its addresses. For mapped memory, all that were reserved.
+    pub range: Range<u64>,
+    /// A number that no other allocation of this process has or will have.
+    pub id: u64,
+    /// The ordinal of its device.
+    pub device: i32,
+    /// Absent for memory from a pool or mapped by the virtual-memory calls.
+    pub context: Option<Context>,
+}
+
+/// What a thread had before it entered a context.
+pub(crate) struct Outside(pub i32);
+
+/// One vendor's driver. No call waits for a stream unless it says so.
+pub(crate) trait Driver: Send {
+    /// The allocation at `address`, if any. Needs no context, and does not start the driver.
+    fn allocation(&self, address: u64) -> Result<Option<Allocation>>;
+    /// A context that the program already has on `device`.
+    fn context_on(&self, device: i32) -> Option<Context>;
+    /// A number that changes when a live context is reset, if the driver keeps one.
+    fn context_id(&self, context: Context) -> Option<u64>;
+    /// Makes `context` current, and lets this thread work while another captures a graph.
+    fn enter(&self, context: Context) -> Result<Outside>;
+    /// Undoes `enter`.
+    fn leave(&self, outside: Outside);
+
+    /// Makes the program's synchronous copies to this allocation end before they return.
+    /// Tells whether it can be done.
+    fn synchronise_allocation(&self, address: u64) -> bool;
+    /// The same for all memory of the current context.
+    fn synchronise_context(&self) -> bool;
+
+    fn create_stream(&self) -> Result<Stream>;
+    /// Waits for all work in `stream`.
+    fn drain(&self, stream: Stream);
+    fn destroy_stream(&self, stream: Stream);
+
+    fn create_event(&self) -> Result<Event>;
+    fn record(&self, event: Event, stream: Stream) -> Result<()>;
+    /// Whether the work before `event` has ended.
+    fn has_passed(&self, event: Event) -> Result<bool>;
+    fn destroy_event(&self, event: Event);
+
+    /// Loads Canelé's kernels. May wait for the whole device.
+    fn load_module(&self) -> Result<Module>;
+    fn kernel(&self, module: Module, name: &CStr) -> Result<Kernel>;
+    fn unload_module(&self, module: Module);
+
+    fn allocate(&self, len: u64) -> Result<u64>;
+    /// May wait for the whole device.
+    fn free(&self, address: u64);
+
+    /// Pins host memory for every context, until the current one dies.
+    ///
+    /// # Safety
+    /// The memory must stay mapped until it is unregistered.
+    unsafe fn register(&self, host: Range<u64>) -> Result<()>;
+    /// The address by which kernels of the current context reach `host`, while it is pinned.
+    fn device_address(&self, host: u64) -> Result<u64>;
+    fn unregister(&self, host: u64);
+
+    /// Queues a copy between device and pinned memory, each within one allocation.
+    ///
+    /// # Safety
+    /// Both ranges must be valid, and left alone, until the copy ends.
+    unsafe fn copy(&self, to: u64, from: u64, len: u64, stream: Stream) -> Result<()>;
+    /// Queues a kernel whose loop has `turns` turns.
+    ///
+    /// # Safety
+    /// `args` must be the kernel's parameter, and describe memory that is valid until it ends.
+    unsafe fn launch(&self, kernel: Kernel, args: &[u64], turns: u64, stream: Stream) -> Result<()>;
+}
+
+/// Runs `work` with `context` current, and leaves the thread as it was found.
+pub(crate) fn within<T>(
+    driver: &dyn Driver,
+    context: Context,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let outside = driver.enter(context)?;
+    let result = work();
+    driver.leave(outside);
+    result
+}
