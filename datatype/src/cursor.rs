@@ -5,7 +5,8 @@
 
 use std::ops::ControlFlow;
 
-use crate::{Dim, Layout, copy, runs};
+use crate::copy::{self, Kernels, Shape, Walk};
+use crate::{Dim, Layout, runs};
 
 /// The packed bytes of `count` elements of a layout in memory.
 #[derive(Clone, Debug)]
@@ -26,7 +27,7 @@ impl<'a> Cursor<'a> {
     /// # Safety
     /// [`Layout::span`] must accept `count`. Each selected byte must be readable while it is packed and
     /// writable while it is unpacked, with no conflicting access from elsewhere. The bytes between blocks
-    /// need not exist, and are never written. Listing blocks touches no memory.
+    /// need not exist, and are never read or written. Listing blocks touches no memory.
     #[inline]
     pub unsafe fn new(layout: &'a Layout, base: *mut u8, count: usize) -> Self {
         debug_assert!(layout.span(count).is_some());
@@ -68,9 +69,13 @@ impl<'a> Cursor<'a> {
     }
 
     /// Slices pack fastest when they begin and end at multiples of this many bytes. It is at least 1 and at
-    /// most 64 KiB.
+    /// most 64 KiB, and is large only for a transpose, whose slices should hold several whole columns.
     pub fn grain(&self) -> usize {
-        1
+        if self.layout.contiguous(self.count).is_some() {
+            return 1;
+        }
+        let (dim, item) = Shape::of(self.layout.node()).repeated(self.elements());
+        item.grain(dim)
     }
 
     /// Packs up to `max` bytes to `to` and moves past them. Returns how many; no byte after them is written.
@@ -80,7 +85,7 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub unsafe fn pack(&mut self, to: *mut u8, max: usize) -> usize {
         // SAFETY: the caller vouches for `to`, and the caller of `new` for the blocks.
-        unsafe { self.copy::<true>(to, max) }
+        unsafe { self.copy::<true>(self.layout.kernels, to, max) }
     }
 
     /// Unpacks up to `max` bytes from `from` and moves past them. Returns how many.
@@ -90,7 +95,7 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub unsafe fn unpack(&mut self, from: *const u8, max: usize) -> usize {
         // SAFETY: the caller vouches for `from`, which is only read, and the caller of `new` for the blocks.
-        unsafe { self.copy::<false>(from.cast_mut(), max) }
+        unsafe { self.copy::<false>(self.layout.kernels, from.cast_mut(), max) }
     }
 
     /// [`pack`](Self::pack) into a slice.
@@ -127,7 +132,7 @@ impl<'a> Cursor<'a> {
         // The block that is still growing, and the blocks begun so far.
         let (mut start, mut len, mut begun) = (self.first, 0, 0);
         let mut listed = 0;
-        let elements = [Dim { count: self.count, stride: self.layout.extent(), step: self.layout.size() }];
+        let elements = [self.elements()];
         let _ = runs::from(&elements, self.layout.node(), self.position, |offset, run| {
             let address = self.first.wrapping_offset(offset);
             if begun == 0 || address != start.wrapping_add(len) {
@@ -147,12 +152,44 @@ impl<'a> Cursor<'a> {
         listed
     }
 
+    /// The dimension along which the elements follow one another.
     #[inline]
-    unsafe fn copy<const PACK: bool>(&mut self, mut packed: *mut u8, max: usize) -> usize {
-        self.blocks(usize::MAX, max, |block, len| {
+    fn elements(&self) -> Dim {
+        Dim { count: self.count, stride: self.layout.extent(), step: self.layout.size() }
+    }
+
+    /// Packs if `PACK`, or else unpacks.
+    ///
+    /// # Safety
+    /// As for [`pack`](Self::pack) or [`unpack`](Self::unpack).
+    #[inline]
+    pub(crate) unsafe fn copy<const PACK: bool>(
+        &mut self,
+        kernels: &'static Kernels,
+        packed: *mut u8,
+        max: usize,
+    ) -> usize {
+        let (start, len) = (self.position, max.min(self.remaining()));
+        if len == 0 {
+            return 0;
+        }
+        self.position += len;
+        if self.layout.contiguous(self.count).is_some() {
             // SAFETY: the caller vouches for both sides.
-            unsafe { copy::run::<PACK>(block, packed, len) };
-            packed = packed.wrapping_add(len);
-        })
+            unsafe { copy::run::<PACK>(self.first.wrapping_add(start), packed, len) };
+        } else {
+            let (dim, item) = Shape::of(self.layout.node()).repeated(self.elements());
+            // SAFETY: likewise, and the range is not empty.
+            unsafe {
+                Walk::<PACK>::new(kernels).dim(
+                    dim,
+                    item,
+                    self.first,
+                    packed.wrapping_sub(start),
+                    start..start + len,
+                )
+            };
+        }
+        len
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::bounds::{Bounds, Interval};
+use crate::copy::Kernels;
 use crate::node::Node;
 
 /// Which bytes one element selects, and in what order. Further elements follow at its extent.
@@ -17,6 +18,7 @@ pub struct Layout {
     /// The most elements that form one run: none, one or any number.
     longest_run: usize,
     node: Node,
+    pub(crate) kernels: &'static Kernels,
 }
 
 impl Layout {
@@ -30,7 +32,7 @@ impl Layout {
             _ => 0,
         };
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Self { id, size, extent, offset, data: bounds.data, longest_run, node }
+        Self { id, size, extent, offset, data: bounds.data, longest_run, node, kernels: Kernels::fastest() }
     }
 
     /// A number above zero that no other layout of this process has, or ever will have.

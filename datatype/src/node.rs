@@ -5,7 +5,9 @@
 //!
 //! Invariant: only the root may be empty, and then it is `Contiguous(0)`.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use crate::copy::Moves;
 
 /// A sequence of bytes in memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -121,11 +123,20 @@ impl Strided {
 }
 
 /// Two or more runs with no regular spacing. None is empty or begins where the one before ends.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct Blocks {
     offsets: Vec<isize>,
     starts: Vec<usize>,
+    moves: OnceLock<Option<Box<Moves>>>,
 }
+
+impl PartialEq for Blocks {
+    fn eq(&self, other: &Self) -> bool {
+        self.offsets == other.offsets && self.starts == other.starts
+    }
+}
+
+impl Eq for Blocks {}
 
 impl Blocks {
     pub(crate) fn new(runs: impl ExactSizeIterator<Item = (isize, usize)>) -> Self {
@@ -137,7 +148,13 @@ impl Blocks {
             size += len;
         }
         starts.push(size);
-        Self { offsets, starts }
+        Self { offsets, starts, moves: OnceLock::new() }
+    }
+
+    /// The table by which the host copies these runs, which is made on first use.
+    #[inline]
+    pub(crate) fn moves(&self) -> Option<&Moves> {
+        self.moves.get_or_init(|| Moves::new(self).map(Box::new)).as_deref()
     }
 
     /// Where each run lies in memory. The first is at 0.

@@ -2,6 +2,7 @@
 
 mod constructors;
 mod guarded;
+mod kernels;
 mod normal_form;
 mod packing;
 mod plan;

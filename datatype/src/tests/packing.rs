@@ -8,6 +8,7 @@ use proptest::prelude::*;
 use super::guarded::Guarded;
 use super::seeded;
 use crate::Cursor;
+use crate::copy::Kernels;
 use crate::model::Sample;
 
 proptest! {
@@ -61,8 +62,13 @@ fn slices(rng: &mut Rng, len: usize) -> Vec<Range<usize>> {
     slices
 }
 
+/// Checks each form of the kernels that this processor can run.
+pub fn check(sample: &Sample, rng: &mut Rng) {
+    Kernels::available().for_each(|kernels| check_with(kernels, sample, rng));
+}
+
 /// Packs and unpacks in slices, with guard pages in the gaps and hard against each buffer.
-fn check(sample: &Sample, rng: &mut Rng) {
+fn check_with(kernels: &'static Kernels, sample: &Sample, rng: &mut Rng) {
     let before = noise(rng, sample.memory_len());
     let (packed, incoming) = (sample.pack(&before), noise(rng, sample.size()));
     let mut memory = Guarded::new(&before, rng.bool());
@@ -71,11 +77,13 @@ fn check(sample: &Sample, rng: &mut Rng) {
     let mut cursor =
         unsafe { Cursor::new(sample.datatype.layout(), sample.base(memory.start()), sample.count) };
     assert_eq!(cursor.len(), packed.len());
+    assert!((1..=64 << 10).contains(&cursor.grain()));
 
     for slice in slices(rng, packed.len()) {
         let mut buffer = Guarded::new(&incoming[slice.clone()], rng.bool());
         cursor.seek(slice.start);
-        assert_eq!(cursor.pack_into(buffer.bytes()), slice.len());
+        // SAFETY: the buffer is as long as the slice.
+        assert_eq!(unsafe { cursor.copy::<true>(kernels, buffer.start(), slice.len()) }, slice.len());
         assert_eq!(cursor.position(), slice.end);
         assert!(*buffer.bytes() == packed[slice.clone()], "packing {slice:?} of {sample:?}");
     }
@@ -87,7 +95,9 @@ fn check(sample: &Sample, rng: &mut Rng) {
     for slice in slices(rng, received) {
         let mut buffer = Guarded::new(&incoming[slice.clone()], rng.bool());
         cursor.seek(slice.start);
-        assert_eq!(cursor.unpack_from(buffer.bytes()), slice.len());
+        // SAFETY: the buffer is as long as the slice.
+        assert_eq!(unsafe { cursor.copy::<false>(kernels, buffer.start(), slice.len()) }, slice.len());
+        assert!(*buffer.bytes() == incoming[slice]);
     }
     let mut expected = before;
     sample.unpack(&incoming[..received], &mut expected);

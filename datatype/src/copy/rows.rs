@@ -1,0 +1,84 @@
+//! Copies evenly spaced blocks of one length.
+//!
+//! The length is examined once, to choose a loop in which each block is a few moves of fixed width.
+//! Where the width does not divide the length, the last move overlaps the one before it.
+
+use std::ptr::copy_nonoverlapping;
+
+use super::Side;
+
+/// From this length on, the C library's copy is worth its call.
+const LONG: usize = 2048;
+
+/// Copies `count` blocks of `len` bytes, which must be one or more.
+///
+/// # Safety
+/// Each block must be readable at `from` and writable at `to`, and the two sides apart.
+#[inline(always)]
+pub(super) unsafe fn copy(from: Side, to: Side, len: usize, count: usize) {
+    // SAFETY: the caller vouches for the blocks, and each arm's moves fit the lengths that it matches.
+    unsafe {
+        match len {
+            1 => fixed::<1, 0>(from, to, len, count),
+            2 => fixed::<2, 0>(from, to, len, count),
+            3 => fixed::<2, 1>(from, to, len, count),
+            4 => fixed::<4, 0>(from, to, len, count),
+            5..8 => fixed::<4, 4>(from, to, len, count),
+            8 => fixed::<8, 0>(from, to, len, count),
+            9..=12 => fixed::<8, 4>(from, to, len, count),
+            13..16 => fixed::<8, 8>(from, to, len, count),
+            16 => fixed::<16, 0>(from, to, len, count),
+            17..=24 => fixed::<16, 8>(from, to, len, count),
+            25..32 => fixed::<16, 16>(from, to, len, count),
+            32 => fixed::<32, 0>(from, to, len, count),
+            33..=48 => fixed::<32, 16>(from, to, len, count),
+            49..=64 => fixed::<32, 32>(from, to, len, count),
+            65..=96 => fixed::<64, 32>(from, to, len, count),
+            97..=128 => fixed::<64, 64>(from, to, len, count),
+            _ => (0..count).for_each(|index| long(from.skip(index).at, to.skip(index).at, len)),
+        }
+    }
+}
+
+/// Moves the first `HEAD` and the last `TAIL` bytes of each block.
+#[inline(always)]
+unsafe fn fixed<const HEAD: usize, const TAIL: usize>(
+    mut from: Side,
+    mut to: Side,
+    len: usize,
+    count: usize,
+) {
+    let last = len - TAIL;
+    for _ in 0..count {
+        // SAFETY: both moves lie within the block.
+        unsafe {
+            copy_nonoverlapping(from.at, to.at, HEAD);
+            copy_nonoverlapping(from.at.add(last), to.at.add(last), TAIL);
+        }
+        (from, to) = (from.skip(1), to.skip(1));
+    }
+}
+
+/// Copies one block of more than 128 bytes. All stores but the first and the last are aligned.
+///
+/// # Safety
+/// As for [`copy_nonoverlapping`].
+#[inline(always)]
+pub(super) unsafe fn long(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: every move ends at or before `len`.
+    unsafe {
+        if len >= LONG {
+            return copy_nonoverlapping(from, to, len);
+        }
+        copy_nonoverlapping(from, to, 32);
+        let mut done = 32 - to.addr() % 32;
+        while done + 64 < len {
+            copy_nonoverlapping(from.add(done), to.add(done), 64);
+            done += 64;
+        }
+        if done + 32 < len {
+            copy_nonoverlapping(from.add(done), to.add(done), 32);
+        }
+        copy_nonoverlapping(from.add(len - 32), to.add(len - 32), 32);
+    }
+}
