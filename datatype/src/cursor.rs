@@ -152,6 +152,11 @@ impl<'a> Cursor<'a> {
         listed
     }
 
+    /// Whether the runs are on average at least so long.
+    pub(crate) fn has_runs_of(&self, len: usize) -> bool {
+        self.len() / len >= self.layout.blocks(self.count)
+    }
+
     /// The dimension along which the elements follow one another.
     #[inline]
     fn elements(&self) -> Dim {

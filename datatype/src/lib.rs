@@ -34,6 +34,7 @@ mod plan;
 mod primitive;
 mod runs;
 mod signature;
+mod streamer;
 #[cfg(test)]
 mod tests;
 
@@ -45,3 +46,4 @@ pub use layout::Layout;
 pub use node::{Blocks, Dim, Field, Node, Record, Strided};
 pub use plan::{Method, Plan, Thresholds};
 pub use primitive::Primitive;
+pub use streamer::Streamer;

@@ -25,7 +25,7 @@ use sieve::Sieve;
 pub(crate) use walk::Walk;
 
 /// The bytes in a cache line.
-const LINE: usize = 64;
+pub(crate) const LINE: usize = 64;
 
 /// One side of a batch: where its first item lies, and the distance from each to the next.
 #[derive(Clone, Copy)]

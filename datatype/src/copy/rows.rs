@@ -19,10 +19,10 @@ pub(super) unsafe fn copy(from: Side, to: Side, len: usize, count: usize) {
     // SAFETY: the caller vouches for the blocks, and each arm's moves fit the lengths that it matches.
     unsafe {
         match len {
-            1 => fixed::<1, 0>(from, to, len, count),
-            2 => fixed::<2, 0>(from, to, len, count),
+            1 => narrow::<1>(from, to, count),
+            2 => narrow::<2>(from, to, count),
             3 => fixed::<2, 1>(from, to, len, count),
-            4 => fixed::<4, 0>(from, to, len, count),
+            4 => narrow::<4>(from, to, count),
             5..8 => fixed::<4, 4>(from, to, len, count),
             8 => fixed::<8, 0>(from, to, len, count),
             9..=12 => fixed::<8, 4>(from, to, len, count),
@@ -40,22 +40,60 @@ pub(super) unsafe fn copy(from: Side, to: Side, len: usize, count: usize) {
     }
 }
 
+/// Blocks narrower than a word. Where one side is dense, it takes one access for a word of them.
+#[inline(always)]
+unsafe fn narrow<const LEN: usize>(mut from: Side, mut to: Side, mut count: usize) {
+    let per_word = 8 / LEN;
+    // SAFETY: the blocks of a dense side are adjacent, so a word there is just `per_word` of them.
+    unsafe {
+        if from.stride == LEN as isize {
+            while count >= 8 {
+                for _ in 0..LEN {
+                    let word = u64::from_le_bytes(from.at.cast::<[u8; 8]>().read());
+                    for block in 0..per_word {
+                        copy_nonoverlapping(
+                            (word >> (8 * LEN * block)).to_le_bytes().as_ptr(),
+                            to.skip(block).at,
+                            LEN,
+                        );
+                    }
+                    (from, to) = (from.shift(8), to.skip(per_word));
+                }
+                count -= 8;
+            }
+        }
+        fixed::<LEN, 0>(from, to, LEN, count);
+    }
+}
+
 /// Moves the first `HEAD` and the last `TAIL` bytes of each block.
 #[inline(always)]
 unsafe fn fixed<const HEAD: usize, const TAIL: usize>(
     mut from: Side,
     mut to: Side,
     len: usize,
-    count: usize,
+    mut count: usize,
 ) {
-    let last = len - TAIL;
-    for _ in 0..count {
-        // SAFETY: both moves lie within the block.
-        unsafe {
-            copy_nonoverlapping(from.at, to.at, HEAD);
-            copy_nonoverlapping(from.at.add(last), to.at.add(last), TAIL);
+    // SAFETY: each block is one of the `count`.
+    unsafe {
+        while HEAD <= 16 && count >= 4 {
+            for block in 0..4 {
+                ends::<HEAD, TAIL>(from.skip(block).at, to.skip(block).at, len);
+            }
+            (from, to, count) = (from.skip(4), to.skip(4), count - 4);
         }
-        (from, to) = (from.skip(1), to.skip(1));
+        for block in 0..count {
+            ends::<HEAD, TAIL>(from.skip(block).at, to.skip(block).at, len);
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn ends<const HEAD: usize, const TAIL: usize>(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller vouches for a block of `len` bytes, which is no less than either move.
+    unsafe {
+        copy_nonoverlapping(from, to, HEAD);
+        copy_nonoverlapping(from.add(len - TAIL), to.add(len - TAIL), TAIL);
     }
 }
 

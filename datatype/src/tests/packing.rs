@@ -7,9 +7,9 @@ use proptest::prelude::*;
 
 use super::guarded::Guarded;
 use super::seeded;
-use crate::Cursor;
 use crate::copy::Kernels;
 use crate::model::Sample;
+use crate::{Cursor, Streamer};
 
 proptest! {
     #![proptest_config(seeded(2000))]
@@ -62,9 +62,29 @@ fn slices(rng: &mut Rng, len: usize) -> Vec<Range<usize>> {
     slices
 }
 
-/// Checks each form of the kernels that this processor can run.
+/// Checks each form of the kernels that this processor can run, and the streamer.
 pub fn check(sample: &Sample, rng: &mut Rng) {
     Kernels::available().for_each(|kernels| check_with(kernels, sample, rng));
+    check_streamed(sample, rng);
+}
+
+fn check_streamed(sample: &Sample, rng: &mut Rng) {
+    let contents = noise(rng, sample.memory_len());
+    let (packed, mut memory) = (sample.pack(&contents), Guarded::new(&contents, rng.bool()));
+    memory.protect_gaps(&sample.runs);
+    // SAFETY: `memory` holds every selected byte.
+    let mut cursor =
+        unsafe { Cursor::new(sample.datatype.layout(), sample.base(memory.start()), sample.count) };
+    let mut streamer = Streamer::default();
+    for slice in slices(rng, packed.len()) {
+        let mut buffer = Guarded::new(&noise(rng, slice.len()), rng.bool());
+        let max = if slice.end == packed.len() { usize::MAX } else { slice.len() };
+        cursor.seek(slice.start);
+        // SAFETY: the buffer is as long as the slice.
+        assert_eq!(unsafe { streamer.pack(&mut cursor, buffer.start(), max) }, slice.len());
+        assert_eq!(cursor.position(), slice.end);
+        assert!(*buffer.bytes() == packed[slice.clone()], "streaming {slice:?} of {sample:?}");
+    }
 }
 
 /// Packs and unpacks in slices, with guard pages in the gaps and hard against each buffer.
