@@ -1,0 +1,113 @@
+/* Memory: addresses, the bytes behind them, and who may reach them. Part of device.h. */
+#pragma once
+
+enum { POISON = 0xA5 };
+
+/* A point in a stream, which is passed once everything queued up to it has run. All zeros is passed. */
+struct mark {
+    struct stream *stream;
+    uint64_t serial;
+};
+
+/* ---- arena.c ---- */
+
+/* Device addresses lie in an inaccessible range, the arena. Their bytes lie at the same offset of a memory
+ * file, which is mapped elsewhere. */
+status arena_open(void);
+bool in_arena(address at);
+/* A free range of page-aligned addresses, or 0. */
+address arena_take(size_t size, size_t alignment);
+void arena_give_back(address start);
+char *arena_bytes(address at);
+/* Shows the bytes of `source` at `at` too. With `source == at`, undoes that. */
+status arena_alias(address at, address source, size_t size);
+size_t page_size(void);
+
+/* ---- store.c ---- */
+
+/* Device bytes. They are poisoned piece by piece on first use, so what is never used is never resident. */
+struct store {
+    address start;
+    size_t size, fresh_pieces;
+    int device, references;
+    bool used[];
+};
+enum { PIECE = 256 << 10 };
+
+struct store *store_create(int device, size_t size);
+void store_release(struct store *store);
+/* Readies a range for use. Pieces that are about to be `overwritten` whole need no poison. */
+void store_ready(struct store *store, size_t offset, size_t size, bool overwritten);
+size_t device_memory_used(int device);
+
+/* ---- memory.c ---- */
+
+enum kind {
+    PLAIN,
+    POOLED,
+    MAPPED,
+    MANAGED,
+    PINNED,
+    REGISTERED, /* registered host memory, at its host address */
+    REGISTERED_ALIAS, /* the same bytes at their device address */
+};
+
+struct pool {
+    void *handle;
+    int device;
+    unsigned access; /* one bit per device */
+    bool is_default, destroyed;
+    uint64_t used, most_used, limit, options[5];
+};
+
+struct allocation {
+    address start;
+    size_t size;
+    char *bytes;
+    enum kind kind;
+    uint64_t id;
+    int device;
+    struct context *context; /* null for POOLED and MAPPED */
+    struct store *store; /* PLAIN, POOLED and MAPPED */
+    size_t store_offset;
+    struct pool *pool; /* POOLED */
+    struct allocation *other_view; /* REGISTERED and REGISTERED_ALIAS */
+    void *physical; /* MAPPED: the face's record of what is mapped */
+    unsigned flags; /* host memory: as the program gave them */
+    unsigned access, read_only; /* MAPPED: one bit per device */
+    bool portable, sync_memops;
+    bool free_queued;
+    const char *retired_by; /* the call that is taking it away */
+    struct mark synchronous_work; /* the last "synchronous" operation on it that returned early */
+};
+
+/* The id of the newest allocation. */
+extern uint64_t newest_allocation;
+
+static inline bool on_device(const struct allocation *a) { return a && a->kind <= MANAGED; }
+static inline bool host_can_touch(const struct allocation *a) { return !a || a->kind >= MANAGED; }
+
+/* The allocation that holds `at`, or null. */
+struct allocation *memory_find(address at);
+/* Any allocation that overlaps the range, or null. */
+struct allocation *memory_overlap(address start, size_t size);
+/* PLAIN, MANAGED or PINNED memory of the current context. */
+status memory_allocate(enum kind kind, size_t size, struct allocation **made);
+status memory_allocate_pooled(struct pool *pool, size_t size, struct allocation **made);
+status memory_register(address start, size_t size, struct allocation **made);
+status memory_map(address at, size_t size, struct store *store, size_t offset, struct allocation **made);
+/* Removes an allocation at once. */
+void memory_remove(struct allocation *allocation);
+/* Removes an allocation after running what work can run, so that any of it that uses it is reported. */
+void memory_retire(struct allocation *allocation);
+/* Frees the allocation at `start`, which must be of one of `kinds` (a bit each), as a blocking call does. */
+status memory_free(address start, unsigned kinds);
+/* The same, when `stream` gets there. */
+status memory_free_in_order(address start, struct stream *stream);
+void memory_remove_all(const struct context *owner);
+/* How many bytes follow `at` in its allocation and in the mappings adjacent to it, up to `wanted`. */
+size_t memory_extent(const struct allocation *allocation, address at, size_t wanted);
+/* The bytes at a range that memory_extent accepts, ready for use. */
+char *memory_bytes(struct allocation *allocation, address at, size_t size, bool overwritten);
+/* Checks that work which was queued when `newest` was the newest allocation may still use this one. */
+status memory_check_in_use(const struct allocation *allocation, address at, uint64_t newest);

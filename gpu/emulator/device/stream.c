@@ -1,0 +1,88 @@
+/* Streams: queues of operations, and the implicit waits of the legacy stream. */
+#include "device.h"
+
+struct stream *streams;
+static uint64_t newest_serial, newest_id;
+
+struct stream *stream_create(struct context *context, bool blocking) {
+    struct stream *stream = streams;
+    while (stream && (!stream->destroyed || stream->head)) stream = stream->next;
+    if (!stream) {
+        stream = make(sizeof *stream);
+        stream->next = streams;
+        streams = stream;
+    }
+    *stream = (struct stream){.next = stream->next, .context = context, .blocking = blocking, .id = ++newest_id};
+    return stream;
+}
+
+struct stream *stream_of_this_thread(struct context *context) {
+    static uint64_t newest_thread;
+    static _Thread_local uint64_t thread;
+    if (!thread) thread = ++newest_thread;
+    for (struct stream *stream = streams; stream; stream = stream->next)
+        if (stream->thread == thread && stream->context == context && !stream->destroyed) return stream;
+    struct stream *stream = stream_create(context, true);
+    stream->thread = thread;
+    return stream;
+}
+
+void stream_destroy(void *stream) { ((struct stream *)stream)->destroyed = true; }
+
+struct mark stream_end(struct stream *stream) {
+    return stream->head ? (struct mark){stream, stream->tail->serial} : (struct mark){0};
+}
+
+static struct mark append(struct stream *stream, struct operation *operation) {
+    operation->stream = stream;
+    operation->serial = ++newest_serial;
+    operation->newest_allocation = newest_allocation;
+    operation->call = current_call;
+    *(stream->head ? &stream->tail->next : &stream->head) = operation;
+    stream->tail = operation;
+    stream->length++;
+    if (operation->in_flight && ++counters.in_flight > counters.peak_in_flight)
+        counters.peak_in_flight = counters.in_flight;
+    return stream_end(stream);
+}
+
+static struct operation *waiter(struct mark mark) {
+    struct operation *operation = make(sizeof *operation);
+    operation->after = mark;
+    return operation;
+}
+
+/* Makes `stream` wait for all that `other` holds, unless it does so up to `*awaited` already. */
+static void follow(struct stream *stream, struct stream *other, uint64_t *awaited) {
+    struct mark end = stream_end(other);
+    if (end.serial <= *awaited) return;
+    *awaited = end.serial;
+    append(stream, waiter(end));
+}
+
+void stream_order(struct stream *stream) {
+    struct stream *legacy = stream->context->legacy;
+    if (stream != legacy) {
+        if (stream->blocking) follow(stream, legacy, &stream->awaits_legacy);
+        return;
+    }
+    for (struct stream *other = streams; other; other = other->next)
+        if (other != legacy && other->blocking && other->context == legacy->context)
+            follow(legacy, other, &other->legacy_awaits);
+}
+
+struct mark stream_submit(struct stream *stream, struct operation *operation) {
+    stream_order(stream);
+    struct mark mark = append(stream, operation);
+    schedule_after_submit(stream, operation->tells_host);
+    return mark;
+}
+
+void stream_await(struct stream *stream, struct mark mark) {
+    if (!passed(mark)) stream_submit(stream, waiter(mark));
+}
+
+struct mark stream_horizon(struct stream *stream) {
+    if (stream == stream->context->legacy) stream_order(stream);
+    return stream_end(stream);
+}

@@ -1,0 +1,66 @@
+/* Copies, memsets and kernels. Part of device.h. */
+#pragma once
+
+/* ---- copy.c ---- */
+
+struct shape {
+    size_t width, height, depth;
+};
+
+struct side {
+    address at;
+    enum { ANYWHERE, ON_HOST, ON_DEVICE } declared;
+    size_t pitch, slice; /* the bytes between rows, and between layers */
+};
+
+/* How the program asked for it. A synchronous call may still return early, and an asynchronous one block. */
+enum manner { SYNCHRONOUS, ASYNCHRONOUS };
+
+status copy(struct side to, struct side from, struct shape shape, struct stream *stream, enum manner manner);
+/* Fills with the `unit` low bytes of `value`. The shape's width is in bytes. */
+status fill(struct side to, uint32_t value, size_t unit, struct shape shape, struct stream *stream,
+            enum manner manner);
+
+/* ---- watch.c ---- */
+
+/* Pinned bytes that a queued copy will use, with a fingerprint to tell whether the host has changed them. */
+struct watch {
+    struct watch *next, **link; /* `link` is null if it is not, or no longer, watched */
+    const char *bytes;
+    size_t pitch, slice, span;
+    struct shape shape;
+    uint64_t fingerprint;
+};
+
+void watch_start(struct watch *watch);
+/* Aborts if the bytes have changed. */
+void watch_check(const struct watch *watch);
+void watch_stop(struct watch *watch);
+/* These bytes may change lawfully: work that is ordered before a copy can write what the copy reads. */
+void watch_excuse(const char *bytes, size_t size);
+void watch_excuse_all(void);
+
+/* ---- kernel.c ---- */
+
+struct kernel {
+    struct kernel *next;
+    char *name;
+    canele_emulator_twin *twin;
+    size_t *sizes, count;
+    int64_t launches;
+};
+extern struct kernel *kernels;
+
+struct kernel *kernel_find(const char *name);
+/* The parameters are either in `parameters`, one by one, or `packed` as a C structure would have them. */
+status kernel_launch(const char *name, struct canele_emulator_launch launch, const char *packed,
+                     size_t packed_size, struct stream *stream);
+
+/* Device addresses that the running kernel may use with no further check. */
+struct window {
+    address start;
+    size_t size;
+    char *bytes;
+};
+/* Checks one access of the running kernel, and gives a window that holds it. */
+status kernel_window(address at, size_t size, size_t alignment, struct window *window);
