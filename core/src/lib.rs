@@ -1,1 +1,15 @@
-//! A GPU-aware transport library: any buffer, by the fastest right route.
+//! A GPU-aware transport library: hand it any buffer, and it takes the fastest right route.
+
+mod buffer;
+mod engine;
+mod explain;
+mod lock;
+mod matching;
+mod memory;
+mod message;
+#[doc(hidden)]
+pub mod raw;
+mod route;
+mod runtime;
+mod simulation;
+mod waiting;

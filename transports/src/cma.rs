@@ -37,7 +37,11 @@ impl Identity {
         let remote = Span { address: self.proof_address as usize, ..local };
         // SAFETY: `local` is `seen`, and reading another process cannot harm it.
         unsafe { transfer(self.pid, Direction::Pull, &[local], &[remote]) }?;
-        if seen == self.proof { Ok(()) } else { Err(io::Error::other("the process id names another process")) }
+        if seen == self.proof {
+            Ok(())
+        } else {
+            Err(io::Error::other("the process id names another process"))
+        }
     }
 }
 

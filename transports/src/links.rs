@@ -25,7 +25,8 @@ impl Links {
     pub fn open(directory: &mut dyn Directory, settings: &Settings) -> Result<Self> {
         let size = directory.size();
         if settings.driver == Some(Driver::Loopback) && size > 1 {
-            let message = format!("NMAD_DRIVER=self cannot join {size} processes; set it to shm, or unset it");
+            let message =
+                format!("NMAD_DRIVER=self cannot join {size} processes; set it to shm, or unset it");
             return Err(Error::new(ErrorKind::Setting, message));
         }
         if directory.local_ranks().len() < size as usize {
@@ -84,7 +85,8 @@ impl Links {
         fill: impl FnOnce(&mut [MaybeUninit<u8>]),
     ) -> bool {
         let mut fill = Some(fill);
-        self.link(peer).send(peer, header, len, &mut |room| fill.take().expect("a packet is filled once")(room))
+        self.link(peer)
+            .send(peer, header, len, &mut |room| fill.take().expect("a packet is filled once")(room))
     }
 
     /// [`Link::poll`] on every link.

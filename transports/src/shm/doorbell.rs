@@ -60,7 +60,8 @@ impl Doorbell {
         let next = |word: u32| (word & ARMED != 0).then_some((word | ARMED).wrapping_add(1));
         if self.0.fetch_update(Release, Relaxed, next).is_ok() {
             #[cfg(not(loom))]
-            let _ = rustix::thread::futex::wake(&self.0, rustix::thread::futex::Flags::empty(), i32::MAX as u32);
+            let _ =
+                rustix::thread::futex::wake(&self.0, rustix::thread::futex::Flags::empty(), i32::MAX as u32);
         }
     }
 

@@ -89,7 +89,9 @@ impl Shm {
     pub(crate) fn cma(&self) -> Cma {
         let (segment, ranks) = (self.segment.clone(), self.ranks.clone());
         let identity_of = move |rank| {
-            ranks.binary_search(&rank).map_or(Identity::default(), |member| segment.mailbox(member).identity())
+            ranks
+                .binary_search(&rank)
+                .map_or(Identity::default(), |member| segment.mailbox(member).identity())
         };
         Cma::new(self.outgoing.len() as u32, identity_of)
     }

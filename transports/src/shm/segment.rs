@@ -170,7 +170,8 @@ impl Channel {
     /// The result must not outlive this mapping, and may become only this member's end, once.
     pub(super) unsafe fn ring(&self) -> Ring {
         let head = self.head();
-        let bytes = NonNull::new(self.map.as_mut_ptr().wrapping_add(HEAD_SIZE)).expect("a mapping is not null");
+        let bytes =
+            NonNull::new(self.map.as_mut_ptr().wrapping_add(HEAD_SIZE)).expect("a mapping is not null");
         let bytes = NonNull::slice_from_raw_parts(bytes, self.ring);
         // SAFETY: a new file reads as zeros, and the caller promises the rest.
         unsafe { Ring::new(NonNull::from(&head.cells[..]), bytes, NonNull::from(&*head.consumed)) }

@@ -1,0 +1,216 @@
+//! What waits for room on the link to one peer, and the order in which it leaves.
+//!
+//! Control records go first, so they always find room; then messages, in the order of their sends; then
+//! the bytes of matched messages. An operation ends only once all that it has to say has left, so its
+//! peer never depends on a later call of this process.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use canele_base::settings::Strategy;
+use canele_base::{Counter, Rank, Result};
+
+use super::operation::Stage;
+use super::wire::{self, Batch, Control, Encoded};
+use super::{Engine, State};
+use crate::message::{Envelope, Request};
+use crate::route::{self, Route};
+
+/// The most that one step of a pipelined copy sends, so that packets are also received meanwhile.
+const STEP: usize = 64 << 10;
+/// The longest message that shares a packet. For longer ones a packet's own cost no longer counts.
+const AGGREGATE_UP_TO: usize = 1024;
+const LONGEST_BATCH: usize = 8 << 10;
+
+#[derive(Default)]
+pub(super) struct Outbox {
+    /// Each with the bytes of an operation of ours that are settled once it has left.
+    pub controls: VecDeque<(Control, Option<(Request, usize)>)>,
+    pub messages: VecDeque<Message>,
+    pub transfers: VecDeque<Transfer>,
+    is_busy: bool,
+}
+
+pub(super) enum Message {
+    Eager(Request, Envelope),
+    /// An offer, or its cancellation.
+    Record(Encoded),
+}
+
+/// Bytes of a matched message that this end has yet to send, or to lend.
+pub(super) struct Transfer {
+    pub ours: Request,
+    pub theirs: Request,
+    pub range: Range<usize>,
+    pub route: Route,
+}
+
+impl State {
+    /// The outbox for `peer`, which the next progress will flush.
+    pub(super) fn outbox(&mut self, peer: Rank) -> &mut Outbox {
+        let outbox = self.peers[peer as usize].outbox.get_or_insert_default();
+        if !std::mem::replace(&mut outbox.is_busy, true) {
+            self.busy.push(peer);
+        }
+        outbox
+    }
+
+    #[inline(never)]
+    pub(super) fn tell(&mut self, peer: Rank, control: Control) {
+        self.outbox(peer).controls.push_back((control, None));
+    }
+
+    /// Tells `peer`, and then settles `bytes` of `ours`.
+    pub(super) fn tell_and_settle(&mut self, peer: Rank, control: Control, ours: Request, bytes: usize) {
+        self.outbox(peer).controls.push_back((control, Some((ours, bytes))));
+    }
+
+    pub(super) fn hold(&mut self, peer: Rank, message: Message) {
+        self.peers[peer as usize].is_held = true;
+        self.outbox(peer).messages.push_back(message);
+    }
+}
+
+impl Engine {
+    /// Sends what the links have room for, and tells whether that was anything.
+    pub(super) fn flush(&mut self) -> Result<bool> {
+        let mut worked = false;
+        for place in (0..self.state.busy.len()).rev() {
+            let rank = self.state.busy[place];
+            self.connect(rank)?;
+            let mut outbox =
+                self.state.peers[rank as usize].outbox.take().expect("a busy peer has an outbox");
+            worked |= self.flush_controls(rank, &mut outbox);
+            worked |= outbox.controls.is_empty() && self.flush_messages(rank, &mut outbox.messages);
+            worked |= outbox.controls.is_empty() && self.flush_transfer(rank, &mut outbox);
+
+            if outbox.controls.is_empty() && outbox.messages.is_empty() && outbox.transfers.is_empty() {
+                outbox.is_busy = false;
+                self.state.busy.swap_remove(place);
+            }
+            let peer = &mut self.state.peers[rank as usize];
+            (peer.is_held, peer.outbox) = (!outbox.messages.is_empty(), Some(outbox));
+        }
+        Ok(worked)
+    }
+
+    pub(super) fn emit(&mut self, peer: Rank, (header, words): Encoded) -> bool {
+        self.links.send(peer, header, size_of_val(&words), |room| _ = wire::put(room, &words))
+    }
+
+    fn flush_controls(&mut self, peer: Rank, outbox: &mut Outbox) -> bool {
+        let before = outbox.controls.len();
+        while let Some((control, settles)) = outbox.controls.front()
+            && self.emit(peer, control.encode())
+        {
+            if let Some((request, bytes)) = *settles {
+                self.state.operations.settle(request, bytes);
+            }
+            outbox.controls.pop_front();
+        }
+        outbox.controls.len() < before
+    }
+
+    fn flush_messages(&mut self, peer: Rank, messages: &mut VecDeque<Message>) -> bool {
+        let before = messages.len();
+        loop {
+            let gone = match messages.front() {
+                None => 0,
+                Some(&Message::Record(record)) => self.emit(peer, record).into(),
+                Some(&Message::Eager(request, to)) => match self.batch(peer, messages) {
+                    (count @ 2.., len) => self.emit_batch(peer, messages, count, len),
+                    _ => self.emit_eager(request, to).into(),
+                },
+            };
+            if gone == 0 {
+                return messages.len() < before;
+            }
+            for message in messages.drain(..gone) {
+                if let Message::Eager(request, _) = message {
+                    self.state.operations.finish(request);
+                }
+            }
+        }
+    }
+
+    /// Tells whether the message is gone: sent, or dropped because its device failed.
+    fn emit_eager(&mut self, request: Request, to: Envelope) -> bool {
+        let send = &self.state.operations[request];
+        let pack = |room: &mut _| send.memory.host().pack(0, room);
+        send.stage == Stage::Queued
+            && (send.status.error.is_some()
+                || self.links.send(to.peer, wire::eager(&to), send.unsettled, pack))
+    }
+
+    /// How many of the first messages the strategy puts in one packet, and that packet's length.
+    fn batch(&self, peer: Rank, messages: &VecDeque<Message>) -> (usize, usize) {
+        let room = match self.state.settings.strategy {
+            Strategy::Default => 0,
+            Strategy::Aggreg => self.state.peers[peer as usize].limits.packet.min(LONGEST_BATCH),
+        };
+        let (mut count, mut len) = (0, 0);
+        while let Some(&Message::Eager(request, _)) = messages.get(count) {
+            let send = &self.state.operations[request];
+            let longer = len + Batch::PREFIX + send.unsettled;
+            let is_ready = send.stage == Stage::Queued && send.status.error.is_none();
+            if !is_ready || send.unsettled > AGGREGATE_UP_TO || longer > room {
+                break;
+            }
+            (count, len) = (count + 1, longer);
+        }
+        (count, len)
+    }
+
+    /// Returns how many messages left: `count`, or none.
+    fn emit_batch(&mut self, peer: Rank, messages: &VecDeque<Message>, count: usize, len: usize) -> usize {
+        let operations = &self.state.operations;
+        let sent = self.links.send(peer, Batch::HEADER, len, |mut room| {
+            for message in messages.range(..count) {
+                let &Message::Eager(request, to) = message else { unreachable!("a batch is all eager") };
+                let (send, bytes) = (&operations[request], std::mem::take(&mut room));
+                let (bytes, rest) = Batch::add(bytes, &to, send.unsettled);
+                send.memory.host().pack(0, bytes);
+                room = rest;
+            }
+        });
+        let gone = if sent { count } else { 0 };
+        self.state.counters[Counter::Aggregated] += gone as u64;
+        gone
+    }
+
+    /// Takes one step of the oldest transfer.
+    fn flush_transfer(&mut self, peer: Rank, outbox: &mut Outbox) -> bool {
+        let Some(transfer) = outbox.transfers.front_mut() else { return false };
+        let before = transfer.range.start;
+        match transfer.route {
+            Route::Iovec => self.lend(peer, transfer),
+            Route::Staged => {
+                let filled = self.stage(peer, transfer);
+                outbox.controls.extend(filled);
+            }
+            _ => self.stream(peer, transfer),
+        }
+        let worked = transfer.range.start > before;
+        if transfer.range.is_empty() {
+            outbox.transfers.pop_front();
+        }
+        worked
+    }
+
+    /// The pipelined copy: packs slices straight into the link.
+    fn stream(&mut self, peer: Rank, Transfer { ours, theirs, range, .. }: &mut Transfer) {
+        let State { operations, peers, thresholds, counters, .. } = &mut self.state;
+        let (buffer, first) = (operations[*ours].memory.host(), range.start);
+        let slice =
+            route::slice(buffer.len(), buffer.grain(), thresholds.copy_block, &peers[peer as usize].limits);
+        while range.start < range.end.min(first + STEP) {
+            let (offset, len) = (range.start, slice.min(range.len()));
+            if !self.links.send(peer, wire::data(*theirs, offset), len, |room| buffer.pack(offset, room)) {
+                break;
+            }
+            counters[Counter::CopyBlocks] += 1;
+            range.start += len;
+        }
+        operations.settle(*ours, range.start - first);
+    }
+}

@@ -1,0 +1,64 @@
+//! What is kept for each other rank, and the credits that bound its unexpected messages.
+//!
+//! An eager message costs its sender credit, which the receiver owes back once a receive has taken the
+//! message. Without credit a message is offered instead, and its bytes stay with the sender.
+
+use canele_base::{Rank, Result};
+use canele_transports::Limits;
+
+use super::outbox::Outbox;
+use super::wire::Control;
+use super::{Engine, State};
+
+pub(super) struct Peer {
+    /// Shorter messages may be eager. It is 0 until the link is connected.
+    pub eager_below: usize,
+    pub credit: usize,
+    owed: usize,
+    /// Whether messages wait in the outbox, which no later one may overtake.
+    pub is_held: bool,
+    pub limits: Limits,
+    pub outbox: Option<Box<Outbox>>,
+}
+
+impl Peer {
+    pub fn new(credit: usize) -> Self {
+        Self { eager_below: 0, credit, owed: 0, is_held: false, limits: Limits::default(), outbox: None }
+    }
+}
+
+/// The credit for each peer in a job of `size` ranks: together 32 MiB, while that leaves each enough.
+pub(super) fn window(size: u32) -> usize {
+    ((32 << 20) / size as usize).clamp(256 << 10, 8 << 20)
+}
+
+/// The credit that an eager message takes: about what it occupies while it is unexpected.
+#[inline(always)]
+pub(super) fn cost(len: usize) -> usize {
+    len + 96
+}
+
+impl Engine {
+    /// Opens the link to `rank`, if that has not been done.
+    pub(super) fn connect(&mut self, rank: Rank) -> Result<()> {
+        let peer = &mut self.state.peers[rank as usize];
+        if peer.eager_below == 0 {
+            peer.limits = self.links.link(rank).connect(rank)?;
+            peer.eager_below = peer.limits.packet.min(self.state.settings.eager_limit as usize) + 1;
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    /// Notes that an eager message of `len` bytes from `rank` has met its receive.
+    #[inline(always)]
+    pub(super) fn repay(&mut self, rank: Rank, len: usize) {
+        let peer = &mut self.peers[rank as usize];
+        peer.owed += cost(len);
+        if peer.owed >= self.window / 4 {
+            let credit = std::mem::take(&mut peer.owed);
+            self.tell(rank, Control::Credit(credit));
+        }
+    }
+}

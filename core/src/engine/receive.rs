@@ -1,0 +1,164 @@
+//! Starts receives and probes, and hands messages to the receives that they match.
+
+use canele_base::{Counter, Error, ErrorKind, Result};
+use smallvec::SmallVec;
+
+use super::operation::{Role, Stage};
+use super::rendezvous::Chore;
+use super::wire::Offer;
+use super::{Engine, State};
+use crate::buffer::Buffer;
+use crate::memory::Memory;
+use crate::message::{Envelope, Pattern, Request, Status};
+use crate::route::Route;
+
+/// A payload that is short on every link, and is kept without an allocation.
+const SHORT: usize = 48;
+
+/// What has come of a message that no receive has taken.
+pub(super) enum Content {
+    Bytes(SmallVec<[u8; SHORT]>),
+    Offer(Offer),
+}
+
+/// A message that only [`Engine::receive_claimed`] can receive.
+pub struct Claimed(Box<(Envelope, Content)>);
+
+impl Claimed {
+    /// What a probe would have told of it.
+    pub fn status(&self) -> Status {
+        probed(&self.0)
+    }
+}
+
+fn probed((envelope, content): &(Envelope, Content)) -> Status {
+    let len = match content {
+        Content::Bytes(bytes) => bytes.len(),
+        Content::Offer(offer) => offer.len,
+    };
+    Status { source: envelope.peer, tag: envelope.tag, len, ..Status::default() }
+}
+
+impl Engine {
+    /// Starts a receive. The request is never [`Request::DONE`].
+    #[inline(always)]
+    pub fn start_receive(&mut self, buffer: Buffer<'_>, from: Pattern) -> Result<Request> {
+        self.state.check(from.source.unwrap_or(0))?;
+        let memory = self.locate(buffer)?;
+        Ok(self.receive_located(memory, from))
+    }
+
+    #[inline(always)]
+    pub(crate) fn receive_located(&mut self, memory: Memory, from: Pattern) -> Request {
+        let state = &mut self.state;
+        let receive = state.operations.add(Role::Receive, Stage::Posted, memory, 0);
+        match state.arrived.take(&from) {
+            None => state.posted.push(from, receive),
+            Some((envelope, content)) => state.deliver_content(receive, envelope, &content),
+        }
+        receive
+    }
+
+    /// The message that a receive of this pattern would take now.
+    pub fn probe(&mut self, from: Pattern) -> Option<Status> {
+        self.state.arrived.peek(&from).map(probed)
+    }
+
+    /// Takes that message out of matching.
+    pub fn claim(&mut self, from: Pattern) -> Option<Claimed> {
+        self.state.arrived.take(&from).map(|message| Claimed(Box::new(message)))
+    }
+
+    /// Starts to receive a claimed message. If the buffer is refused, the message comes back.
+    pub fn receive_claimed(
+        &mut self,
+        buffer: Buffer<'_>,
+        message: Claimed,
+    ) -> Result<Request, (Error, Claimed)> {
+        let (envelope, content) = &*message.0;
+        match self.state.check(envelope.peer).and_then(|()| self.locate(buffer)) {
+            Err(error) => Err((error, message)),
+            Ok(memory) => {
+                let receive = self.state.operations.add(Role::Receive, Stage::Posted, memory, 0);
+                self.state.deliver_content(receive, *envelope, content);
+                Ok(receive)
+            }
+        }
+    }
+}
+
+impl State {
+    #[inline(always)]
+    pub(super) fn arrive_eager(&mut self, envelope: Envelope, bytes: &[u8]) {
+        match self.posted.take(&envelope) {
+            Some(receive) => self.deliver(receive, envelope, bytes),
+            None => self.keep(envelope, bytes),
+        }
+    }
+
+    #[inline(never)]
+    fn keep(&mut self, envelope: Envelope, bytes: &[u8]) {
+        self.counters[Counter::Unexpected] += 1;
+        self.arrived.push(envelope, Content::Bytes(SmallVec::from_slice(bytes)));
+    }
+
+    pub(super) fn arrive_offer(&mut self, envelope: Envelope, offer: Offer) {
+        if let Some(receive) = self.posted.take(&envelope) {
+            return self.deliver_offer(receive, envelope, offer);
+        }
+        self.counters[Counter::Unexpected] += 1;
+        self.arrived.push(envelope, Content::Offer(offer));
+    }
+
+    #[inline(never)]
+    fn deliver_content(&mut self, receive: Request, envelope: Envelope, content: &Content) {
+        match content {
+            Content::Bytes(bytes) => self.deliver(receive, envelope, bytes),
+            Content::Offer(offer) => self.deliver_offer(receive, envelope, *offer),
+        }
+    }
+
+    #[inline(always)]
+    fn deliver(&mut self, receive: Request, envelope: Envelope, bytes: &[u8]) {
+        let route = if bytes.len() <= SHORT { Route::Short } else { Route::Eager };
+        let kept = &bytes[..self.matched(receive, envelope, bytes.len())];
+        let operation = &mut self.operations[receive];
+        operation.status.route = route;
+        if let Some(explainer) = &mut self.explainer {
+            explainer.note("receives", &operation.memory, route, envelope.peer);
+        }
+        if operation.memory.device().is_some() {
+            self.store(receive, kept);
+        } else {
+            operation.memory.host().unpack(0, kept);
+            self.operations.finish(receive);
+        }
+        self.repay(envelope.peer, bytes.len());
+    }
+
+    fn deliver_offer(&mut self, receive: Request, envelope: Envelope, offer: Offer) {
+        self.matched(receive, envelope, offer.len);
+        let operation = &mut self.operations[receive];
+        (operation.stage, operation.unsettled) = (Stage::Moving, offer.len);
+        self.chores.push_back(Chore::Answer { receive, offer });
+    }
+
+    /// Fills in the status, and returns how many of the message's `len` bytes the receive has room for.
+    #[inline(always)]
+    fn matched(&mut self, receive: Request, envelope: Envelope, len: usize) -> usize {
+        let operation = &mut self.operations[receive];
+        let (status, room) = (&mut operation.status, operation.unsettled);
+        (status.source, status.tag, status.len) = (envelope.peer, envelope.tag, len.min(room));
+        if len > room {
+            status.error = Some(truncated(len, room));
+        }
+        status.len
+    }
+}
+
+#[cold]
+pub(crate) fn truncated(len: usize, room: usize) -> Error {
+    let message =
+        format!("a message of {len} bytes was cut to fit a buffer of {room}; receive into a larger one");
+    Error::new(ErrorKind::Truncated, message)
+}

@@ -1,0 +1,82 @@
+//! The receiver's answer to an offer, and the other work that packets leave behind.
+
+use std::ops::Range;
+
+use canele_base::{Counter, Rank, Result};
+
+use super::Engine;
+use super::iovec::Loan;
+use super::wire::{Control, Offer};
+use crate::memory::Memory;
+use crate::message::Request;
+use crate::route::{self, End, Facts, Reach, Route};
+
+pub(super) enum Chore {
+    Answer { receive: Request, offer: Offer },
+    Copy(Loan),
+    Unstage { receive: Request, range: Range<usize>, block: u8, failed: bool },
+}
+
+impl Engine {
+    /// Does chores until one has copied bytes. What they have to say leaves before that copy begins.
+    pub(super) fn do_chores(&mut self) -> Result<bool> {
+        let worked = !self.state.chores.is_empty();
+        while let Some(chore) = self.state.chores.pop_front() {
+            match chore {
+                Chore::Answer { receive, offer } => self.answer(receive, offer),
+                Chore::Copy(loan) => {
+                    self.flush()?;
+                    self.copy_loan(loan);
+                    break;
+                }
+                Chore::Unstage { receive, range, block, failed } => {
+                    self.unstage(receive, range, block, failed);
+                    break;
+                }
+            }
+        }
+        Ok(worked)
+    }
+
+    /// What the choice of a route to or from `peer` needs to know of `memory`.
+    pub(super) fn end(&mut self, memory: &Memory, peer: Rank) -> End {
+        memory.end(&self.state.thresholds, self.links.bulk(peer).map_or(usize::MAX, |bulk| bulk.span_limit()))
+    }
+
+    fn answer(&mut self, receive: Request, offer: Offer) {
+        let state = &mut self.state;
+        let operation = &mut state.operations[receive];
+        let (peer, len) = (operation.peer(), operation.status.len);
+        let span_limit = self.links.bulk(peer).map(|bulk| bulk.span_limit());
+        let reach = match span_limit {
+            None => Reach::No,
+            Some(_) if peer == state.rank || state.settings.cma() == Some(true) => Reach::Always,
+            Some(_) => Reach::WhereFaster,
+        };
+        let receiver = operation.memory.end(&state.thresholds, span_limit.unwrap_or(usize::MAX));
+        let large_threshold = state.thresholds.large;
+        let route = route::rendezvous(Facts { len, sender: offer.end, receiver, reach, large_threshold });
+
+        operation.status.route = route;
+        state.counters[route.counter()] += 1;
+        state.counters[Counter::DeviceReceives] += u64::from(receiver == End::Device);
+        if let Some(explainer) = &mut state.explainer {
+            explainer.note("receives", &operation.memory, route, peer);
+        }
+        // An empty message is answered in this way too.
+        if len < offer.len || len == 0 {
+            let bytes = offer.len - len;
+            state.tell_and_settle(
+                peer,
+                Control::Settled { request: offer.send, bytes, copied: false },
+                receive,
+                bytes,
+            );
+        }
+        match route {
+            _ if len == 0 => {}
+            Route::Iovec => state.begin_iovec(receive, offer),
+            _ => state.tell(peer, Control::Want { send: offer.send, receive, range: 0..len, route }),
+        }
+    }
+}

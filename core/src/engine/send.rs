@@ -1,0 +1,98 @@
+//! Starts sends, and takes them back.
+
+use canele_base::{Counter, Result};
+
+use super::operation::{Role, Stage};
+use super::outbox::Message;
+use super::wire::{self, Control, Offer};
+use super::{Engine, peer};
+use crate::buffer::{Buffer, HostBuffer};
+use crate::memory::Memory;
+use crate::message::{Envelope, Mode, Request};
+use crate::route;
+
+impl Engine {
+    /// Starts a send. A small one usually ends at once, and gives [`Request::DONE`].
+    #[inline(always)]
+    pub fn start_send(&mut self, buffer: Buffer<'_>, to: Envelope, mode: Mode) -> Result<Request> {
+        if self.state.is_plain && mode == Mode::Standard && self.send_at_once(HostBuffer::new(buffer), to) {
+            return Ok(Request::DONE);
+        }
+        self.locate_and_send(buffer, to, mode)
+    }
+
+    /// The small-message path. It makes no request, no allocation and no system call.
+    #[inline(always)]
+    fn send_at_once(&mut self, buffer: HostBuffer<'_>, to: Envelope) -> bool {
+        let Some(peer) = self.state.peers.get_mut(to.peer as usize) else { return false };
+        let len = buffer.len();
+        let sent = len < peer.eager_below
+            && peer::cost(len) <= peer.credit
+            && !peer.is_held
+            && self.links.send(to.peer, wire::eager(&to), len, |room| buffer.pack(0, room));
+        if sent {
+            peer.credit -= peer::cost(len);
+            self.state.counters[route::eager(len, &peer.limits).counter()] += 1;
+        }
+        sent
+    }
+
+    #[inline(never)]
+    fn locate_and_send(&mut self, buffer: Buffer<'_>, to: Envelope, mode: Mode) -> Result<Request> {
+        let memory = self.locate(buffer)?;
+        self.send_located(memory, to, mode)
+    }
+
+    pub(crate) fn send_located(&mut self, memory: Memory, to: Envelope, mode: Mode) -> Result<Request> {
+        self.state.check(to.peer)?;
+        self.connect(to.peer)?;
+        self.state.counters[Counter::DeviceSends] += u64::from(memory.device().is_some());
+        let (peer, len) = (&self.state.peers[to.peer as usize], memory.len());
+        if mode == Mode::Synchronous || len >= peer.eager_below {
+            Ok(self.offer(memory, to))
+        } else if peer::cost(len) > peer.credit {
+            self.count(Counter::OutOfCredit);
+            Ok(self.offer(memory, to))
+        } else {
+            Ok(self.send_eagerly(memory, to))
+        }
+    }
+
+    fn send_eagerly(&mut self, memory: Memory, to: Envelope) -> Request {
+        let len = memory.len();
+        let route = route::eager(len, &self.state.peers[to.peer as usize].limits);
+        if let Some(explainer) = &mut self.state.explainer {
+            explainer.note("sends", &memory, route, to.peer);
+        }
+        let request = match memory.device() {
+            Some(device) => self.state.fetch(device, to.peer),
+            None if self.send_at_once(memory.host(), to) => return Request::DONE,
+            None => self.state.operations.add(Role::Send, Stage::Queued, memory, to.peer),
+        };
+        self.state.peers[to.peer as usize].credit -= peer::cost(len);
+        self.count(route.counter());
+        self.state.hold(to.peer, Message::Eager(request, to));
+        request
+    }
+
+    fn offer(&mut self, memory: Memory, to: Envelope) -> Request {
+        let (len, end) = (memory.len(), self.end(&memory, to.peer));
+        let address = memory.buffer().contiguous().filter(|_| memory.device().is_none());
+        let address = address.map(|first| first.pointer().expose_provenance());
+        let send = self.state.operations.add(Role::Send, Stage::Offered, memory, to.peer);
+        self.count(Counter::Rendezvous);
+        self.emit_in_order(to.peer, Offer { send, len, end, address }.encode(&to));
+        send
+    }
+
+    /// The record follows the offer, and precedes any later offer that has the same request.
+    pub(super) fn cancel_send(&mut self, send: Request) {
+        self.emit_in_order(self.state.operations[send].peer(), Control::Cancel(send).encode());
+    }
+
+    fn emit_in_order(&mut self, peer: u32, record: wire::Encoded) {
+        if self.state.peers[peer as usize].is_held || !self.emit(peer, record) {
+            self.state.hold(peer, Message::Record(record));
+        }
+    }
+}

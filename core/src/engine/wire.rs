@@ -1,0 +1,238 @@
+//! The records that engines exchange, and their form in a packet.
+//!
+//! Every rank of a job runs one version on one kind of machine, so words go as they lie in memory.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use bytemuck::{Pod, cast_slice, pod_read_unaligned};
+use canele_transports::{Header, Packet, Span};
+
+use crate::message::{Envelope, Request};
+use crate::route::{End, Route};
+
+/// A whole message. The header has its space and tag.
+pub(super) const EAGER: u8 = 0;
+const BATCH: u8 = 1;
+const OFFER: u8 = 2;
+const DATA: u8 = 3;
+const LEND: u8 = 4;
+const WANT: u8 = 5;
+const STAGED: u8 = 6;
+const SETTLED: u8 = 7;
+const CANCEL: u8 = 8;
+const CANCELLED: u8 = 9;
+const CREDIT: u8 = 10;
+
+/// Any packet but an eager message.
+pub(super) enum Record<'a> {
+    /// Several eager messages.
+    Batch(Batch<'a>),
+    /// A message whose bytes stay with the sender until a receive has matched.
+    Offer(Envelope, Offer),
+    /// A slice of a pipelined copy.
+    Data {
+        receive: Request,
+        offset: usize,
+        bytes: &'a [u8],
+    },
+    /// Where the bytes from `offset` on lie in the peer's memory, for us to copy from or to.
+    Lend {
+        ours: Request,
+        theirs: Request,
+        offset: usize,
+        spans: Vec<Span>,
+    },
+    Control(Control),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Offer {
+    pub send: Request,
+    pub len: usize,
+    pub end: End,
+    /// Where the bytes are, if they are contiguous in host memory.
+    pub address: Option<usize>,
+}
+
+/// A record that is small, and may overtake messages.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Control {
+    /// The receiver asks for some bytes by a route.
+    Want {
+        send: Request,
+        receive: Request,
+        range: Range<usize>,
+        route: Route,
+    },
+    /// Some bytes are in a block, unless the sender's device failed to put them there.
+    Staged {
+        receive: Request,
+        range: Range<usize>,
+        block: u8,
+        failed: bool,
+    },
+    /// The peer has copied this many bytes for both ends, or has no room for them.
+    Settled {
+        request: Request,
+        bytes: usize,
+        copied: bool,
+    },
+    /// The sender would take its offer back. It never overtakes a message.
+    Cancel(Request),
+    /// The offer was dropped unmatched.
+    Cancelled(Request),
+    Credit(usize),
+}
+
+/// A header, and the words that follow it.
+pub(super) type Encoded = (Header, [usize; 4]);
+
+#[inline(always)]
+pub(super) fn eager(to: &Envelope) -> Header {
+    Header { kind: EAGER, narrow: to.space, wide: to.tag }
+}
+
+#[inline(always)]
+pub(super) fn envelope(packet: &Packet<'_>) -> Envelope {
+    Envelope { space: packet.header.narrow, peer: packet.source, tag: packet.header.wide }
+}
+
+pub(super) fn data(receive: Request, offset: usize) -> Header {
+    Header { kind: DATA, narrow: receive.0, wide: offset as u64 }
+}
+
+/// The header of a [`Record::Lend`], the length of its payload, and what writes that.
+pub(super) fn lend(
+    theirs: Request,
+    ours: Request,
+    offset: usize,
+    spans: &[Span],
+) -> (Header, usize, impl FnOnce(&mut [MaybeUninit<u8>])) {
+    let header = Header { kind: LEND, narrow: theirs.0, wide: offset as u64 };
+    let write = move |room: &mut [MaybeUninit<u8>]| _ = put(put(room, &[ours.0 as usize]), spans);
+    (header, size_of::<usize>() + size_of_val(spans), write)
+}
+
+/// How many spans a [`Record::Lend`] of at most `len` bytes can hold.
+pub(super) fn lend_capacity(len: usize) -> usize {
+    (len - size_of::<usize>()) / size_of::<Span>()
+}
+
+impl Offer {
+    pub fn encode(self, to: &Envelope) -> Encoded {
+        let end = match self.end {
+            End::Device => 0,
+            End::Sparse => 1,
+            End::Dense { mean_block } => 2 + mean_block,
+        };
+        (
+            Header { kind: OFFER, ..eager(to) },
+            [self.send.0 as usize, self.len, end, self.address.unwrap_or(0)],
+        )
+    }
+
+    fn decode([send, len, end, address]: [usize; 4]) -> Self {
+        let end = match end {
+            0 => End::Device,
+            1 => End::Sparse,
+            _ => End::Dense { mean_block: end - 2 },
+        };
+        Self { send: Request(send as u32), len, end, address: (address != 0).then_some(address) }
+    }
+}
+
+impl Control {
+    pub fn encode(&self) -> Encoded {
+        let (kind, request, words) = match *self {
+            Self::Want { send, receive, ref range, route } => {
+                let route = Route::ALL.iter().position(|&each| each == route).expect("all routes are listed");
+                (WANT, send, [range.start, range.end, receive.0 as usize, route])
+            }
+            Self::Staged { receive, ref range, block, failed } => {
+                (STAGED, receive, [range.start, range.end, block.into(), failed.into()])
+            }
+            Self::Settled { request, bytes, copied } => (SETTLED, request, [bytes, copied.into(), 0, 0]),
+            Self::Cancel(send) => (CANCEL, send, [0; 4]),
+            Self::Cancelled(send) => (CANCELLED, send, [0; 4]),
+            Self::Credit(credit) => (CREDIT, Request::DONE, [credit, 0, 0, 0]),
+        };
+        (Header { kind, narrow: request.0, wide: 0 }, words)
+    }
+
+    fn decode(kind: u8, request: Request, [a, b, c, d]: [usize; 4]) -> Self {
+        match kind {
+            WANT => {
+                Self::Want { send: request, receive: Request(c as u32), range: a..b, route: Route::ALL[d] }
+            }
+            STAGED => Self::Staged { receive: request, range: a..b, block: c as u8, failed: d != 0 },
+            SETTLED => Self::Settled { request, bytes: a, copied: b != 0 },
+            CANCEL => Self::Cancel(request),
+            CANCELLED => Self::Cancelled(request),
+            CREDIT => Self::Credit(a),
+            _ => unreachable!("no engine sends a record of kind {kind}"),
+        }
+    }
+}
+
+impl<'a> Record<'a> {
+    #[inline(always)]
+    pub fn decode(packet: &Packet<'a>) -> Self {
+        let Packet { header: Header { kind, narrow, wide }, payload, .. } = *packet;
+        let (request, offset) = (Request(narrow), wide as usize);
+        match kind {
+            DATA => Self::Data { receive: request, offset, bytes: payload },
+            OFFER => Self::Offer(envelope(packet), Offer::decode(pod_read_unaligned(payload))),
+            BATCH => Self::Batch(Batch { source: packet.source, rest: payload }),
+            LEND => {
+                let (theirs, spans) = payload.split_at(size_of::<usize>());
+                let theirs = Request(pod_read_unaligned::<usize>(theirs) as u32);
+                let spans = spans.chunks_exact(size_of::<Span>()).map(pod_read_unaligned).collect();
+                Self::Lend { ours: request, theirs, offset, spans }
+            }
+            _ => Self::Control(Control::decode(kind, request, pod_read_unaligned(payload))),
+        }
+    }
+}
+
+/// The messages of a packet that has several. Each is its space, length and tag, then its bytes.
+pub(super) struct Batch<'a> {
+    source: u32,
+    rest: &'a [u8],
+}
+
+impl Batch<'_> {
+    pub const HEADER: Header = Header { kind: BATCH, narrow: 0, wide: 0 };
+    /// What a message takes besides its bytes.
+    pub const PREFIX: usize = size_of::<[u64; 2]>();
+
+    /// Writes a message's prefix. Returns the room for its bytes, and the room after them.
+    pub fn add<'a>(
+        room: &'a mut [MaybeUninit<u8>],
+        to: &Envelope,
+        len: usize,
+    ) -> (&'a mut [MaybeUninit<u8>], &'a mut [MaybeUninit<u8>]) {
+        put(room, &[u64::from(to.space) << 32 | len as u64, to.tag]).split_at_mut(len)
+    }
+}
+
+impl<'a> Iterator for Batch<'a> {
+    type Item = (Envelope, &'a [u8]);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (prefix, rest) = self.rest.split_at_checked(Self::PREFIX)?;
+        let [first, tag]: [u64; 2] = pod_read_unaligned(prefix);
+        let bytes;
+        (bytes, self.rest) = rest.split_at(first as u32 as usize);
+        Some((Envelope { space: (first >> 32) as u32, peer: self.source, tag }, bytes))
+    }
+}
+
+/// Writes `values` at the start of `room`, and returns the rest.
+#[inline(always)]
+pub(super) fn put<'a, T: Pod>(room: &'a mut [MaybeUninit<u8>], values: &[T]) -> &'a mut [MaybeUninit<u8>] {
+    let bytes: &[u8] = cast_slice(values);
+    let (filled, rest) = room.split_at_mut(bytes.len());
+    filled.iter_mut().zip(bytes).for_each(|(place, &byte)| _ = place.write(byte));
+    rest
+}

@@ -1,0 +1,81 @@
+//! Says in words which route a buffer takes, and why.
+
+use std::collections::HashSet;
+
+use canele_base::{Rank, report};
+use canele_datatype::{Method, Thresholds};
+use canele_transports::Links;
+
+use crate::memory::Memory;
+use crate::route::{Cause, Route};
+
+/// The drivers that lead to a peer.
+#[derive(Clone, Copy)]
+pub(crate) struct Drivers {
+    pub link: &'static str,
+    pub bulk: Option<&'static str>,
+    pub span_limit: usize,
+}
+
+impl Drivers {
+    pub fn to(peer: Rank, links: &mut Links) -> Self {
+        let bulk = links.bulk(peer).map(|bulk| (bulk.name(), bulk.span_limit()));
+        // Without a bulk driver, density is judged as if any number of blocks would do.
+        let span_limit = bulk.map_or(usize::MAX, |(_, limit)| limit);
+        Self { link: links.link(peer).name(peer), bulk: bulk.map(|(name, _)| name), span_limit }
+    }
+}
+
+/// What a buffer is, then what is done with it: "device, contiguous: copy, staged through shm".
+pub(crate) fn describe(memory: &Memory, route: Route, drivers: Drivers, thresholds: &Thresholds) -> String {
+    let plan = memory.plan(thresholds, drivers.span_limit);
+    let is_sparse = plan.is_some_and(|plan| matches!(plan.method, Method::Copy { .. }));
+    let shape = plan.map_or("contiguous".into(), |plan| plan.to_string());
+    let reason = match route {
+        Route::Short | Route::Eager => ", small".into(),
+        Route::Copy(Cause::Small) => format!(", under {} B in all", thresholds.large),
+        Route::Copy(Cause::Sparse) if !is_sparse => ", the other end is sparse".into(),
+        Route::Copy(Cause::Unreachable) => ", cma is off or denied".into(),
+        Route::Copy(Cause::Faster) => ", faster than by cma".into(),
+        Route::Staged if memory.device().is_none() => ", the other end is on a device".into(),
+        _ => String::new(),
+    };
+    let method = match memory.device() {
+        Some(device) => format!("{}, ", device.method()),
+        None if plan.is_some() && route != Route::Iovec => "pack loop, ".into(),
+        None => String::new(),
+    };
+    let (way, driver) = match route {
+        Route::Short => ("short", drivers.link),
+        Route::Eager => ("eager", drivers.link),
+        Route::Iovec => ("iovec", drivers.bulk.unwrap_or(drivers.link)),
+        Route::Copy(_) => ("pipelined copy", drivers.link),
+        Route::Staged => ("staged", drivers.link),
+    };
+    format!("{}, {shape}{reason}: {method}{way} through {driver}", memory.kind)
+}
+
+/// Prints each distinct route once, for `CANELE_EXPLAIN`.
+pub(crate) struct Explainer {
+    rank: Rank,
+    drivers: Vec<Drivers>,
+    thresholds: Thresholds,
+    said: HashSet<String>,
+}
+
+impl Explainer {
+    pub fn new(rank: Rank, size: u32, links: &mut Links, thresholds: Thresholds) -> Self {
+        let drivers = (0..size).map(|peer| Drivers::to(peer, links)).collect();
+        Self { rank, drivers, thresholds, said: HashSet::new() }
+    }
+
+    #[cold]
+    pub fn note(&mut self, verb: &str, memory: &Memory, route: Route, peer: Rank) {
+        let route = describe(memory, route, self.drivers[peer as usize], &self.thresholds);
+        let line = format!("rank {} {verb} {route}", self.rank);
+        if !self.said.contains(&line) {
+            report(&line);
+            self.said.insert(line);
+        }
+    }
+}

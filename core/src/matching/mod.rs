@@ -1,0 +1,127 @@
+//! Pairs arriving messages with posted receives, in constant time.
+//!
+//! Both wait in arrival order. A search looks at the oldest few, where a program that receives in the
+//! order of sending always finds its match. Only if that fails are hash indexes brought up to date: one
+//! for each [`Shape`] of pattern in use, which for MPI is four at most.
+//!
+//! Nothing here does I/O or takes a lock.
+
+mod index;
+mod queue;
+#[cfg(test)]
+mod tests;
+
+use index::{Index, Shape};
+use queue::{Glance, Queue};
+
+use crate::message::{Envelope, Pattern};
+
+/// Receives that wait for a message. Each is in the index of its own shape.
+pub struct Posted<T> {
+    queue: Queue<(Pattern, T)>,
+    /// The places before this one are indexed.
+    indexed: usize,
+}
+
+impl<T> Default for Posted<T> {
+    fn default() -> Self {
+        Self { queue: Queue::default(), indexed: 0 }
+    }
+}
+
+impl<T> Posted<T> {
+    /// Adds the newest receive.
+    #[inline(always)]
+    pub fn push(&mut self, pattern: Pattern, receive: T) {
+        self.queue.push((pattern, receive));
+    }
+
+    /// Removes the oldest receive that takes this message.
+    #[inline(always)]
+    pub fn take(&mut self, envelope: &Envelope) -> Option<T> {
+        let place = match self.queue.glance(|(pattern, _)| pattern.matches(envelope)) {
+            Glance::Found(place) => place,
+            Glance::Absent => return None,
+            Glance::Unsure => self.look_up(envelope)?,
+        };
+        Some(self.queue.remove(place).1)
+    }
+
+    /// Removes the oldest receive that `is_meant`. It costs a scan.
+    pub fn withdraw(&mut self, is_meant: impl Fn(&T) -> bool) -> Option<T> {
+        let place = self.queue.scan(|(_, receive)| is_meant(receive))?;
+        Some(self.queue.remove(place).1)
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, envelope: &Envelope) -> Option<usize> {
+        let (entries, indexes) = self.queue.indexes();
+        let indexed = if indexes.iter().all(Index::is_blank) { 0 } else { self.indexed };
+        for (place, entry) in entries.iter().enumerate().skip(indexed) {
+            if let Some((pattern, _)) = entry {
+                let index = Index::of(Shape::of(pattern), indexes);
+                index.add(index.shape.key_of_pattern(pattern), place);
+            }
+        }
+        self.indexed = entries.len();
+        indexes.iter_mut().filter_map(|index| index.oldest(index.shape.key(envelope), entries)).min()
+    }
+}
+
+/// Messages that wait for a receive. Each is in the index of every shape that has been asked for.
+pub struct Arrived<T> {
+    queue: Queue<(Envelope, T)>,
+}
+
+impl<T> Default for Arrived<T> {
+    fn default() -> Self {
+        Self { queue: Queue::default() }
+    }
+}
+
+impl<T> Arrived<T> {
+    /// Adds the newest message.
+    #[inline(always)]
+    pub fn push(&mut self, envelope: Envelope, message: T) {
+        self.queue.push((envelope, message));
+    }
+
+    /// Removes the oldest message that `pattern` takes.
+    #[inline(always)]
+    pub fn take(&mut self, pattern: &Pattern) -> Option<(Envelope, T)> {
+        self.find(pattern).map(|place| self.queue.remove(place))
+    }
+
+    /// The message that [`take`](Self::take) would remove.
+    pub fn peek(&mut self, pattern: &Pattern) -> Option<&(Envelope, T)> {
+        self.find(pattern).map(|place| self.queue.get(place))
+    }
+
+    /// Removes the oldest message that `is_meant`. It costs a scan.
+    pub fn withdraw(&mut self, is_meant: impl Fn(&Envelope, &T) -> bool) -> Option<T> {
+        let place = self.queue.scan(|(envelope, message)| is_meant(envelope, message))?;
+        Some(self.queue.remove(place).1)
+    }
+
+    #[inline(always)]
+    fn find(&mut self, pattern: &Pattern) -> Option<usize> {
+        match self.queue.glance(|(envelope, _)| pattern.matches(envelope)) {
+            Glance::Found(place) => Some(place),
+            Glance::Absent => None,
+            Glance::Unsure => self.look_up(pattern),
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, pattern: &Pattern) -> Option<usize> {
+        let (entries, indexes) = self.queue.indexes();
+        let index = Index::of(Shape::of(pattern), indexes);
+        for (place, entry) in entries.iter().enumerate().skip(index.end()) {
+            if let Some((envelope, _)) = entry {
+                index.add(index.shape.key(envelope), place);
+            }
+        }
+        index.cover(entries.len());
+        index.oldest(index.shape.key_of_pattern(pattern), entries)
+    }
+}

@@ -1,0 +1,106 @@
+//! Entries in order of arrival, any of which can be removed in constant time.
+//!
+//! A removal leaves a hole, so places stay valid and indexes need no care. Holes are closed once they
+//! are most of the queue, which blanks the indexes. Both costs are spread over the removals before.
+
+use super::index::Index;
+
+/// How many places are looked at before an index is.
+const GLANCE: usize = 8;
+
+pub(super) struct Queue<T> {
+    entries: Vec<Option<T>>,
+    /// The place of the oldest entry.
+    first: usize,
+    live: usize,
+    indexes: Vec<Index>,
+    is_indexed: bool,
+}
+
+/// What the oldest few entries tell.
+pub(super) enum Glance {
+    Found(usize),
+    Absent,
+    Unsure,
+}
+
+impl<T> Default for Queue<T> {
+    fn default() -> Self {
+        Self { entries: Vec::new(), first: 0, live: 0, indexes: Vec::new(), is_indexed: false }
+    }
+}
+
+impl<T> Queue<T> {
+    #[inline(always)]
+    pub fn push(&mut self, entry: T) {
+        if self.entries.len() > 2 * self.live + 64 {
+            self.close_holes();
+        }
+        self.entries.push(Some(entry));
+        self.live += 1;
+    }
+
+    #[inline(always)]
+    pub fn glance(&self, fits: impl Fn(&T) -> bool) -> Glance {
+        if self.live == 0 {
+            return Glance::Absent;
+        }
+        let waiting = &self.entries[self.first..];
+        match waiting.iter().take(GLANCE).position(|entry| entry.as_ref().is_some_and(&fits)) {
+            Some(place) => Glance::Found(self.first + place),
+            None if waiting.len() <= GLANCE => Glance::Absent,
+            None => Glance::Unsure,
+        }
+    }
+
+    pub fn scan(&self, fits: impl Fn(&T) -> bool) -> Option<usize> {
+        (self.first..self.entries.len()).find(|&place| self.entries[place].as_ref().is_some_and(&fits))
+    }
+
+    pub fn get(&self, place: usize) -> &T {
+        self.entries[place].as_ref().expect("an entry was found here")
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, place: usize) -> T {
+        let entry = self.entries[place].take().expect("an entry was found here");
+        self.live -= 1;
+        if self.live == 0 {
+            self.entries.clear();
+            self.restart();
+        } else {
+            while self.entries[self.first].is_none() {
+                self.first += 1;
+            }
+        }
+        entry
+    }
+
+    /// The entries by place, and their indexes, to be brought up to date.
+    pub fn indexes(&mut self) -> (&[Option<T>], &mut Vec<Index>) {
+        self.is_indexed = true;
+        (&self.entries, &mut self.indexes)
+    }
+
+    #[cold]
+    fn close_holes(&mut self) {
+        self.entries.retain(Option::is_some);
+        self.restart();
+    }
+
+    #[inline(always)]
+    fn restart(&mut self) {
+        self.first = 0;
+        if self.is_indexed {
+            self.blank_indexes();
+        }
+    }
+
+    /// Those that were used keep their memory for next time.
+    #[cold]
+    fn blank_indexes(&mut self) {
+        self.indexes.retain(|index| !index.is_blank());
+        self.indexes.iter_mut().for_each(Index::blank);
+        self.is_indexed = false;
+    }
+}

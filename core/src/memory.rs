@@ -1,0 +1,92 @@
+//! A buffer that has been classified, and can be kept while its operation lasts.
+
+use std::sync::Arc;
+
+use canele_base::{MemoryKind, Result};
+use canele_datatype::{Layout, Method, Plan, Thresholds};
+use canele_gpu::{DeviceBuffer, Gpu, Location};
+
+use crate::buffer::{Address, Buffer, HostBuffer};
+use crate::route::End;
+
+pub(crate) struct Memory {
+    address: Address,
+    count: usize,
+    /// Absent if the bytes are contiguous.
+    layout: Option<Arc<Layout>>,
+    device: Option<Box<DeviceBuffer>>,
+    pub kind: MemoryKind,
+}
+
+impl Memory {
+    /// Asks the classifier, once.
+    #[inline(always)]
+    pub fn locate(buffer: Buffer<'_>, gpu: &mut Gpu) -> Result<Self> {
+        let mut memory = Self::on_host(buffer);
+        if gpu.is_on() {
+            memory.classify(buffer, gpu)?;
+        }
+        Ok(memory)
+    }
+
+    /// For a buffer that is known to be in host memory.
+    #[inline(always)]
+    pub fn on_host(buffer: Buffer<'_>) -> Self {
+        let buffer = buffer.simplified();
+        let (address, count, layout) = (buffer.address(), buffer.count(), buffer.layout().cloned());
+        Self { address, count, layout, device: None, kind: MemoryKind::Host }
+    }
+
+    #[inline(never)]
+    fn classify(&mut self, buffer: Buffer<'_>, gpu: &mut Gpu) -> Result<()> {
+        let location = gpu.locate(buffer.address().pointer(), buffer.count(), buffer.layout())?;
+        self.kind = location.kind();
+        if let Location::Device(device) = location {
+            self.device = Some(Box::new(device));
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn buffer(&self) -> Buffer<'_> {
+        match &self.layout {
+            None => Buffer::bytes(self.address, self.count),
+            Some(layout) => Buffer::new(self.address, self.count, layout),
+        }
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.buffer().len()
+    }
+
+    #[inline(always)]
+    pub fn device(&self) -> Option<&DeviceBuffer> {
+        self.device.as_deref()
+    }
+
+    /// # Panics
+    /// If it is on a device.
+    #[inline(always)]
+    pub fn host(&self) -> HostBuffer<'_> {
+        assert!(self.device.is_none(), "the CPU must not touch device memory");
+        HostBuffer::new(self.buffer())
+    }
+
+    /// The density plan, for a driver that takes `span_limit` blocks at a time. `None` if contiguous.
+    pub fn plan(&self, thresholds: &Thresholds, span_limit: usize) -> Option<Plan> {
+        self.layout.as_ref().map(|layout| Plan::new(layout, self.count, thresholds, span_limit))
+    }
+
+    /// What the choice of a route needs to know of it.
+    pub fn end(&self, thresholds: &Thresholds, span_limit: usize) -> End {
+        if self.device.is_some() {
+            return End::Device;
+        }
+        match self.plan(thresholds, span_limit) {
+            None => End::Dense { mean_block: self.count },
+            Some(Plan { method: Method::Copy { .. }, .. }) => End::Sparse,
+            Some(Plan { mean_block, .. }) => End::Dense { mean_block },
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! What Canelé's own crates build on. It is not public API, and changes without notice.
+
+pub use canele_transports::{DriverReport, survey as survey_drivers};
+
+pub use crate::buffer::{Address, Buffer};
+pub use crate::engine::{Claimed, Engine};
+pub use crate::lock::{Guard, Lock, Threads};
+pub use crate::message::{Envelope, Mode, Pattern, Request, Status};
+pub use crate::route::{Cause, Route};
+pub use crate::runtime::Runtime;
+
+/// The matcher alone, for its benchmark.
+pub mod matching {
+    pub use crate::matching::{Arrived, Posted};
+}
+
+/// Whole jobs within one process.
+pub mod simulation {
+    pub use crate::simulation::runtimes;
+}

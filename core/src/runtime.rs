@@ -1,0 +1,261 @@
+//! A process's part in a job: the engine behind its lock, and the calls that wait.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use canele_base::{Counter, Directory, Rank, Result, Settings, report};
+use canele_launch::Job;
+use canele_transports::Links;
+use parking_lot::Mutex;
+
+use crate::buffer::{Address, Buffer};
+use crate::engine::{Engine, truncated};
+use crate::lock::{Guard, Lock, Threads};
+use crate::memory::Memory;
+use crate::message::{Envelope, Mode, Pattern, Request, Status};
+use crate::waiting::Patience;
+
+/// The engine of a process, which its threads share.
+///
+/// If a link breaks, no peer can be told and none could go on, so the cause is reported and the job ends.
+pub struct Runtime {
+    engine: Lock<Engine>,
+    rank: Rank,
+    size: u32,
+    crowded: bool,
+    /// Absent in a simulation.
+    job: Mutex<Option<Job>>,
+    /// The tag of the next local copy. Barriers have tag 0.
+    next_copy: AtomicU64,
+}
+
+impl Runtime {
+    /// Reads the settings, joins the job and opens its drivers. Every rank calls it, once.
+    pub fn start(threads: Threads) -> Result<Self> {
+        let (settings, warnings) = Settings::from_env()?;
+        let mut job = Job::join()?;
+        if job.rank() == 0 {
+            warnings.iter().for_each(report);
+            display(&settings);
+        }
+        let links = Links::open(&mut job, &settings)?;
+        let mut engine = Engine::new(job.rank(), job.size(), links, &settings);
+        if settings.display_drivers {
+            report(format_args!("rank {}: {}", job.rank(), engine.describe_drivers()));
+        }
+        Ok(Self::over(engine, Some(job), threads))
+    }
+
+    pub(crate) fn over(engine: Engine, job: Option<Job>, threads: Threads) -> Self {
+        let (rank, size, crowded) = (engine.rank(), engine.size(), job.as_ref().is_none_or(Job::is_crowded));
+        let (engine, job) = (Lock::new(engine, threads), Mutex::new(job));
+        Self { engine, rank, size, crowded, job, next_copy: AtomicU64::new(1) }
+    }
+
+    /// This process's rank in the job.
+    #[inline]
+    pub fn rank(&self) -> Rank {
+        self.rank
+    }
+
+    /// How many processes the job has.
+    #[inline]
+    pub fn size(&self) -> u32 {
+        self.size
+    }
+
+    /// The engine. Drop the guard before any other call of the runtime.
+    #[inline(always)]
+    pub fn lock(&self) -> Guard<'_, Engine> {
+        self.engine.lock()
+    }
+
+    /// Makes progress once, then lets `look` at the engine. If that finds nothing and nothing happened,
+    /// a rank that has no core of its own yields.
+    #[inline]
+    pub fn poll<T>(&self, look: impl FnOnce(&mut Engine) -> Option<T>) -> Option<T> {
+        let mut engine = self.lock();
+        let worked = self.progress(&mut engine);
+        let found = look(&mut engine);
+        drop(engine);
+        if self.crowded && !worked && found.is_none() {
+            std::thread::yield_now();
+        }
+        found
+    }
+
+    /// Makes progress until `look` finds something. It is called under the lock, first before any progress.
+    #[inline(always)]
+    pub fn wait_until<T>(&self, mut look: impl FnMut(&mut Engine) -> Option<T>) -> T {
+        let mut patience = Patience::new(self.crowded);
+        loop {
+            let mut engine = self.lock();
+            if let Some(found) = look(&mut engine) {
+                return found;
+            }
+            let worked = self.progress(&mut engine);
+            drop(engine);
+            if worked {
+                patience.renew();
+            } else if let Some(limit) = patience.pause()
+                && let Some(found) = self.sleep(limit, &mut look, &mut patience)
+            {
+                return found;
+            }
+        }
+    }
+
+    #[cold]
+    fn sleep<T>(
+        &self,
+        limit: Duration,
+        look: &mut dyn FnMut(&mut Engine) -> Option<T>,
+        patience: &mut Patience,
+    ) -> Option<T> {
+        let mut engine = self.lock();
+        let alarm = engine.arm()?;
+        if self.progress(&mut engine) {
+            patience.renew();
+            return None;
+        }
+        look(&mut engine).or_else(|| {
+            engine.count(Counter::Sleeps);
+            drop(engine);
+            alarm.sleep(limit);
+            None
+        })
+    }
+
+    #[inline(always)]
+    fn progress(&self, engine: &mut Engine) -> bool {
+        engine.progress().unwrap_or_else(|error| {
+            report(format_args!("rank {}: {error}", self.rank));
+            self.abort(1)
+        })
+    }
+
+    /// Waits for an operation, and takes its status.
+    #[inline]
+    pub fn wait(&self, request: Request) -> Status {
+        self.wait_until(|engine| engine.take(request))
+    }
+
+    /// Sends, and returns once the send is done.
+    #[inline(always)]
+    pub fn send(&self, buffer: Buffer<'_>, to: Envelope, mode: Mode) -> Result<()> {
+        let request = self.lock().start_send(buffer, to, mode)?;
+        if request == Request::DONE { Ok(()) } else { self.finish_send(request) }
+    }
+
+    #[inline(never)]
+    fn finish_send(&self, request: Request) -> Result<()> {
+        self.wait(request).into_result().map(drop)
+    }
+
+    /// Receives a message. An error means that the receive did not start; a later one is in the status.
+    #[inline(always)]
+    pub fn receive(&self, buffer: Buffer<'_>, from: Pattern) -> Result<Status> {
+        let request = self.lock().start_receive(buffer, from)?;
+        Ok(self.wait(request))
+    }
+
+    /// [`send`](Self::send) from a slice.
+    pub fn send_bytes(&self, bytes: &[u8], to: Envelope, mode: Mode) -> Result<()> {
+        // SAFETY: the slice is only read, and is borrowed until the send is done.
+        self.send(Buffer::bytes(unsafe { Address::new(bytes.as_ptr()) }, bytes.len()), to, mode)
+    }
+
+    /// [`receive`](Self::receive) into a slice.
+    pub fn receive_bytes(&self, bytes: &mut [u8], from: Pattern) -> Result<Status> {
+        // SAFETY: the slice is borrowed exclusively until the receive is done.
+        self.receive(Buffer::bytes(unsafe { Address::new(bytes.as_mut_ptr()) }, bytes.len()), from)
+    }
+
+    /// Copies between two buffers of any kind and layout, as a message to oneself would. Returns its length.
+    ///
+    /// # Errors
+    /// If `to` is too short, in which case it is filled; or if a device fails.
+    pub fn copy(&self, from: Buffer<'_>, to: Buffer<'_>) -> Result<usize> {
+        let mut engine = self.lock();
+        let (source, target) = (engine.locate(from)?, engine.locate(to)?);
+        drop(engine);
+        if source.device().is_some() || target.device().is_some() {
+            return self.copy_by_message(source, target);
+        }
+        source.host().copy_to(target.host(), from.len().min(to.len()));
+        if from.len() > to.len() { Err(truncated(from.len(), to.len())) } else { Ok(from.len()) }
+    }
+
+    #[inline(never)]
+    fn copy_by_message(&self, source: Memory, target: Memory) -> Result<usize> {
+        let tag = self.next_copy.fetch_add(1, Ordering::Relaxed);
+        let envelope = Envelope { space: Envelope::RESERVED_SPACE, peer: self.rank, tag };
+        let mut engine = self.lock();
+        // A rendezvous, so that the receive ends even if the source cannot be read.
+        let send = engine.send_located(source, envelope, Mode::Synchronous)?;
+        let receive = engine.receive_located(target, envelope.into());
+        drop(engine);
+        let (sent, received) = (self.wait(send), self.wait(receive));
+        sent.into_result().and(received.into_result()).map(|status| status.len)
+    }
+
+    /// [`copy`](Self::copy) into a slice.
+    pub fn pack(&self, from: Buffer<'_>, to: &mut [u8]) -> Result<usize> {
+        // SAFETY: the slice is borrowed exclusively until the copy is done.
+        self.copy(from, Buffer::bytes(unsafe { Address::new(to.as_mut_ptr()) }, to.len()))
+    }
+
+    /// [`copy`](Self::copy) from a slice.
+    pub fn unpack(&self, from: &[u8], to: Buffer<'_>) -> Result<usize> {
+        // SAFETY: the slice is only read, and is borrowed until the copy is done.
+        self.copy(Buffer::bytes(unsafe { Address::new(from.as_ptr()) }, from.len()), to)
+    }
+
+    /// Leaves the job, together with every other rank. Messages that have a receive are delivered first,
+    /// even if both ends were forgotten. Operations that remain then fail, as do new ones.
+    pub fn finalize(&self) -> Result<()> {
+        // After the first round every message has been sent, so the second sees every match to its end.
+        for _ in 0..2 {
+            self.wait_until(|engine| engine.is_settled().then_some(()));
+            self.barrier()?;
+        }
+        self.lock().close();
+        self.job.lock().as_mut().map_or(Ok(()), Job::finalize)
+    }
+
+    /// By dissemination. It also waits until every packet sent to this rank before the barrier has come.
+    fn barrier(&self) -> Result<()> {
+        let at = |distance: u64| {
+            let peer = ((u64::from(self.rank) + distance) % u64::from(self.size)) as Rank;
+            Envelope { space: Envelope::RESERVED_SPACE, peer, tag: 0 }
+        };
+        let size = u64::from(self.size);
+        for distance in (0..).map(|round| 1 << round).take_while(|&distance| distance < size) {
+            let receive = self.lock().start_receive(Buffer::EMPTY, at(size - distance).into())?;
+            self.send(Buffer::EMPTY, at(distance), Mode::Standard)?;
+            self.wait(receive).into_result()?;
+        }
+        while self.progress(&mut self.lock()) {}
+        Ok(())
+    }
+
+    /// Ends every process of the job, whose status becomes `code`.
+    pub fn abort(&self, code: i32) -> ! {
+        match &mut *self.job.lock() {
+            Some(job) => job.abort(code),
+            None => panic!("rank {} of a simulation aborted with {code}", self.rank),
+        }
+    }
+}
+
+/// Prints what `PUK_DISPLAY_ENV` and `PUK_DISPLAY_PROFILE` ask for.
+fn display(settings: &Settings) {
+    if settings.display_env {
+        settings.entries().iter().for_each(|entry| report(format_args!("{} = {}", entry.name, entry.value)));
+    }
+    if settings.display_profile {
+        Counter::ALL
+            .iter()
+            .for_each(|counter| report(format_args!("{}: {}", counter.name(), counter.meaning())));
+    }
+}
