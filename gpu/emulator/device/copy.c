@@ -131,6 +131,7 @@ static status submit(struct transfer *transfer, struct stream *stream, enum mann
     if (to.host_can_touch || (from.host_can_touch && !from.pageable) || to.sync_memops || from.sync_memops ||
         stream->context->sync_memops)
         return finish(stream, mark);
+    stream->context->synchronous_work = mark;
     for (int i = 0; i < 2; i++) {
         struct allocation *allocation = memory_find(i ? to.side.at : from.side.at);
         if (allocation) allocation->synchronous_work = mark;

@@ -20,6 +20,12 @@
 
 typedef uint64_t address;
 
+/* A point in a stream, which is passed once everything queued up to it has run. All zeros is passed. */
+struct mark {
+    struct stream *stream;
+    uint64_t serial;
+};
+
 /* Results, in the numbering that CUDA and HIP share. */
 typedef int status;
 enum {
@@ -44,7 +50,7 @@ enum {
 };
 
 #define TRY(call) do { status failure = (call); if (failure) return failure; } while (0)
-#define REQUIRE(condition) do { if (!(condition)) return BAD_VALUE; } while (0)
+#define REQUIRE(condition) do { if (!(condition)) return (status)BAD_VALUE; } while (0)
 
 /* ---- settings.c ---- */
 
@@ -95,7 +101,7 @@ struct entry {
     uint64_t seen, fail_from, fail_to; /* the calls numbered `fail_from` to `fail_to` return `error` */
     status error;
 };
-extern struct entry *const __start_entries[], *const __stop_entries[];
+__attribute__((visibility("hidden"))) extern struct entry *const __start_entries[], *const __stop_entries[];
 #define EACH_ENTRY(entry) for (struct entry *const *entry = __start_entries; entry < __stop_entries; entry++)
 
 enum need {
@@ -167,6 +173,7 @@ struct context {
     bool primary, alive, sync_memops;
     status sticky;
     struct stream *legacy;
+    struct mark synchronous_work; /* the last "synchronous" operation that returned early */
     uint64_t *peers; /* the ids of the contexts whose memory its kernels reach */
     size_t peer_count;
     size_t limits[8];

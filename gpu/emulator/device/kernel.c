@@ -114,6 +114,10 @@ static const char *obstacle(const struct context *context, const struct allocati
     return NULL;
 }
 
+bool memory_is_reachable(const struct allocation *allocation, const struct context *context) {
+    return !obstacle(context, allocation->kind == REGISTERED ? allocation->other_view : allocation);
+}
+
 static status check_access(struct allocation *allocation, address at, size_t size, size_t alignment) {
     if (allocation) TRY(memory_check_in_use(allocation, at, running->operation.newest_allocation));
     const char *fault = allocation ? obstacle(running->operation.stream->context, allocation)

@@ -3,12 +3,6 @@
 
 enum { POISON = 0xA5 };
 
-/* A point in a stream, which is passed once everything queued up to it has run. All zeros is passed. */
-struct mark {
-    struct stream *stream;
-    uint64_t serial;
-};
-
 /* ---- arena.c ---- */
 
 /* Device addresses lie in an inaccessible range, the arena. Their bytes lie at the same offset of a memory
@@ -56,7 +50,6 @@ struct pool {
     void *handle;
     int device;
     unsigned access; /* one bit per device */
-    bool is_default, destroyed;
     uint64_t used, most_used, limit, options[5];
 };
 
@@ -86,6 +79,11 @@ extern uint64_t newest_allocation;
 
 static inline bool on_device(const struct allocation *a) { return a && a->kind <= MANAGED; }
 static inline bool host_can_touch(const struct allocation *a) { return !a || a->kind >= MANAGED; }
+
+/* Where kernels find the byte at `at`. */
+static inline address memory_device_address(const struct allocation *a, address at) {
+    return a->kind == REGISTERED ? a->other_view->start + (at - a->start) : at;
+}
 
 /* The allocation that holds `at`, or null. */
 struct allocation *memory_find(address at);

@@ -56,6 +56,9 @@ struct kernel *kernel_find(const char *name);
 status kernel_launch(const char *name, struct canele_emulator_launch launch, const char *packed,
                      size_t packed_size, struct stream *stream);
 
+/* Whether kernels of `context` can reach an allocation, at its device address. */
+bool memory_is_reachable(const struct allocation *allocation, const struct context *context);
+
 /* Device addresses that the running kernel may use with no further check. */
 struct window {
     address start;

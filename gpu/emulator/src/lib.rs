@@ -20,8 +20,9 @@ macro_rules! files {
 
 /// The libraries and headers, each with its name relative to the emulator's directory.
 pub const FILES: &[(&str, &[u8])] = files! {
-    built: ;
-    headers: "include/canele_emulator.h"
+    built: "libcuda.so.1", "libcudart.so";
+    headers: "include/canele_emulator.h", "include/cuda.h", "include/cuda_types.h",
+        "include/cuda_runtime.h", "include/cuda_runtime_api.h"
 };
 
 /// The symbolic links beside [`FILES`], each with its target. A copy would be loaded as a second driver.
