@@ -36,12 +36,13 @@ impl Streamer {
             });
         } else {
             let part = cursor.grain().max(PART);
-            self.gathered.reserve(part);
+            self.gathered.reserve(part + LINE);
+            let room = self.gathered.as_mut_ptr().map_addr(|address| address.next_multiple_of(LINE));
             while done < len {
                 // SAFETY: the vector has room for a part, and the parts add up to the `len` bytes at `to`.
                 unsafe {
-                    let gathered = cursor.pack(self.gathered.as_mut_ptr(), part.min(len - done));
-                    stream(self.gathered.as_ptr(), to.add(done), gathered);
+                    let gathered = cursor.pack(room, part.min(len - done));
+                    stream(room, to.add(done), gathered);
                     done += gathered;
                 }
             }
@@ -65,18 +66,30 @@ unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
 
 #[cfg(target_arch = "x86_64")]
 mod lines {
-    use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+    use std::arch::x86_64::{_mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
 
-    /// Memory sets the pace, so the vectors that every x86-64 has are wide enough.
     pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: the caller vouches for the bytes, and the processor has what each copy needs.
+        unsafe {
+            if is_x86_feature_detected!("avx") {
+                avx(from, to, len)
+            } else {
+                to.copy_from_nonoverlapping(from, len)
+            }
+        }
+    }
+
+    #[target_feature(enable = "avx")]
+    unsafe fn avx(from: *const u8, to: *mut u8, len: usize) {
         for line in (0..len).step_by(super::LINE) {
             // SAFETY: the caller vouches for whole lines, aligned at `to`, and for the fence.
             unsafe {
-                let quarters =
-                    [0, 16, 32, 48].map(|at| (line + at, _mm_loadu_si128(from.add(line + at).cast())));
-                for (at, quarter) in quarters {
-                    _mm_stream_si128(to.add(at).cast(), quarter);
-                }
+                let (low, high) = (
+                    _mm256_loadu_si256(from.add(line).cast()),
+                    _mm256_loadu_si256(from.add(line + 32).cast()),
+                );
+                _mm256_stream_si256(to.add(line).cast(), low);
+                _mm256_stream_si256(to.add(line + 32).cast(), high);
             }
         }
     }
