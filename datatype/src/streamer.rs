@@ -11,8 +11,8 @@ use crate::copy::LINE;
 
 /// Runs of this mean length are streamed from where they lie. Shorter ones are gathered first.
 const LONG_RUN: usize = 4096;
-/// How much to gather at a time: little enough that its stores drain while the next part is gathered.
-const PART: usize = 2048;
+/// How much to gather at a time: as much as stays in the first cache beside the blocks that it comes from.
+const PART: usize = 8192;
 
 /// Packs with non-temporal stores, where the processor has them. It allocates on first use.
 #[derive(Debug, Default)]
@@ -35,7 +35,8 @@ impl Streamer {
                 done += run_len;
             });
         } else {
-            let part = cursor.grain().max(PART);
+            let grain = cursor.grain();
+            let part = if grain > PART / 2 { grain } else { PART };
             self.gathered.reserve(part + LINE);
             let room = self.gathered.as_mut_ptr().map_addr(|address| address.next_multiple_of(LINE));
             while done < len {

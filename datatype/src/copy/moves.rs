@@ -15,7 +15,7 @@ const WIDTHS: usize = 7;
 /// The longest block that two moves cover.
 const LONGEST: usize = 1 << WIDTHS;
 /// The packed bytes in a window.
-const WINDOW: u32 = 2048;
+const WINDOW: u32 = 4096;
 
 #[derive(Clone, Copy, Debug)]
 struct Move {

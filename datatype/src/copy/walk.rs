@@ -13,7 +13,7 @@ use crate::{Blocks, Dim, Node, Record, runs};
 /// Records nested deeper than this are walked without recursion, run by run.
 const MAX_DEPTH: usize = 16;
 /// The fewest items that repay the making of a sieve.
-const MIN_SIFTED: usize = 32;
+const MIN_SIFTED: usize = 64;
 /// The fewest blocks that repay a search of the moves.
 const MIN_MOVED: usize = 8;
 /// The cache lines that a batch may touch, if it is to stay in the first cache between its passes.
@@ -101,12 +101,27 @@ impl<const PACK: bool> Walk<PACK> {
                 }
                 Order::Columns { cell, rows } => self.columns(dim.count, cell, rows, sparse, packed),
                 Order::RunByRun(runs) => self.batches(dim, item, runs, sparse, packed),
-                Order::ItemByItem => {
-                    for index in 0..dim.count {
-                        self.shape(item, sparse.skip(index).at, packed.skip(index).at, 0..dim.step);
-                    }
-                }
+                Order::ItemByItem => self.each(dim, item, sparse, packed),
             }
+        }
+    }
+
+    /// Copies one item after another. Short rows of runs go straight to their kernel.
+    #[inline(never)]
+    unsafe fn each(self, dim: Dim, item: Shape<'_>, sparse: Side, packed: Side) {
+        let places = (0..dim.count).map(|index| (sparse.skip(index).at, packed.skip(index).at));
+        if let (&[row], &Node::Contiguous(len)) = (item.dims, item.node)
+            && row.count < MIN_SIFTED
+        {
+            for (sparse, packed) in places {
+                let (sparse, packed) =
+                    (Side { at: sparse, stride: row.stride }, Side { at: packed, stride: len as isize });
+                // SAFETY: the row is one item.
+                unsafe { self.rows(sparse, packed, len, row.count) };
+            }
+        } else {
+            // SAFETY: each call copies one item.
+            places.for_each(|(sparse, packed)| unsafe { self.shape(item, sparse, packed, 0..dim.step) });
         }
     }
 
