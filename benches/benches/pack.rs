@@ -73,6 +73,7 @@ fn cases() -> Result<Vec<Case>, TypeError> {
     Ok(vec![
         case("contiguous-1MiB", byte.clone(), 1 << 20),
         case("small-vector", vector(4, 8, 64)?, 1),
+        case("one-record", record(&[24, 4, 1], &[0, 48, 56], 64)?, 1),
         case("small-records", record(&[24, 4, 1], &[0, 48, 56], 64)?, 35),
         case("small-list", list(128, 4, 3)?, 1),
         case("column", vector(128, 8, 1040)?, 1),

@@ -79,7 +79,7 @@ fn zip<const CELL: usize>(a: __m256i, b: __m256i) -> (__m256i, __m256i) {
 /// into the place of later items, so the last few are left to the caller.
 #[target_feature(enable = "avx2,popcnt")]
 unsafe fn pack_words(sieve: Sieve, sparse: *mut u8, packed: *mut u8, count: usize) -> usize {
-    let Some(group) = sieve.group(32, 2) else { return 0 };
+    let Some(group) = sieve.group(32, 3) else { return 0 };
     let firsts = group.mask & 0x1111_1111;
     if firsts * 0xf != group.mask {
         return 0;

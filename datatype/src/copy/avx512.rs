@@ -1,13 +1,11 @@
 //! The kernels for AVX-512: those of AVX2, and a sieve of single bytes in both directions.
-//!
-//! Wider moves gain nothing once the data comes from beyond the first cache, so only the sieve differs.
 
 use std::arch::x86_64::*;
 
 use super::{Kernels, Sieve, avx2};
 
-/// A vector costs about as much as three scalar moves.
-const MIN_RUNS: usize = 4;
+/// A masked vector often straddles two cache lines, so it is used only in place of this many plain moves.
+const MIN_MOVES: usize = 6;
 
 static KERNELS: Kernels = Kernels { sieve: [Some(sift::<false>), Some(sift::<true>)], ..avx2::KERNELS };
 
@@ -20,7 +18,7 @@ pub(super) fn kernels() -> Option<&'static Kernels> {
 /// Compresses and expands in registers: the forms that take an address are microcoded on Zen 4.
 #[target_feature(enable = "avx512bw,avx512vbmi2,popcnt")]
 unsafe fn sift<const PACK: bool>(sieve: Sieve, sparse: *mut u8, packed: *mut u8, count: usize) -> usize {
-    let Some(group) = sieve.group(64, MIN_RUNS) else {
+    let Some(group) = sieve.group(64, MIN_MOVES) else {
         // SAFETY: the contract is the same, and `kernels` has found AVX2.
         return avx2::KERNELS.sieve[usize::from(PACK)]
             .map_or(0, |sift| unsafe { sift(sieve, sparse, packed, count) });

@@ -97,6 +97,24 @@ unsafe fn ends<const HEAD: usize, const TAIL: usize>(from: *const u8, to: *mut u
     }
 }
 
+/// Copies one block of any length, the common short ones without a call.
+///
+/// # Safety
+/// As for [`copy_nonoverlapping`].
+#[inline(always)]
+pub(super) unsafe fn single(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: each arm's moves fit the lengths that it matches.
+    unsafe {
+        match len {
+            1 => ends::<1, 0>(from, to, len),
+            4..=8 => ends::<4, 4>(from, to, len),
+            9..=16 => ends::<8, 8>(from, to, len),
+            17..=32 => ends::<16, 16>(from, to, len),
+            _ => copy_nonoverlapping(from, to, len),
+        }
+    }
+}
+
 /// Copies one block of more than 128 bytes. All stores but the first and the last are aligned.
 ///
 /// # Safety

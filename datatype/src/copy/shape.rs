@@ -3,8 +3,11 @@
 use super::LINE;
 use crate::{Dim, Node};
 
-/// An item with more runs than this is copied on its own.
-const FEW_RUNS: usize = 32;
+/// An item with more runs or more bytes than these is copied on its own.
+const FEW_RUNS: usize = 28;
+const SMALL_ITEM: usize = 1024;
+/// A row of fewer runs than this does not repay a loop of its own.
+const SHORT_ROW: usize = 8;
 /// The most that [`Shape::grain`] returns.
 const MAX_GRAIN: usize = 64 << 10;
 
@@ -63,14 +66,12 @@ impl<'a> Shape<'a> {
             (&[rows], &Node::Contiguous(cell)) if pitch < LINE && pitch < rows.stride.unsigned_abs() => {
                 return Order::Columns { cell, rows };
             }
-            (_, Node::Contiguous(_)) => 1,
+            ([.., row], Node::Contiguous(_)) if row.count < SHORT_ROW => 1,
             (_, Node::Blocks(blocks)) => blocks.offsets().len(),
             _ => return Order::ItemByItem,
         };
         let runs = self.dims.iter().fold(runs, |runs, dim| runs * dim.count);
-        // A grid's own loop is as good once it has half as many steps.
-        let few = if self.dims.is_empty() { FEW_RUNS } else { FEW_RUNS / 2 };
-        if runs <= few && dim.count >= 4 && dim.step <= LINE * runs {
+        if runs <= FEW_RUNS && dim.step <= SMALL_ITEM && dim.count >= 4 {
             Order::RunByRun(runs)
         } else {
             Order::ItemByItem

@@ -10,6 +10,8 @@ pub(super) struct Sieve {
     /// Bit `i` is set if byte `i` is selected. Bit 0 is.
     mask: u64,
     stride: usize,
+    /// The plain moves that would copy an item.
+    moves: usize,
 }
 
 impl Sieve {
@@ -17,10 +19,11 @@ impl Sieve {
     #[inline]
     pub fn new(shape: Shape<'_>, stride: isize) -> Option<Self> {
         let stride = usize::try_from(stride).ok()?;
-        let (mut mask, mut end) = (0, 0);
+        let (mut mask, mut end, mut moves) = (0, 0, 0);
         let mut add = |offset: isize, len: usize| {
             let offset = usize::try_from(offset).ok().filter(|&offset| offset >= end)?;
             end = offset + len;
+            moves += if len.is_power_of_two() { 1 } else { 2 };
             (end <= stride.min(64)).then(|| mask |= u64::MAX >> (64 - len) << offset)
         };
         match (shape.dims, shape.node) {
@@ -33,7 +36,7 @@ impl Sieve {
                 .try_for_each(|(offset, len)| add(offset, len))?,
             _ => return None,
         }
-        Some(Self { mask, stride })
+        Some(Self { mask, stride, moves })
     }
 }
 
@@ -51,12 +54,12 @@ pub(super) struct Group {
 
 #[cfg(target_arch = "x86_64")]
 impl Sieve {
-    /// The group for a vector of `width` bytes, if it holds at least `min_runs` runs.
+    /// The group for a vector of `width` bytes, if it does the work of at least `min_moves` plain moves.
     #[inline(always)]
-    pub fn group(self, width: usize, min_runs: usize) -> Option<Group> {
+    pub fn group(self, width: usize, min_moves: usize) -> Option<Group> {
         let reach = self.mask.ilog2() as usize + 1;
         let items = width.checked_sub(reach)? / self.stride + 1;
-        if items * ((self.mask & !(self.mask << 1)).count_ones() as usize) < min_runs {
+        if items * self.moves < min_moves {
             return None;
         }
         let mask = (0..items).fold(0, |mask, item| mask | self.mask << (item * self.stride));

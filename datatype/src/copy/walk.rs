@@ -7,7 +7,7 @@
 use std::ops::{ControlFlow, Range};
 
 use super::shape::Order;
-use super::{Kernels, LINE, Shape, Side, Sieve, oriented, run, transpose};
+use super::{Kernels, LINE, Shape, Side, Sieve, oriented, rows, run, transpose};
 use crate::{Blocks, Dim, Node, Record, runs};
 
 /// Records nested deeper than this are walked without recursion, run by run.
@@ -15,7 +15,7 @@ const MAX_DEPTH: usize = 16;
 /// The fewest items that repay the making of a sieve.
 const MIN_SIFTED: usize = 64;
 /// The fewest blocks that repay a search of the moves.
-const MIN_MOVED: usize = 8;
+const MIN_MOVED: usize = 16;
 /// The cache lines that a batch may touch, if it is to stay in the first cache between its passes.
 const BATCH_LINES: usize = 128;
 
@@ -212,27 +212,30 @@ impl<const PACK: bool> Walk<PACK> {
 
     #[inline(never)]
     unsafe fn blocks(self, blocks: &Blocks, sparse: *mut u8, packed: *mut u8, bytes: Range<usize>) {
-        let (starts, count) = (blocks.starts(), blocks.offsets().len());
-        let first = if bytes.start == 0 { 0 } else { blocks.find(bytes.start) };
-        let last = if bytes.end == starts[count] { count - 1 } else { blocks.find(bytes.end - 1) };
-        let one = |index: usize| {
-            let (start, end) = (bytes.start.max(starts[index]), bytes.end.min(starts[index + 1]));
-            let offset = blocks.offsets()[index] + (start - starts[index]) as isize;
-            // SAFETY: this is the part of one block that lies within `bytes`.
-            unsafe { run::<PACK>(sparse.wrapping_offset(offset), packed.wrapping_add(start), end - start) };
+        let (offsets, starts) = (blocks.offsets(), blocks.starts());
+        let mut first = if bytes.start == 0 { 0 } else { blocks.find(bytes.start) };
+        let last = if bytes.end == starts[offsets.len()] { offsets.len() } else { blocks.find(bytes.end) };
+        let one = |offset: isize, run: Range<usize>| {
+            let (from, to) =
+                oriented::<PACK, _>(sparse.wrapping_offset(offset), packed.wrapping_add(run.start));
+            // SAFETY: every call below names part of one block, within `bytes`.
+            unsafe { rows::single(from, to, run.end - run.start) };
         };
-        let Some(moves) = (last - first >= MIN_MOVED).then(|| blocks.moves()).flatten() else {
-            return (first..last + 1).for_each(one);
-        };
-        let mut whole = bytes.clone();
         if bytes.start > starts[first] {
-            one(first);
-            whole.start = starts[first + 1];
+            let cut = (bytes.start - starts[first]) as isize;
+            one(offsets[first] + cut, bytes.start..bytes.end.min(starts[first + 1]));
+            first += 1;
         }
-        if bytes.end < starts[last + 1] {
-            one(last);
-            whole.end = starts[last];
+        if first > last {
+            return;
         }
+        if bytes.end > starts[last] {
+            one(offsets[last], starts[last]..bytes.end);
+        }
+        let Some(moves) = (last - first >= MIN_MOVED).then(|| blocks.moves()).flatten() else {
+            return (first..last).for_each(|index| one(offsets[index], starts[index]..starts[index + 1]));
+        };
+        let whole = starts[first]..starts[last];
         // SAFETY: `whole` is whole blocks, within `bytes`.
         unsafe { self.kernels.moves[usize::from(PACK)](moves, sparse, packed, whole) }
     }

@@ -20,7 +20,7 @@ fn strided_blocks_of_every_length() {
     let rng = &mut Rng::with_seed(1);
     for len in (1..=270).chain([1023, 2047, 2048, 5000]) {
         for stride in [len + 1, 2 * len, 3 * len, -len - 3, 8192] {
-            let count = rng.i64(2..=(4000 / len).clamp(3, if stride == 8192 { 5 } else { 300 }));
+            let count = rng.i64(2..=(4000 / len).clamp(3, if stride == 8192 { 5 } else { 600 }));
             check(&Sample::new(Description::Hvector(count, len, stride, bytes()), 1), rng);
         }
     }
@@ -55,9 +55,9 @@ fn list(rng: &mut Rng, runs: usize, unit: i64, longest: i64, widest: i64) -> (De
 fn arrays_of_small_records() {
     let rng = &mut Rng::with_seed(3);
     for _ in 0..400 {
-        let (runs, unit) = ([2, 2, 3, 4, 7, 33][rng.usize(..6)], [1, 4][rng.usize(..2)]);
+        let (runs, unit) = ([2, 2, 3, 4, 7, 29][rng.usize(..6)], [1, 4][rng.usize(..2)]);
         let (record, end) = list(rng, runs, unit, 3, 2);
-        check(&spaced(record, end + rng.i64(-1..3) * unit, rng.usize(1..200)), rng);
+        check(&spaced(record, end + rng.i64(-1..3) * unit, rng.usize(1..400)), rng);
     }
 }
 
