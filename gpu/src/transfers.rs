@@ -166,6 +166,9 @@ impl Transfers {
             let job = &self.jobs[index];
             if job.rest.is_empty() || job.outcome.is_err() {
                 self.release_job(contexts, index);
+            } else if job.upload.is_some() {
+                // The job that needs this table would stop the queue ahead of it.
+                self.queue.push_front(index);
             } else {
                 self.queue.push_back(index);
             }
