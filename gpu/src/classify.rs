@@ -60,7 +60,7 @@ pub(crate) fn locate(
             }
         }
         (_, Some(layout))
-            if base == 0 || islands.any_on_device(&*contexts.driver, layout, first, span)? => {}
+            if base == 0 || islands.any_on_device(&*contexts.driver, layout, count, first, span)? => {}
         _ => return Ok(Location::Host(kind)),
     }
     let mut census = Census { contexts, on_devices: BTreeMap::new(), host_pages: BTreeSet::new() };

@@ -30,6 +30,7 @@ impl Islands {
         &mut self,
         driver: &dyn Driver,
         layout: &Arc<Layout>,
+        count: usize,
         first: u64,
         span: Range<u64>,
     ) -> Result<bool> {
@@ -37,7 +38,11 @@ impl Islands {
             return Ok(false);
         }
         let mut last = first / GRANULE;
-        for &offset in self.of(layout) {
+        let offsets = self.of(layout).iter().copied();
+        // Two elements, like a grid of two steps, may be two objects.
+        let apart = count == 2 && layout.extent().unsigned_abs() > layout.true_extent() as usize;
+        let second = apart.then(|| [0].into_iter().chain(offsets.clone()));
+        for offset in offsets.chain(second.into_iter().flatten().map(|offset| offset + layout.extent())) {
             let address = first.wrapping_add_signed(offset as i64);
             let granule = address / GRANULE;
             if granule != std::mem::replace(&mut last, granule)
