@@ -74,8 +74,7 @@ settings! {
     /// What happens to small messages while a link is busy: `aggreg` sends as many as fit in each
     /// packet, `default` one.
     NMAD_STRATEGY => strategy: Strategy = Strategy::Aggreg;
-    /// The least size of a chunk that goes by iovec. Anything smaller is copied: without a
-    /// rendezvous, if it fits in a packet.
+    /// The least size of a message, or of a piece of one, that goes by iovec. Anything smaller is copied.
     NMAD_DATA_LARGE_THRESHOLD => large_threshold: u64 = 4096;
     /// The least average block size that goes by iovec. Sparser data is packed.
     NMAD_DATA_IOV_THRESHOLD => iov_threshold: u64 = 512;
