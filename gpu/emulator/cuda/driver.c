@@ -15,6 +15,17 @@ CUresult cuDriverGetVersion(int *version) {
     return ANSWER(version, DRIVER_VERSION);
 }
 
+/* Programs mark ranges with these whether or not a profiler is attached. */
+EXPORT CUresult cuProfilerStart(void) {
+    ENTER(NEED_CONTEXT);
+    return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuProfilerStop(void) {
+    ENTER(NEED_CONTEXT);
+    return CUDA_SUCCESS;
+}
+
 #define ERROR(name, text) {CUDA_ERROR_##name, "CUDA_ERROR_" #name, text}
 static const struct error {
     CUresult code;
@@ -115,8 +126,9 @@ static void *entry_point(const char *name, int version) {
         while (changing[i].versions[which].since > version) which++;
         return symbol_with_suffix(name, changing[i].versions[which].suffix);
     }
-    void *second = symbol_with_suffix(name, "_v2");
-    return second ? second : own_symbol(name);
+    void *function = symbol_with_suffix(name, "_v3");
+    if (!function) function = symbol_with_suffix(name, "_v2");
+    return function ? function : own_symbol(name);
 }
 
 static status look_up(const char *name, void **function, int version, cuuint64_t flags) {

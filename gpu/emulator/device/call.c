@@ -19,11 +19,15 @@ bool driver_usable(void) { return started && !ended && !forked; }
 
 bool driver_forked(void) { return forked; }
 
+#define REENTRY "its function called %s; a host callback or a twin may not call the driver"
+
+void lock_for(const char *call) {
+    if (in_stream) fatal_breach(RULE_REENTRY, REENTRY, call);
+    lock();
+}
+
 status enter(struct entry *entry, enum need need, bool *locked) {
-    if (in_stream) {
-        return breach(RULE_REENTRY, NOT_PERMITTED,
-                      "its function called %s; a host callback or a twin may not call the driver", entry->name);
-    }
+    if (in_stream) return breach(RULE_REENTRY, NOT_PERMITTED, REENTRY, entry->name);
     lock();
     *locked = true;
     current_call = entry->name;
@@ -90,7 +94,7 @@ bool entry_fail(const char *name, status error, uint64_t from, uint64_t to) {
 
 int canele_emulator_fail(const char *call, int error) {
     REQUIRE(call);
-    lock();
+    lock_for(__func__);
     bool known = entry_fail(call, error, 1, UINT64_MAX);
     unlock();
     return known ? OK : NOT_FOUND;

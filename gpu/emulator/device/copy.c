@@ -75,6 +75,17 @@ static status recheck_end(const struct transfer *transfer, const struct end *end
     return extent == end->span ? OK : memory_check_in_use(NULL, end->side.at + extent, newest);
 }
 
+static status check_destination(struct side side, struct shape shape, const struct stream *stream, struct end *end) {
+    TRY(check_end("destination", side, shape, end));
+    for (address at = side.at; !end->pageable && at < side.at + end->span;) {
+        const struct allocation *allocation = memory_find(at);
+        if (allocation->read_only >> stream->context->device & 1)
+            return breach(RULE_COPY_BOUNDS, BAD_VALUE, "the destination, %#" PRIx64 ", is mapped read-only", at);
+        at = allocation->start + allocation->size;
+    }
+    return OK;
+}
+
 static char *bytes_of(const struct end *end, bool overwritten) {
     if (end->pageable) return (char *)end->side.at;
     return memory_bytes(memory_find(end->side.at), end->side.at, end->span, overwritten);
@@ -159,7 +170,7 @@ static status copy_from_pageable(struct end to, struct end from, size_t size, st
 status copy(struct side to_side, struct side from_side, struct shape shape, struct stream *stream, enum manner manner) {
     if (is_empty(shape)) return OK;
     struct end to, from;
-    TRY(check_end("destination", to_side, shape, &to));
+    TRY(check_destination(to_side, shape, stream, &to));
     TRY(check_end("source", from_side, shape, &from));
     counters.copies++;
     counters.pageable_copies += manner == ASYNCHRONOUS && (to.pageable || from.pageable);
@@ -186,7 +197,7 @@ status copy(struct side to_side, struct side from_side, struct shape shape, stru
 status fill(struct side side, uint32_t value, size_t unit, struct shape shape, struct stream *stream, enum manner manner) {
     if (is_empty(shape)) return OK;
     struct end to;
-    TRY(check_end("destination", side, shape, &to));
+    TRY(check_destination(side, shape, stream, &to));
     if (side.at % unit || (shape.height > 1 && side.pitch % unit)) {
         return breach(RULE_ALIGNMENT, BAD_VALUE, "the address %#" PRIx64 " and the pitch %zu must be multiples of %zu",
                       side.at, side.pitch, unit);

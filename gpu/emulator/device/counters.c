@@ -60,14 +60,14 @@ static int64_t value_of(const char *name) {
 }
 
 int64_t canele_emulator_counter(const char *name) {
-    lock();
+    lock_for(__func__);
     int64_t value = name ? value_of(name) : -1;
     unlock();
     return value;
 }
 
 void canele_emulator_reset_counters(void) {
-    lock();
+    lock_for(__func__);
     counters = (struct counters){
         .in_flight = counters.in_flight,
         .peak_in_flight = counters.in_flight,

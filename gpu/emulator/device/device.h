@@ -111,10 +111,13 @@ enum need {
     NEED_CONTEXT_FOR_WORK, /* the same, and having none is a breach */
 };
 
+#define LIST_ENTRY() \
+    static struct entry entry = {.name = __func__}; \
+    static struct entry *const listed __attribute__((used, section("entries"))) = &entry
+
 /* Opens an entry point: counts it, checks what it needs, and holds the lock until it returns. */
 #define ENTER(need) \
-    static struct entry entry = {.name = __func__}; \
-    static struct entry *const listed __attribute__((used, section("entries"))) = &entry; \
+    LIST_ENTRY(); \
     bool locked __attribute__((cleanup(leave))) = false; \
     TRY(enter(&entry, need, &locked))
 
@@ -128,6 +131,8 @@ bool driver_usable(void);
 bool driver_forked(void);
 void lock(void);
 void unlock(void);
+/* Takes the lock for one of the extra entry points, which are not counted. */
+void lock_for(const char *call);
 
 /* The call that this thread is in, or the one that queued the work that it runs. */
 extern _Thread_local const char *current_call;

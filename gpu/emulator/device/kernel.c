@@ -29,7 +29,7 @@ struct kernel *kernel_find(const char *name) {
 int canele_emulator_register_kernel(const char *name, canele_emulator_twin *twin, const size_t *sizes, size_t count) {
     REQUIRE(name && twin && (sizes || !count) && count <= LARGEST_PARAMETERS);
     for (size_t i = 0; i < count; i++) REQUIRE(sizes[i] > 0 && sizes[i] <= LARGEST_PARAMETERS);
-    lock();
+    lock_for(__func__);
     struct kernel *kernel = kernel_find(name);
     if (!kernel) {
         kernel = make(sizeof *kernel);

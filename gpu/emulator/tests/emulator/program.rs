@@ -1,0 +1,88 @@
+//! Builds a program against the unpacked emulator, and runs it there.
+
+use std::env;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::sync::LazyLock;
+
+static EMULATOR: LazyLock<PathBuf> = LazyLock::new(|| {
+    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("emulator");
+    canele_emulator::unpack(&directory).unwrap();
+    directory
+});
+
+pub struct Program(PathBuf);
+
+impl Program {
+    /// Builds a file of `tests/c`.
+    pub fn build(source: &str) -> Self {
+        Self::build_with("cc", "c", source)
+    }
+
+    /// The same as C++, unless there is no compiler for it.
+    pub fn build_as_cxx(source: &str) -> Option<Self> {
+        if Command::new("c++").arg("--version").output().is_err() {
+            assert!(env::var_os("CI").is_none(), "this test needs a C++ compiler");
+            // Unlike `eprintln!`, this is shown for a test that passes.
+            writeln!(std::io::stderr(), "{source} as C++ is skipped: it needs a C++ compiler").unwrap();
+            return None;
+        }
+        Some(Self::build_with("c++", "c++", source))
+    }
+
+    pub fn this_test() -> Self {
+        Self(env::current_exe().unwrap())
+    }
+
+    fn build_with(compiler: &str, language: &str, source: &str) -> Self {
+        let binary = EMULATOR.with_file_name(format!("emulator-{source}-as-{language}"));
+        let mut command = Command::new(compiler);
+        command.args(["-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-pthread", "-x", language]);
+        command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/c").join(source));
+        command.arg("-I").arg(EMULATOR.join("include")).arg("-L").arg(&*EMULATOR);
+        command.args(["-lcudart", "-lcuda", "-ldl", "-Wl,-z,lazy", "-o"]).arg(&binary);
+        Outcome::of(&mut command).succeeded_quietly();
+        Self(binary)
+    }
+
+    /// The names of the program's cases.
+    pub fn cases(&self) -> Vec<String> {
+        let cases: Vec<_> = self.run(&[], &[]).succeeded_quietly().lines().map(String::from).collect();
+        assert!(!cases.is_empty());
+        cases
+    }
+
+    /// Runs it with only these `CANELE_EMULATOR_` variables, which are named without that prefix.
+    pub fn run(&self, arguments: &[&str], variables: &[(&str, &str)]) -> Outcome {
+        let mut command = Command::new(&self.0);
+        command.args(arguments).env_clear().env("LD_LIBRARY_PATH", &*EMULATOR);
+        command.envs(variables.iter().map(|(name, value)| (format!("CANELE_EMULATOR_{name}"), value)));
+        Outcome::of(&mut command)
+    }
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    #[expect(dead_code, reason = "a failed assertion prints it")]
+    command: String,
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
+        let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
+        Self { command: format!("{command:?}"), status: output.status, stdout, stderr }
+    }
+
+    /// Checks that the program succeeded with nothing on stderr, and gives its output.
+    #[track_caller]
+    pub fn succeeded_quietly(self) -> String {
+        assert!(self.status.success() && self.stderr.is_empty(), "{self:#?}");
+        self.stdout
+    }
+}
