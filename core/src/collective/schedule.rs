@@ -1,0 +1,153 @@
+//! One member's share of a collective, as plain data.
+//!
+//! A schedule names no address, datatype or tag, so it can be checked without an engine and run
+//! again on other buffers.
+
+use std::ops::Range;
+
+/// Where some data lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Area {
+    Input,
+    Output,
+    Scratch,
+}
+
+/// Consecutive units of an area. The call says what a unit is: a member's part, an element or a byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Span {
+    pub area: Area,
+    pub start: u64,
+    pub len: u64,
+}
+
+impl Area {
+    pub fn span(self, units: Range<u64>) -> Span {
+        Span { area: self, start: units.start, len: units.end - units.start }
+    }
+
+    pub fn unit(self, index: u32) -> Span {
+        Span { area: self, start: index.into(), len: 1 }
+    }
+}
+
+impl Span {
+    pub const EMPTY: Self = Self { area: Area::Scratch, start: 0, len: 0 };
+
+    /// One of `pieces` pieces, whose lengths differ by one unit at most.
+    pub fn piece(self, index: u32, pieces: u32) -> Self {
+        let (least, longer) = (self.len / u64::from(pieces), self.len % u64::from(pieces));
+        let start = |index: u64| self.start + index * least + index.min(longer);
+        self.area.span(start(index.into())..start(u64::from(index) + 1))
+    }
+}
+
+/// Steps start in order. Transfers go on until the next `Wait`; the others end before the next step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Step {
+    Send { to: u32, data: Span },
+    Receive { from: u32, data: Span },
+    Copy { from: Span, into: Span },
+    /// `into = from ⊕ into`, element by element. The spans do not overlap.
+    Reduce { from: Span, into: Span },
+    Wait,
+}
+
+/// The steps of one member of a team.
+#[derive(Debug, Default)]
+pub(super) struct Schedule {
+    /// The member that runs it.
+    pub me: u32,
+    /// How many members there are.
+    pub size: u32,
+    steps: Vec<Step>,
+    scratch_in_use: u64,
+    scratch_needed: u64,
+}
+
+impl Schedule {
+    pub fn new(me: u32, size: u32) -> Self {
+        Self { me, size, ..Self::default() }
+    }
+
+    pub fn clear(&mut self) {
+        self.steps.clear();
+        self.scratch_in_use = 0;
+        self.scratch_needed = 0;
+    }
+
+    #[inline]
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
+    /// How many units of scratch the steps use.
+    #[inline]
+    pub fn scratch_needed(&self) -> u64 {
+        self.scratch_needed
+    }
+
+    /// The member `distance` places further round the team.
+    pub fn after(&self, distance: u64) -> u32 {
+        ((u64::from(self.me) + distance) % u64::from(self.size)) as u32
+    }
+
+    /// The member `distance` places back, which is less than the team's size.
+    pub fn before(&self, distance: u64) -> u32 {
+        self.after(u64::from(self.size) - distance)
+    }
+
+    /// The other members, from the next one on, so that not all start with the same.
+    pub fn others(&self) -> impl DoubleEndedIterator<Item = u32> + use<> {
+        (self.me + 1..self.size).chain(0..self.me)
+    }
+
+    /// Takes `len` units of free scratch.
+    pub fn scratch(&mut self, len: u64) -> Span {
+        let start = self.scratch_in_use;
+        self.scratch_in_use += len;
+        self.scratch_needed = self.scratch_needed.max(self.scratch_in_use);
+        Span { area: Area::Scratch, start, len }
+    }
+
+    pub fn scratch_in_use(&self) -> u64 {
+        self.scratch_in_use
+    }
+
+    /// Frees all scratch but the first `kept` units. No transfer may be using it.
+    pub fn recycle_scratch(&mut self, kept: u64) {
+        self.scratch_in_use = kept;
+    }
+
+    /// Copies `data` to fresh scratch, and returns the copy.
+    pub fn set_aside(&mut self, data: Span) -> Span {
+        let aside = self.scratch(data.len);
+        self.copy(data, aside);
+        aside
+    }
+
+    pub fn send(&mut self, to: u32, data: Span) {
+        self.steps.push(Step::Send { to, data });
+    }
+
+    pub fn receive(&mut self, from: u32, data: Span) {
+        self.steps.push(Step::Receive { from, data });
+    }
+
+    /// Copies, unless the data is already in place.
+    pub fn copy(&mut self, from: Span, into: Span) {
+        if from != into {
+            self.steps.push(Step::Copy { from, into });
+        }
+    }
+
+    pub fn reduce(&mut self, from: Span, into: Span) {
+        self.steps.push(Step::Reduce { from, into });
+    }
+
+    pub fn wait(&mut self) {
+        if self.steps.last().is_some_and(|last| *last != Step::Wait) {
+            self.steps.push(Step::Wait);
+        }
+    }
+}
