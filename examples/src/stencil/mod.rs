@@ -1,0 +1,110 @@
+//! A 7-point stencil on a 3-D grid in GPU memory.
+//!
+//! Each rank has a box of the grid. Before each step, it swaps six faces with its neighbours, straight from
+//! and into the GPU's memory: each face is a subarray, and the program packs nothing. The grid comes to the
+//! host only at the end, to be compared with what one process computes alone.
+
+mod block;
+mod device;
+mod twin;
+
+use std::array;
+
+use canele::{Comm, Layout, Split, View, ViewMut};
+
+use crate::Result;
+use block::{Block, EDGE, Face, cells, index};
+use device::DeviceGrid;
+
+const STEPS: usize = 10;
+const WHOLE: [usize; 3] = [EDGE; 3];
+
+/// Runs one rank of the stencil. It fails if the answer is wrong.
+pub fn run() -> Result<()> {
+    canele::run(|world| {
+        let block = Block::new(world.rank(), world.size())?;
+        let faces = block.faces()?;
+        let halo = Split::new(faces.iter().map(|face| &face.boundary), faces.iter().map(|face| &face.ghosts))?;
+        let mut grid = DeviceGrid::new(world.rank(), block.size, &initial_block(&block))?;
+
+        if world.rank() == 0 {
+            let [z, y, x] = block.ranks;
+            println!("A 7-point stencil on {EDGE} x {EDGE} x {EDGE} doubles, shared by {x} x {y} x {z} ranks");
+            println!("Rank 0 has its box on {}, and its faces take these routes:", grid.device);
+            let view = grid.view()?;
+            for Face { name, neighbour, boundary, .. } in &faces {
+                let route = world.explain(view.as_view().select(boundary)?, *neighbour)?;
+                println!("  face {name} to rank {neighbour}: {route}");
+            }
+        }
+        for _ in 0..STEPS {
+            exchange(world, &faces, &halo, grid.view()?)?;
+            grid.step()?;
+        }
+        check(world, &block, &grid.download()?)
+    })
+}
+
+/// Fills the ghosts. A message's tag is the face that it leaves by.
+fn exchange(world: &Comm, faces: &[Face], halo: &Split<f64>, grid: ViewMut<f64>) -> canele::Result<()> {
+    let (boundaries, ghosts) = halo.apply(grid)?;
+    world.scope(|scope| {
+        for (((tag, face), boundary), ghosts) in (0..).zip(faces).zip(boundaries).zip(ghosts) {
+            scope.receive(ghosts, face.neighbour, tag ^ 1)?;
+            scope.send(boundary, face.neighbour, tag)?;
+        }
+        Ok(())
+    })
+}
+
+/// Assembles the grid at rank 0, which compares every bit with its own answer.
+fn check(world: &Comm, block: &Block, cells: &[f64]) -> Result<()> {
+    const TAG: u32 = 6;
+    let inner = Layout::subarray(block.padded(), block.size, [1; 3])?;
+    world.scope(|scope| {
+        scope.send(View::from(cells).select(&inner)?, 0, TAG)?;
+        if world.rank() != 0 {
+            return Ok(());
+        }
+        let mut whole = vec![f64::NAN; EDGE.pow(3)];
+        for rank in 0..world.size() {
+            let Block { size, origin, .. } = Block::new(rank, world.size())?;
+            world.receive(ViewMut::from(&mut whole).select(&Layout::subarray(WHOLE, size, origin)?)?, rank, TAG)?;
+        }
+        let wrong = whole.iter().zip(alone()).filter(|(ours, right)| ours.to_bits() != right.to_bits()).count();
+        if wrong > 0 {
+            return Err(format!("after {STEPS} steps, {wrong} cells differ from one process's answer").into());
+        }
+        println!("After {STEPS} steps, all {} cells equal one process's answer", whole.len());
+        Ok(())
+    })
+}
+
+/// The answer, from the host alone and with no ghosts.
+fn alone() -> Vec<f64> {
+    let step = |grid: Vec<f64>, _| {
+        let mean = |[z, y, x]: [usize; 3]| {
+            let (below, above) = (|n| (n + EDGE - 1) % EDGE, |n| (n + 1) % EDGE);
+            let at = |z, y, x| grid[index([z, y, x], WHOLE)];
+            let across_z = at(z, y, x) + at(below(z), y, x) + at(above(z), y, x);
+            (across_z + at(z, below(y), x) + at(z, above(y), x) + at(z, y, below(x)) + at(z, y, above(x))) / 7.0
+        };
+        cells(WHOLE).map(mean).collect()
+    };
+    (0..STEPS).fold(cells(WHOLE).map(initial).collect(), step)
+}
+
+/// A block before the first step. Its ghosts are NaN, which spoils the answer if a face does not arrive.
+fn initial_block(block: &Block) -> Vec<f64> {
+    let mut padded = vec![f64::NAN; block.padded().iter().product()];
+    for cell in cells(block.size) {
+        let in_whole = array::from_fn(|axis| block.origin[axis] + cell[axis]);
+        padded[index(cell.map(|n| n + 1), block.padded())] = initial(in_whole);
+    }
+    padded
+}
+
+/// Rough data, so that a cell in the wrong place shows.
+fn initial(cell: [usize; 3]) -> f64 {
+    (index(cell, WHOLE).pow(2) % 1009) as f64
+}
