@@ -1,6 +1,7 @@
 //! A GPU-aware transport library: hand it any buffer, and it takes the fastest right route.
 
 mod buffer;
+mod collective;
 mod engine;
 mod explain;
 mod lock;

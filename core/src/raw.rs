@@ -18,3 +18,8 @@ pub mod matching {
 pub mod simulation {
     pub use crate::simulation::runtimes;
 }
+
+/// Teams of processes, and the operations in which all their members take part.
+pub mod collective {
+    pub use crate::collective::{Operation, Operator, Parts, Scalar, Team, reduce_local};
+}

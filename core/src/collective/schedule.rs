@@ -45,11 +45,23 @@ impl Span {
 /// Steps start in order. Transfers go on until the next `Wait`; the others end before the next step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Step {
-    Send { to: u32, data: Span },
-    Receive { from: u32, data: Span },
-    Copy { from: Span, into: Span },
+    Send {
+        to: u32,
+        data: Span,
+    },
+    Receive {
+        from: u32,
+        data: Span,
+    },
+    Copy {
+        from: Span,
+        into: Span,
+    },
     /// `into = from ⊕ into`, element by element. The spans do not overlap.
-    Reduce { from: Span, into: Span },
+    Reduce {
+        from: Span,
+        into: Span,
+    },
     Wait,
 }
 
@@ -66,14 +78,15 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
+    #[cfg(test)]
     pub fn new(me: u32, size: u32) -> Self {
         Self { me, size, ..Self::default() }
     }
 
-    pub fn clear(&mut self) {
+    /// Makes it an empty schedule of member `me`, and keeps its memory.
+    pub fn restart(&mut self, me: u32, size: u32) {
         self.steps.clear();
-        self.scratch_in_use = 0;
-        self.scratch_needed = 0;
+        *self = Self { me, size, steps: std::mem::take(&mut self.steps), ..Self::default() };
     }
 
     #[inline]

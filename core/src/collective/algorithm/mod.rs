@@ -36,16 +36,35 @@ const LARGE: u64 = 32 << 10;
 pub(super) enum Call {
     Barrier,
     /// The output is one unit.
-    Broadcast { root: u32, small: bool },
+    Broadcast {
+        root: u32,
+        small: bool,
+    },
     /// A unit is a byte, but for an output that is not `contiguous`, which is one unit.
-    LargeBroadcast { root: u32, bytes: u64, contiguous: bool },
+    LargeBroadcast {
+        root: u32,
+        bytes: u64,
+        contiguous: bool,
+    },
     /// A unit is an element, but see [`Staging::Whole`]. Without a root, every member gets the result.
-    Reduce { root: Option<u32>, reduction: Reduction },
+    Reduce {
+        root: Option<u32>,
+        reduction: Reduction,
+    },
     /// Here and below, a unit is a member's part.
-    Gather { root: u32, in_place: bool },
-    Scatter { root: u32, in_place: bool },
-    /// `small` parts are also equal, and follow each other in one buffer.
-    Allgather { in_place: bool, small: bool },
+    Gather {
+        root: u32,
+        in_place: bool,
+    },
+    Scatter {
+        root: u32,
+        in_place: bool,
+    },
+    /// `small` parts are also many and equal, and follow each other in one buffer.
+    Allgather {
+        in_place: bool,
+        small: bool,
+    },
     Alltoall,
 }
 
@@ -80,8 +99,20 @@ impl Call {
     }
 
     /// `part` is the size of each part, if they are equal and follow each other.
-    pub fn allgather(in_place: bool, part: Option<u64>) -> Self {
-        Self::Allgather { in_place, small: part.is_some_and(|bytes| bytes <= SMALL) }
+    pub fn allgather(size: u32, in_place: bool, part: Option<u64>) -> Self {
+        Self::Allgather { in_place, small: size > RADIX && part.is_some_and(|bytes| bytes <= SMALL) }
+    }
+
+    /// Whether a member may pass on, or combine, what it receives.
+    #[inline]
+    pub fn is_relayed(self) -> bool {
+        matches!(
+            self,
+            Self::Broadcast { .. }
+                | Self::LargeBroadcast { .. }
+                | Self::Reduce { .. }
+                | Self::Allgather { small: true, .. }
+        )
     }
 
     pub fn write(self, schedule: &mut Schedule) {
@@ -109,7 +140,7 @@ impl Call {
             Self::Scatter { root, in_place } => {
                 direct::scatter(schedule, input, if in_place { input(me) } else { output(0) }, root);
             }
-            Self::Allgather { in_place, small: true } if size > RADIX => bruck::allgather(schedule, own(in_place)),
+            Self::Allgather { in_place, small: true } => bruck::allgather(schedule, own(in_place)),
             Self::Allgather { in_place, .. } => direct::allgather(schedule, own(in_place), output),
             Self::Alltoall => direct::alltoall(schedule),
         }
@@ -144,7 +175,8 @@ impl Reduction {
         let segments = self.count.div_ceil((most / self.element).max(1)) as u32;
         let kept = schedule.scratch_in_use();
         for index in 0..segments {
-            let (input, output) = (input.piece(index, segments), output.map(|all| all.piece(index, segments)));
+            let (input, output) =
+                (input.piece(index, segments), output.map(|all| all.piece(index, segments)));
             let (own, into) = if self.staging == Staging::BySegment {
                 let staged = schedule.set_aside(input);
                 (staged, staged)
@@ -166,7 +198,9 @@ impl Reduction {
         let least_piece = if size > 2 { SMALL } else { LARGE };
         let in_pieces = own.len >= size.into() && bytes >= least_piece * u64::from(size);
         match root {
-            Some(root) if in_pieces && size > 2 => pieces::reduce(schedule, own, into, self.commutative, root),
+            Some(root) if in_pieces && size > 2 => {
+                pieces::reduce(schedule, own, into, self.commutative, root)
+            }
             Some(root) => tree(size, root, small).reduce(schedule, own, into, self.commutative),
             None if in_pieces => pieces::allreduce(schedule, own, into, self.commutative),
             None if size <= 2 || size <= RADIX && small => direct::allreduce(schedule, own, into),

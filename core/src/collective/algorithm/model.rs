@@ -86,7 +86,9 @@ impl Member {
             match step {
                 Step::Wait if self.under_way.is_empty() => {}
                 Step::Wait => return,
-                Step::Send { .. } | Step::Receive { .. } => self.under_way.push((step, self.heard_from.clone())),
+                Step::Send { .. } | Step::Receive { .. } => {
+                    self.under_way.push((step, self.heard_from.clone()))
+                }
                 Step::Copy { from, into } | Step::Reduce { from, into } => {
                     assert!(from.len == into.len && !overlap(Some(from), Some(into)), "{step:?}");
                     let values = self.units(from).to_vec();
@@ -116,6 +118,7 @@ fn conflict(one: Step, other: Step) -> bool {
 
 fn overlap(one: Option<Span>, other: Option<Span>) -> bool {
     one.zip(other).is_some_and(|(one, other)| {
-        one.area == other.area && one.start.max(other.start) < (one.start + one.len).min(other.start + other.len)
+        one.area == other.area
+            && one.start.max(other.start) < (one.start + one.len).min(other.start + other.len)
     })
 }

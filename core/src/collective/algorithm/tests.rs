@@ -62,12 +62,15 @@ fn broadcasts_reach_every_member() {
 fn gather_and_scatter_move_each_part_to_its_place() {
     for ((size, root), asked) in sizes_and_roots().flat_map(|each| [(each, false), (each, true)]) {
         let in_place = |me| asked && me == root;
-        let gather = |schedule: &mut Schedule| Call::Gather { root, in_place: in_place(schedule.me) }.write(schedule);
+        let gather =
+            |schedule: &mut Schedule| Call::Gather { root, in_place: in_place(schedule.me) }.write(schedule);
         let team = run(size, gather, |me| gathering(me, size, in_place(me)));
         assert_eq!(team[root as usize].output(), column(size, 0u64));
 
-        let scatter = |schedule: &mut Schedule| Call::Scatter { root, in_place: in_place(schedule.me) }.write(schedule);
-        let team = run(size, scatter, |me| [fresh(me, if me == root { size } else { 0 }), blank(!in_place(me))]);
+        let scatter =
+            |schedule: &mut Schedule| Call::Scatter { root, in_place: in_place(schedule.me) }.write(schedule);
+        let team =
+            run(size, scatter, |me| [fresh(me, if me == root { size } else { 0 }), blank(!in_place(me))]);
         for (me, member) in (0..).zip(team).filter(|&(me, _)| !in_place(me)) {
             assert_eq!(member.output(), [[(root, me.into())]]);
         }
@@ -90,7 +93,8 @@ fn allgather_gives_every_part_to_every_member() {
 fn alltoall_transposes() {
     for size in sizes() {
         let apart = run(size, |schedule| Call::Alltoall.write(schedule), |me| [fresh(me, size), blank(size)]);
-        let in_place = run(size, |schedule| pairwise::alltoall(schedule, |_| 1), |me| [vec![], fresh(me, size)]);
+        let in_place =
+            run(size, |schedule| pairwise::alltoall(schedule, |_| 1), |me| [vec![], fresh(me, size)]);
         for (me, member) in (0u32..).zip(apart).chain((0..).zip(in_place)) {
             assert_eq!(member.output(), column(size, me));
         }
@@ -111,7 +115,8 @@ fn reductions_combine_every_member_once_and_in_order() {
             let wants_result = |me| root.is_none_or(|root| root == me);
             let in_place = |me| wants_result(me) && (size / 2 + me / 3) % 2 == 0;
             let write = |schedule: &mut Schedule| {
-                let staging = if (size + schedule.me) % 5 == 0 { Staging::BySegment } else { Staging::None };
+                let staging =
+                    if (size + schedule.me).is_multiple_of(5) { Staging::BySegment } else { Staging::None };
                 let in_place = in_place(schedule.me);
                 let reduction = Reduction { count, element, commutative, in_place, staging };
                 Call::Reduce { root, reduction }.write(schedule);
@@ -126,7 +131,11 @@ fn reductions_combine_every_member_once_and_in_order() {
                 if commutative {
                     operands.sort();
                 }
-                assert_eq!(operands, column(size, unit).concat(), "{count} of {element} to {root:?} of {size}");
+                assert_eq!(
+                    operands,
+                    column(size, unit).concat(),
+                    "{count} of {element} to {root:?} of {size}"
+                );
             }
             assert!(root.is_some() || team.iter().all(|member| member.output() == first));
         }
@@ -137,7 +146,13 @@ fn reductions_combine_every_member_once_and_in_order() {
 fn a_large_allreduce_of_two_needs_no_copy_and_no_scratch() {
     for me in 0..2 {
         let mut schedule = Schedule::new(me, 2);
-        let reduction = Reduction { count: 1 << 29, element: 8, commutative: true, in_place: false, staging: Staging::None };
+        let reduction = Reduction {
+            count: 1 << 29,
+            element: 8,
+            commutative: true,
+            in_place: false,
+            staging: Staging::None,
+        };
         Call::Reduce { root: None, reduction }.write(&mut schedule);
         assert_eq!(schedule.scratch_needed(), 0);
         assert!(!schedule.steps().iter().any(|step| matches!(step, Step::Copy { .. })));

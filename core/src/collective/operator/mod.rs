@@ -125,7 +125,7 @@ impl<'a> Operator<'a> {
     }
 
     /// A program's own operation on packed elements of `size` bytes, which may lie at any address.
-    pub(crate) fn packed(combine: &'a dyn Fn(&[u8], &mut [u8]), size: usize) -> Self {
+    pub fn packed(combine: &'a dyn Fn(&[u8], &mut [u8]), size: usize) -> Self {
         Self { function: Function::Packed(combine, size), commutative: false }
     }
 }

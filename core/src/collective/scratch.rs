@@ -1,0 +1,52 @@
+//! Host memory for data on its way through a collective.
+
+use canele_base::{Error, ErrorKind, Result};
+
+use crate::buffer::Address;
+
+/// The most that is kept from one call to the next. A segment of a reduction needs no more.
+const KEPT: usize = 1 << 20;
+
+/// Uninitialised bytes, aligned as by `malloc`.
+#[derive(Default)]
+pub(super) struct Scratch(Vec<u128>);
+
+impl Scratch {
+    pub const ALIGNMENT: usize = align_of::<u128>();
+
+    /// Room for `bytes`.
+    ///
+    /// # Safety
+    /// The address serves only for so many bytes, and only until this is next used or dropped.
+    #[inline(always)]
+    pub unsafe fn reserve(&mut self, bytes: usize) -> Result<Address> {
+        if bytes > self.len() {
+            self.grow(bytes)?;
+        }
+        // SAFETY: the caller keeps within the vector's capacity, and within its life.
+        Ok(unsafe { Address::new(self.0.as_mut_ptr().cast()) })
+    }
+
+    /// Frees the memory if it is much.
+    #[inline(always)]
+    pub fn trim(&mut self) {
+        if self.len() > KEPT {
+            self.0 = Vec::new();
+        }
+    }
+
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.0.capacity() * size_of::<u128>()
+    }
+
+    #[cold]
+    fn grow(&mut self, bytes: usize) -> Result<()> {
+        self.0 = Vec::new();
+        self.0.try_reserve_exact(bytes.div_ceil(size_of::<u128>())).map_err(|_| {
+            let message =
+                format!("a collective cannot get {bytes} bytes of host memory; pass less data in each call");
+            Error::new(ErrorKind::Resource, message)
+        })
+    }
+}
