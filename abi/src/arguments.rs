@@ -1,0 +1,165 @@
+//! Turns the pointers that C passes into references.
+//!
+//! Each function refuses a null pointer. Beyond that it relies on the caller of MPI, whom the
+//! standard binds: that is the safety condition of everything here. A pointer that is not null is
+//! aligned, leads to as many values as the call's arguments say, and is used by nothing else until
+//! the call returns.
+
+use std::ffi::CStr;
+use std::ptr::NonNull;
+use std::slice;
+
+use canele_mpi::constants::UNDEFINED;
+use canele_mpi::{Array, Class, Error, Result, Status};
+
+/// The address that `MPI_STATUS_IGNORE` and `MPI_STATUSES_IGNORE` stand for.
+const IGNORE: usize = 1;
+
+#[cold]
+#[inline(never)]
+pub fn null(name: &str) -> Error {
+    Error::new(Class::Arg, format!("{name} is a null pointer"))
+}
+
+#[inline]
+fn non_null<T>(pointer: *mut T, name: &str) -> Result<NonNull<T>> {
+    NonNull::new(pointer).ok_or_else(|| null(name))
+}
+
+/// Checks an argument that gives the length of an array.
+#[inline]
+pub fn length(value: impl Into<i64>, name: &str, class: Class) -> Result<usize> {
+    let value = value.into();
+    usize::try_from(value).map_err(|_| Error::argument(class, name, value, "0 or more"))
+}
+
+/// A variable that the call reads and may change.
+#[inline]
+pub unsafe fn variable<'a, T>(pointer: *mut T, name: &str) -> Result<&'a mut T> {
+    // SAFETY: the module's condition.
+    Ok(unsafe { non_null(pointer, name)?.as_mut() })
+}
+
+/// An array that the call reads. An empty one may be null.
+#[inline]
+pub unsafe fn array<'a, T>(pointer: *mut T, name: &str, length: usize) -> Result<&'a [T]> {
+    let start = if length == 0 { NonNull::dangling() } else { non_null(pointer, name)? };
+    // SAFETY: the module's condition.
+    Ok(unsafe { slice::from_raw_parts(start.as_ptr(), length) })
+}
+
+/// An array that the call writes. An empty one may be null.
+#[inline]
+pub unsafe fn array_mut<'a, T>(pointer: *mut T, name: &str, length: usize) -> Result<&'a mut [T]> {
+    let start = if length == 0 { NonNull::dangling() } else { non_null(pointer, name)? };
+    // SAFETY: the module's condition.
+    Ok(unsafe { slice::from_raw_parts_mut(start.as_ptr(), length) })
+}
+
+/// A status that the call reads.
+pub unsafe fn given_status<'a>(pointer: *mut Status, name: &str) -> Result<&'a Status> {
+    if pointer.addr() == IGNORE {
+        return Err(Error::new(Class::Arg, format!("{name} is MPI_STATUS_IGNORE, which holds nothing to read")));
+    }
+    // SAFETY: the module's condition.
+    Ok(unsafe { non_null(pointer, name)?.as_ref() })
+}
+
+/// A status that the call writes, unless it is to be ignored.
+#[inline]
+pub unsafe fn wanted_status<'a>(pointer: *mut Status, name: &str) -> Result<Option<&'a mut Status>> {
+    // SAFETY: the module's condition.
+    (pointer.addr() != IGNORE).then(|| unsafe { variable(pointer, name) }).transpose()
+}
+
+/// Statuses that the call writes; none if they are to be ignored.
+#[inline]
+pub unsafe fn statuses<'a>(pointer: *mut Status, name: &str, length: usize) -> Result<&'a mut [Status]> {
+    // SAFETY: the module's condition.
+    unsafe { array_mut(pointer, name, if pointer.addr() == IGNORE { 0 } else { length }) }
+}
+
+/// The bytes of a string that the call reads, which ends in a zero.
+pub unsafe fn given_string<'a>(pointer: *mut u8, name: &str) -> Result<&'a [u8]> {
+    // SAFETY: the module's condition.
+    Ok(unsafe { CStr::from_ptr(non_null(pointer, name)?.as_ptr().cast()) }.to_bytes())
+}
+
+/// An array that is as long as the call turns out to need, and may be anything if it needs none.
+pub struct CArray<T> {
+    pointer: *mut T,
+    name: &'static str,
+}
+
+impl<T> CArray<T> {
+    #[inline]
+    pub unsafe fn new(pointer: *mut T, name: &'static str) -> Self {
+        Self { pointer, name }
+    }
+}
+
+impl<T: Copy + Into<i64>> Array for CArray<T> {
+    type Item = T;
+
+    fn first(&self, length: usize) -> Result<&[T]> {
+        // SAFETY: the module's condition, which `new` was given. `length` is the standard's.
+        unsafe { array(self.pointer, self.name, length) }
+    }
+}
+
+/// Where a result goes.
+pub struct Output<T>(NonNull<T>);
+
+impl<T> Output<T> {
+    #[inline]
+    pub unsafe fn new(pointer: *mut T, name: &str) -> Result<Self> {
+        non_null(pointer, name).map(Self)
+    }
+
+    #[inline]
+    pub fn set(self, value: impl ToC<T>) {
+        // SAFETY: the module's condition, which `new` was given.
+        unsafe { self.0.write(value.to_c()) }
+    }
+}
+
+impl Output<u8> {
+    /// Stores as much of `text` as fits in `room` bytes with a final zero, and gives its length.
+    pub unsafe fn set_string(self, text: impl AsRef<[u8]>, room: i32) -> i32 {
+        let text = text.as_ref();
+        let length = text.len().min(room as usize - 1);
+        // SAFETY: the standard has the caller provide `room` bytes, and `text` is the library's.
+        unsafe {
+            self.0.as_ptr().copy_from_nonoverlapping(text.as_ptr(), length);
+            self.0.add(length).write(0);
+        }
+        length as i32
+    }
+}
+
+/// A result that C holds as a `T`.
+pub trait ToC<T> {
+    fn to_c(self) -> T;
+}
+
+impl<T> ToC<T> for T {
+    #[inline]
+    fn to_c(self) -> T {
+        self
+    }
+}
+
+impl ToC<i32> for bool {
+    #[inline]
+    fn to_c(self) -> i32 {
+        self.into()
+    }
+}
+
+impl ToC<i32> for i64 {
+    /// A count that does not fit is `MPI_UNDEFINED`, as the standard says.
+    #[inline]
+    fn to_c(self) -> i32 {
+        self.try_into().unwrap_or(UNDEFINED)
+    }
+}

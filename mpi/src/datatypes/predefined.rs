@@ -1,0 +1,199 @@
+//! The predefined datatypes, with the handles of MPICH's ABI.
+//!
+//! A handle that begins with 0x4c names a type without gaps. Its second byte is the type's size, and
+//! its lowest a small index, so a send needs no table of objects to learn its length.
+
+use canele_datatype::{Datatype, Primitive};
+
+use crate::TypeHandle;
+
+/// A datatype that every program has.
+#[derive(Debug)]
+pub struct Predefined {
+    /// Its name in C.
+    pub name: &'static str,
+    /// Its handle.
+    pub handle: TypeHandle,
+    pub(crate) family: Family,
+    /// What it is made of; for a pair, its first member.
+    pub(crate) scalar: Primitive,
+}
+
+/// The standard's groups of types, which decide what reductions a type allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Family {
+    Integer,
+    Float,
+    Complex,
+    Logical,
+    Byte,
+    /// A value and an index of the given kind, for `MPI_MINLOC` and `MPI_MAXLOC`.
+    Pair(Primitive),
+    Text,
+}
+
+/// The type that C's plain `char` is.
+const CHAR: Primitive = if std::ffi::c_char::MIN == 0 { Primitive::U8 } else { Primitive::I8 };
+
+macro_rules! predefined {
+    ($($name:ident = $bits:literal, $family:expr, $scalar:expr;)*) => {
+        /// Every predefined datatype.
+        pub const PREDEFINED: &[Predefined] = {
+            use {Family::{Byte as Bytes, *}, Primitive::*};
+            &[$(Predefined { name: stringify!($name), handle: TypeHandle($bits), family: $family, scalar: $scalar },)*]
+        };
+    };
+}
+
+predefined! {
+    // The standard allows no arithmetic on MPI_CHAR, but programs do it and other libraries let them.
+    MPI_CHAR = 0x4c00_0101, Integer, CHAR;
+    MPI_SIGNED_CHAR = 0x4c00_0118, Integer, I8;
+    MPI_UNSIGNED_CHAR = 0x4c00_0102, Integer, U8;
+    MPI_SHORT = 0x4c00_0203, Integer, I16;
+    MPI_UNSIGNED_SHORT = 0x4c00_0204, Integer, U16;
+    MPI_INT = 0x4c00_0405, Integer, I32;
+    MPI_UNSIGNED = 0x4c00_0406, Integer, U32;
+    MPI_LONG = 0x4c00_0807, Integer, I64;
+    MPI_UNSIGNED_LONG = 0x4c00_0808, Integer, U64;
+    MPI_LONG_LONG_INT = 0x4c00_0809, Integer, I64;
+    MPI_UNSIGNED_LONG_LONG = 0x4c00_0819, Integer, U64;
+    MPI_INT8_T = 0x4c00_0137, Integer, I8;
+    MPI_INT16_T = 0x4c00_0238, Integer, I16;
+    MPI_INT32_T = 0x4c00_0439, Integer, I32;
+    MPI_INT64_T = 0x4c00_083a, Integer, I64;
+    MPI_UINT8_T = 0x4c00_013b, Integer, U8;
+    MPI_UINT16_T = 0x4c00_023c, Integer, U16;
+    MPI_UINT32_T = 0x4c00_043d, Integer, U32;
+    MPI_UINT64_T = 0x4c00_083e, Integer, U64;
+    MPI_AINT = 0x4c00_0843, Integer, I64;
+    MPI_OFFSET = 0x4c00_0844, Integer, I64;
+    MPI_COUNT = 0x4c00_0845, Integer, I64;
+    MPI_FLOAT = 0x4c00_040a, Float, F32;
+    MPI_DOUBLE = 0x4c00_080b, Float, F64;
+    MPI_LONG_DOUBLE = 0x4c00_100c, Float, LongDouble;
+    MPI_C_FLOAT_COMPLEX = 0x4c00_0840, Complex, ComplexF32;
+    MPI_C_DOUBLE_COMPLEX = 0x4c00_1041, Complex, ComplexF64;
+    MPI_C_LONG_DOUBLE_COMPLEX = 0x4c00_2042, Complex, ComplexLongDouble;
+    MPI_C_BOOL = 0x4c00_013f, Logical, Bool;
+    MPI_WCHAR = 0x4c00_040e, Text, WideChar;
+    MPI_BYTE = 0x4c00_010d, Bytes, Primitive::Byte;
+    MPI_PACKED = 0x4c00_010f, Text, Primitive::Byte;
+
+    MPI_CXX_BOOL = 0x4c00_0133, Logical, Bool;
+    MPI_CXX_FLOAT_COMPLEX = 0x4c00_0834, Complex, ComplexF32;
+    MPI_CXX_DOUBLE_COMPLEX = 0x4c00_1035, Complex, ComplexF64;
+    MPI_CXX_LONG_DOUBLE_COMPLEX = 0x4c00_2036, Complex, ComplexLongDouble;
+
+    MPI_INTEGER1 = 0x4c00_012d, Integer, I8;
+    MPI_INTEGER2 = 0x4c00_022f, Integer, I16;
+    MPI_INTEGER4 = 0x4c00_0430, Integer, I32;
+    MPI_INTEGER8 = 0x4c00_0831, Integer, I64;
+    MPI_INTEGER16 = 0x4c00_1032, Integer, I128;
+    MPI_REAL2 = 0x4c00_0226, Float, F16;
+    MPI_REAL4 = 0x4c00_0427, Float, F32;
+    MPI_REAL8 = 0x4c00_0829, Float, F64;
+    MPI_REAL16 = 0x4c00_102b, Float, F128;
+    MPI_COMPLEX8 = 0x4c00_0828, Complex, ComplexF32;
+    MPI_COMPLEX16 = 0x4c00_102a, Complex, ComplexF64;
+    MPI_COMPLEX32 = 0x4c00_202c, Complex, ComplexF128;
+    MPI_INTEGER = 0x4c00_041b, Integer, I32;
+    MPI_REAL = 0x4c00_041c, Float, F32;
+    MPI_DOUBLE_PRECISION = 0x4c00_081f, Float, F64;
+    MPI_COMPLEX = 0x4c00_081e, Complex, ComplexF32;
+    MPI_DOUBLE_COMPLEX = 0x4c00_1022, Complex, ComplexF64;
+    MPI_LOGICAL = 0x4c00_041d, Logical, I32;
+    MPI_CHARACTER = 0x4c00_011a, Text, Char;
+
+    MPI_2INT = 0x4c00_0816, Pair(I32), I32;
+    MPI_2INTEGER = 0x4c00_0820, Pair(I32), I32;
+    MPI_2REAL = 0x4c00_0821, Pair(F32), F32;
+    MPI_2DOUBLE_PRECISION = 0x4c00_1023, Pair(F64), F64;
+    MPI_FLOAT_INT = 0x8c00_0000, Pair(I32), F32;
+    MPI_DOUBLE_INT = 0x8c00_0001, Pair(I32), F64;
+    MPI_LONG_INT = 0x8c00_0002, Pair(I32), I64;
+    MPI_SHORT_INT = 0x8c00_0003, Pair(I32), I16;
+    MPI_LONG_DOUBLE_INT = 0x8c00_0004, Pair(I32), LongDouble;
+}
+
+/// The handle of the gapless type with each index, and otherwise a value that no such handle equals.
+static GAPLESS: [u32; 128] = {
+    let mut handles = [1; 128];
+    handles[1] = 0;
+    let mut i = 0;
+    while i < PREDEFINED.len() {
+        let bits = PREDEFINED[i].handle.0;
+        if bits >> 24 == 0x4c {
+            handles[bits as usize % 128] = bits;
+        }
+        i += 1;
+    }
+    handles
+};
+
+/// The position in [`PREDEFINED`] of the type in each [`slot`].
+static POSITIONS: [u8; 256] = {
+    let mut positions = [0; 256];
+    let mut i = 0;
+    while i < PREDEFINED.len() {
+        positions[slot(PREDEFINED[i].handle)] = i as u8;
+        i += 1;
+    }
+    positions
+};
+
+const fn slot(handle: TypeHandle) -> usize {
+    (handle.0 & 0x7f | handle.0 >> 24 & 0x80) as usize
+}
+
+impl TypeHandle {
+    /// `MPI_BYTE`
+    pub const BYTE: Self = Self(0x4c00_010d);
+
+    /// The size of a predefined type that has no gaps.
+    #[inline]
+    pub(crate) fn gapless_size(self) -> Option<usize> {
+        (GAPLESS[self.0 as usize % 128] == self.0).then_some(self.0 as usize >> 8 & 0xff)
+    }
+
+    /// The position of a predefined type in [`PREDEFINED`].
+    #[inline]
+    pub(crate) fn position(self) -> Option<usize> {
+        let position = usize::from(POSITIONS[slot(self)]);
+        (PREDEFINED.get(position)?.handle == self).then_some(position)
+    }
+}
+
+impl Predefined {
+    pub(super) fn datatype(&self) -> Datatype {
+        let value = Datatype::primitive(self.scalar);
+        let Family::Pair(index) = self.family else { return value };
+        let offset = self.scalar.size().next_multiple_of(index.alignment()) as i64;
+        Datatype::structure(&[1, 1], &[0, offset], &[value, Datatype::primitive(index)])
+            .expect("two scalars make a valid struct")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_handle_finds_its_own_type_and_tells_its_true_size() {
+        for (position, predefined) in PREDEFINED.iter().enumerate() {
+            let datatype = predefined.datatype();
+            assert_eq!(predefined.handle.position(), Some(position), "{}", predefined.name);
+            if let Some(size) = predefined.handle.gapless_size() {
+                assert_eq!((datatype.size(), datatype.extent()), (size, size as isize), "{}", predefined.name);
+            }
+        }
+        assert_eq!(PREDEFINED[TypeHandle::BYTE.position().unwrap()].name, "MPI_BYTE");
+    }
+
+    #[test]
+    fn no_other_value_passes_for_a_predefined_type() {
+        for wild in (0..512).chain([0x4c00_0805, 0x4c00_0000, 0x8c00_0005, 0x0c00_0000, u32::MAX]) {
+            assert_eq!((TypeHandle(wild).gapless_size(), TypeHandle(wild).position()), (None, None));
+        }
+    }
+}

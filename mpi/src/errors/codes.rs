@@ -1,0 +1,59 @@
+//! Error codes. A code holds its class in its low byte, and above that the number of its message.
+//! The latest messages are kept; an older code still tells its class.
+
+use std::collections::VecDeque;
+
+use super::Class;
+use crate::constants::ERR_LASTCODE;
+
+const CLASS_BITS: u32 = 8;
+const LAST_NUMBER: i32 = ERR_LASTCODE >> CLASS_BITS;
+const KEPT: usize = 256;
+
+/// The messages of recent errors.
+pub(crate) struct Codes {
+    number: i32,
+    recent: VecDeque<(i32, String)>,
+}
+
+impl Codes {
+    pub const fn new() -> Self {
+        Self { number: 0, recent: VecDeque::new() }
+    }
+
+    /// A new code, which stands for `message`.
+    pub fn issue(&mut self, class: Class, message: String) -> i32 {
+        self.number = self.number % LAST_NUMBER + 1;
+        let code = self.number << CLASS_BITS | class as i32;
+        self.recent.truncate(KEPT - 1);
+        self.recent.push_front((code, message));
+        code
+    }
+
+    pub fn message(&self, code: i32) -> Option<&str> {
+        self.recent.iter().find(|(known, _)| *known == code).map(|(_, message)| &**message)
+    }
+
+    pub fn class(code: i32) -> Option<Class> {
+        let class = Class::ALL.iter().find(|class| **class as i32 == code % (1 << CLASS_BITS));
+        class.copied().filter(|_| code <= ERR_LASTCODE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_code_keeps_its_class_after_its_message_is_forgotten_and_numbers_wrap() {
+        let mut codes = Codes { number: LAST_NUMBER - 1, ..Codes::new() };
+        let old = codes.issue(Class::Rank, "old".into());
+        assert_eq!(codes.message(old), Some("old"));
+        for _ in 0..KEPT {
+            let code = codes.issue(Class::Tag, "new".into());
+            assert_eq!((Codes::class(code), codes.message(code)), (Some(Class::Tag), Some("new")));
+        }
+        assert_eq!((Codes::class(old), codes.message(old)), (Some(Class::Rank), None));
+        assert_eq!((Codes::class(-6), Codes::class(i32::MAX - 249)), (None, None));
+    }
+}

@@ -1,0 +1,67 @@
+//! `MPI_Status`, and what a program may ask of one.
+
+use crate::constants::{ANY_SOURCE, ANY_TAG, PROC_NULL, SUCCESS, UNDEFINED};
+use crate::datatypes::inspect;
+use crate::{Mpi, Result, TypeHandle};
+
+/// An `MPI_Status`, as MPICH's ABI lays it out.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Status {
+    /// The low half of the message's length in bytes.
+    bytes_low: u32,
+    /// The high half, above one bit that is set if the operation was cancelled.
+    bytes_high: u32,
+    source: i32,
+    tag: i32,
+    /// Only the calls that complete several requests set this, and only if one failed.
+    pub(super) error: i32,
+}
+
+impl Status {
+    /// What a null or inactive request gives.
+    pub(super) const EMPTY: Self = Self::new(ANY_SOURCE, ANY_TAG, 0);
+    /// What a receive from `MPI_PROC_NULL` gives.
+    pub(super) const NO_PROCESS: Self = Self::new(PROC_NULL, ANY_TAG, 0);
+    pub(super) const CANCELLED: Self = Self { bytes_high: 1, ..Self::EMPTY };
+
+    #[inline]
+    pub(super) const fn new(source: i32, tag: i32, bytes: u64) -> Self {
+        Self { bytes_low: bytes as u32, bytes_high: ((bytes >> 32) as u32) << 1, source, tag, error: SUCCESS }
+    }
+
+    /// Copies this to the program's status, if it wants one, but for the error field.
+    #[inline]
+    pub(super) fn report(self, to: Option<&mut Self>) {
+        if let Some(to) = to {
+            (to.bytes_low, to.bytes_high, to.source, to.tag) = (self.bytes_low, self.bytes_high, self.source, self.tag);
+        }
+    }
+
+    fn bytes(&self) -> u64 {
+        u64::from(self.bytes_high >> 1) << 32 | u64::from(self.bytes_low)
+    }
+}
+
+/// `MPI_Get_count`
+pub fn get_count(mpi: &Mpi, status: &Status, datatype: TypeHandle) -> Result<i64> {
+    let size = inspect(mpi, datatype, |datatype| datatype.size() as u64)?;
+    Ok(match status.bytes() {
+        0 => 0,
+        bytes if bytes.is_multiple_of(size) => (bytes / size) as i64,
+        _ => UNDEFINED.into(),
+    })
+}
+
+/// `MPI_Get_elements`
+pub fn get_elements(mpi: &Mpi, status: &Status, datatype: TypeHandle) -> Result<i64> {
+    let elements = inspect(mpi, datatype, |datatype| datatype.elements(status.bytes()))?;
+    Ok(elements.map_or(UNDEFINED.into(), |elements| elements as i64))
+}
+
+pub use get_elements as get_elements_x;
+
+/// `MPI_Test_cancelled`
+pub fn test_cancelled(_: &Mpi, status: &Status) -> Result<bool> {
+    Ok(status.bytes_high & 1 == 1)
+}
