@@ -29,7 +29,7 @@ pub fn write(function: &Function) -> String {
     let passed = passed.join(", ");
 
     let (returns, body) = if let Some(kind) = &function.returns {
-        (kind.rust, format!("canele_mpi::{target}({passed})"))
+        (kind.rust, format!("canele_mpi::{target}(&PROCESS, {passed}).into()"))
     } else {
         let library = if function.anytime { "&PROCESS" } else { "PROCESS.running()?" };
         let (comm, returned) = (error_comm(function), returned.join(", "));
@@ -95,7 +95,8 @@ impl Body {
                 self.pass(name, format!("{wrapper}({this}, length({length}, \"{length}\", Class::{class})?)?"));
             }
             (_, In, Shape::OpenArray) => self.pass(name, format!("CArray::new({this})")),
-            ("status", In, _) => self.pass(name, format!("given_status({this})?")),
+            ("status", In, _) => self.pass(name, format!("given_status({this})?.as_ref()")),
+            ("status", InOut, _) => self.pass(name, format!("given_status({this})?.as_mut()")),
             ("status", ..) => self.pass(name, format!("wanted_status({this})?")),
             ("string", In, _) => self.pass(name, format!("given_string({this})?")),
             ("string", Out, Shape::Described(limit)) => {

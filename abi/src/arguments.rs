@@ -56,13 +56,12 @@ pub unsafe fn array_mut<'a, T>(pointer: *mut T, name: &str, length: usize) -> Re
     Ok(unsafe { slice::from_raw_parts_mut(start.as_ptr(), length) })
 }
 
-/// A status that the call reads.
-pub unsafe fn given_status<'a>(pointer: *mut Status, name: &str) -> Result<&'a Status> {
+/// A status that the call cannot do without.
+pub fn given_status(pointer: *mut Status, name: &str) -> Result<NonNull<Status>> {
     if pointer.addr() == IGNORE {
         return Err(Error::new(Class::Arg, format!("{name} is MPI_STATUS_IGNORE, which holds nothing to read")));
     }
-    // SAFETY: the module's condition.
-    Ok(unsafe { non_null(pointer, name)?.as_ref() })
+    non_null(pointer, name)
 }
 
 /// A status that the call writes, unless it is to be ignored.

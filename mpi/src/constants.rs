@@ -10,7 +10,7 @@ macro_rules! constants {
 }
 
 constants! {
-    VERSION = 4,
+    VERSION = 3,
     SUBVERSION = 1,
     SUCCESS = 0,
     ERR_LASTCODE = 0x3fff_ffff,

@@ -1,1 +1,34 @@
 //! What the MPI standard means, in safe Rust on Canelé.
+//!
+//! There is one module for each chapter of the standard, and in it one function for each of MPI's, which
+//! `canele_abi` calls with checked references and [`Address`]es in place of pointers. A function checks
+//! all its arguments before it changes anything, and returns an [`Error`] rather than calling a handler.
+//!
+//! Two locks guard all that changes: one for the objects that handles name, and the engine's. They are
+//! taken in that order, and cost nothing below `MPI_THREAD_MULTIPLE`. Neither is held while a call waits,
+//! nor while a function of the program runs.
+
+#![forbid(unsafe_code)]
+
+mod arguments;
+pub mod collectives;
+pub mod communicators;
+pub mod constants;
+pub mod datatypes;
+pub mod environment;
+pub mod errors;
+pub mod groups;
+mod handle;
+pub mod point_to_point;
+mod process;
+mod table;
+pub mod topologies;
+
+pub use arguments::{Array, Data, Names, Parts};
+pub use canele::raw::Address;
+pub use errors::{Class, Error, Result};
+pub use handle::{
+    CommHandle, GroupHandle, Handle, HandlerHandle, InfoHandle, MessageHandle, OpHandle, RequestHandle, TypeHandle,
+};
+pub use point_to_point::status::Status;
+pub use process::{Mpi, Process};

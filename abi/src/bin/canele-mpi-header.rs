@@ -1,6 +1,7 @@
 //! Prints `mpi.h`: the template, filled in with the library's own constants and prototypes.
 
 use canele_mpi::datatypes::PREDEFINED;
+use canele_mpi::environment::gpus;
 use canele_mpi::{
     Class, CommHandle, GroupHandle, Handle, HandlerHandle, InfoHandle, MessageHandle, OpHandle, RequestHandle,
     TypeHandle, constants,
@@ -10,6 +11,7 @@ fn main() {
     let datatypes = PREDEFINED.iter().map(|predefined| handle(predefined.name, predefined.handle));
     let sections = [
         constants::ALL.iter().map(|&(name, value)| integer(name, value)).collect::<String>(),
+        gpus::KINDS.iter().map(|&(name, value)| integer(name, value)).collect(),
         Class::ALL.iter().map(|&class| integer(class.name(), class as i32)).collect(),
         handles::<CommHandle>(),
         handles::<GroupHandle>(),

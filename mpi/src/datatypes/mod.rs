@@ -9,7 +9,6 @@ mod predefined;
 use std::sync::Arc;
 
 use canele_datatype::Datatype;
-pub(crate) use predefined::Family;
 pub use predefined::{PREDEFINED, Predefined};
 
 use crate::arguments::object_name;
@@ -59,19 +58,26 @@ pub(crate) struct Types {
     derived: Table<TypeHandle, Entry>,
 }
 
-impl Default for Types {
-    fn default() -> Self {
-        let entry = |predefined: &'static Predefined| {
-            let mut recipe = Recipe::default();
-            recipe.combiner = COMBINER_NAMED;
-            let definition = Arc::new(Type { datatype: predefined.datatype(), element: Some(predefined), recipe });
-            Entry { definition, committed: true, name: predefined.name.into() }
-        };
-        Self { predefined: PREDEFINED.iter().map(entry).collect(), derived: Table::default() }
-    }
+/// The predefined types, in the order of [`PREDEFINED`].
+pub(crate) fn predefined_types() -> Box<[Arc<Type>]> {
+    let define = |predefined: &'static Predefined| {
+        let mut recipe = Recipe::default();
+        recipe.combiner = COMBINER_NAMED;
+        Arc::new(Type { datatype: predefined.datatype(), element: Some(predefined), recipe })
+    };
+    PREDEFINED.iter().map(define).collect()
 }
 
 impl Types {
+    pub fn new(predefined: &[Arc<Type>]) -> Self {
+        let entry = |(definition, predefined): (&Arc<Type>, &Predefined)| Entry {
+            definition: definition.clone(),
+            committed: true,
+            name: predefined.name.into(),
+        };
+        Self { predefined: predefined.iter().zip(PREDEFINED).map(entry).collect(), derived: Table::default() }
+    }
+
     pub fn get(&self, handle: TypeHandle, argument: &str) -> Result<&Arc<Type>> {
         Ok(&self.entry(handle, argument)?.definition)
     }
@@ -220,11 +226,11 @@ pub fn get_address(_: &Process, location: usize) -> Result<i64> {
 }
 
 /// `MPI_Aint_add`
-pub fn aint_add(base: i64, displacement: i64) -> i64 {
+pub fn aint_add(_: &Process, base: i64, displacement: i64) -> i64 {
     base.wrapping_add(displacement)
 }
 
 /// `MPI_Aint_diff`
-pub fn aint_diff(first: i64, second: i64) -> i64 {
+pub fn aint_diff(_: &Process, first: i64, second: i64) -> i64 {
     first.wrapping_sub(second)
 }

@@ -3,9 +3,10 @@
 //! A handle that begins with 0x4c names a type without gaps. Its second byte is the type's size, and
 //! its lowest a small index, so a send needs no table of objects to learn its length.
 
+use canele::raw::collective::Scalar;
 use canele_datatype::{Datatype, Primitive};
 
-use crate::TypeHandle;
+use crate::{Handle, TypeHandle};
 
 /// A datatype that every program has.
 #[derive(Debug)]
@@ -14,106 +15,94 @@ pub struct Predefined {
     pub name: &'static str,
     /// Its handle.
     pub handle: TypeHandle,
-    pub(crate) family: Family,
-    /// What it is made of; for a pair, its first member.
-    pub(crate) scalar: Primitive,
+    /// A scalar, or a value and its index.
+    members: &'static [Primitive],
+    /// What it is to the predefined reductions, if any applies to it.
+    pub(crate) operand: Option<Scalar>,
 }
 
-/// The standard's groups of types, which decide what reductions a type allows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Family {
-    Integer,
-    Float,
-    Complex,
-    Logical,
-    Byte,
-    /// A value and an index of the given kind, for `MPI_MINLOC` and `MPI_MAXLOC`.
-    Pair(Primitive),
-    Text,
-}
-
-/// The type that C's plain `char` is.
-const CHAR: Primitive = if std::ffi::c_char::MIN == 0 { Primitive::U8 } else { Primitive::I8 };
+/// The number that C's plain `char` is.
+const CHAR: Scalar = if std::ffi::c_char::MIN == 0 { Scalar::U8 } else { Scalar::I8 };
 
 macro_rules! predefined {
-    ($($name:ident = $bits:literal, $family:expr, $scalar:expr;)*) => {
+    ($($name:ident = $bits:literal, [$($member:ident),+], $operand:expr;)*) => {
         /// Every predefined datatype.
         pub const PREDEFINED: &[Predefined] = {
-            use {Family::{Byte as Bytes, *}, Primitive::*};
-            &[$(Predefined { name: stringify!($name), handle: TypeHandle($bits), family: $family, scalar: $scalar },)*]
+            use Scalar::*;
+            &[$(Predefined { name: stringify!($name), handle: TypeHandle($bits), members: &[$(Primitive::$member),+], operand: $operand },)*]
         };
     };
 }
 
 predefined! {
     // The standard allows no arithmetic on MPI_CHAR, but programs do it and other libraries let them.
-    MPI_CHAR = 0x4c00_0101, Integer, CHAR;
-    MPI_SIGNED_CHAR = 0x4c00_0118, Integer, I8;
-    MPI_UNSIGNED_CHAR = 0x4c00_0102, Integer, U8;
-    MPI_SHORT = 0x4c00_0203, Integer, I16;
-    MPI_UNSIGNED_SHORT = 0x4c00_0204, Integer, U16;
-    MPI_INT = 0x4c00_0405, Integer, I32;
-    MPI_UNSIGNED = 0x4c00_0406, Integer, U32;
-    MPI_LONG = 0x4c00_0807, Integer, I64;
-    MPI_UNSIGNED_LONG = 0x4c00_0808, Integer, U64;
-    MPI_LONG_LONG_INT = 0x4c00_0809, Integer, I64;
-    MPI_UNSIGNED_LONG_LONG = 0x4c00_0819, Integer, U64;
-    MPI_INT8_T = 0x4c00_0137, Integer, I8;
-    MPI_INT16_T = 0x4c00_0238, Integer, I16;
-    MPI_INT32_T = 0x4c00_0439, Integer, I32;
-    MPI_INT64_T = 0x4c00_083a, Integer, I64;
-    MPI_UINT8_T = 0x4c00_013b, Integer, U8;
-    MPI_UINT16_T = 0x4c00_023c, Integer, U16;
-    MPI_UINT32_T = 0x4c00_043d, Integer, U32;
-    MPI_UINT64_T = 0x4c00_083e, Integer, U64;
-    MPI_AINT = 0x4c00_0843, Integer, I64;
-    MPI_OFFSET = 0x4c00_0844, Integer, I64;
-    MPI_COUNT = 0x4c00_0845, Integer, I64;
-    MPI_FLOAT = 0x4c00_040a, Float, F32;
-    MPI_DOUBLE = 0x4c00_080b, Float, F64;
-    MPI_LONG_DOUBLE = 0x4c00_100c, Float, LongDouble;
-    MPI_C_FLOAT_COMPLEX = 0x4c00_0840, Complex, ComplexF32;
-    MPI_C_DOUBLE_COMPLEX = 0x4c00_1041, Complex, ComplexF64;
-    MPI_C_LONG_DOUBLE_COMPLEX = 0x4c00_2042, Complex, ComplexLongDouble;
-    MPI_C_BOOL = 0x4c00_013f, Logical, Bool;
-    MPI_WCHAR = 0x4c00_040e, Text, WideChar;
-    MPI_BYTE = 0x4c00_010d, Bytes, Primitive::Byte;
-    MPI_PACKED = 0x4c00_010f, Text, Primitive::Byte;
+    MPI_CHAR = 0x4c00_0101, [Char], Some(CHAR);
+    MPI_SIGNED_CHAR = 0x4c00_0118, [I8], Some(I8);
+    MPI_UNSIGNED_CHAR = 0x4c00_0102, [U8], Some(U8);
+    MPI_SHORT = 0x4c00_0203, [I16], Some(I16);
+    MPI_UNSIGNED_SHORT = 0x4c00_0204, [U16], Some(U16);
+    MPI_INT = 0x4c00_0405, [I32], Some(I32);
+    MPI_UNSIGNED = 0x4c00_0406, [U32], Some(U32);
+    MPI_LONG = 0x4c00_0807, [I64], Some(I64);
+    MPI_UNSIGNED_LONG = 0x4c00_0808, [U64], Some(U64);
+    MPI_LONG_LONG_INT = 0x4c00_0809, [I64], Some(I64);
+    MPI_UNSIGNED_LONG_LONG = 0x4c00_0819, [U64], Some(U64);
+    MPI_INT8_T = 0x4c00_0137, [I8], Some(I8);
+    MPI_INT16_T = 0x4c00_0238, [I16], Some(I16);
+    MPI_INT32_T = 0x4c00_0439, [I32], Some(I32);
+    MPI_INT64_T = 0x4c00_083a, [I64], Some(I64);
+    MPI_UINT8_T = 0x4c00_013b, [U8], Some(U8);
+    MPI_UINT16_T = 0x4c00_023c, [U16], Some(U16);
+    MPI_UINT32_T = 0x4c00_043d, [U32], Some(U32);
+    MPI_UINT64_T = 0x4c00_083e, [U64], Some(U64);
+    MPI_AINT = 0x4c00_0843, [I64], Some(I64);
+    MPI_OFFSET = 0x4c00_0844, [I64], Some(I64);
+    MPI_COUNT = 0x4c00_0845, [I64], Some(I64);
+    MPI_FLOAT = 0x4c00_040a, [F32], Some(F32);
+    MPI_DOUBLE = 0x4c00_080b, [F64], Some(F64);
+    MPI_LONG_DOUBLE = 0x4c00_100c, [LongDouble], Some(LongDouble);
+    MPI_C_FLOAT_COMPLEX = 0x4c00_0840, [ComplexF32], Some(ComplexF32);
+    MPI_C_DOUBLE_COMPLEX = 0x4c00_1041, [ComplexF64], Some(ComplexF64);
+    MPI_C_LONG_DOUBLE_COMPLEX = 0x4c00_2042, [ComplexLongDouble], Some(ComplexLongDouble);
+    MPI_C_BOOL = 0x4c00_013f, [Bool], Some(Bool);
+    MPI_WCHAR = 0x4c00_040e, [WideChar], None;
+    MPI_BYTE = 0x4c00_010d, [Byte], Some(Byte);
+    MPI_PACKED = 0x4c00_010f, [Byte], None;
 
-    MPI_CXX_BOOL = 0x4c00_0133, Logical, Bool;
-    MPI_CXX_FLOAT_COMPLEX = 0x4c00_0834, Complex, ComplexF32;
-    MPI_CXX_DOUBLE_COMPLEX = 0x4c00_1035, Complex, ComplexF64;
-    MPI_CXX_LONG_DOUBLE_COMPLEX = 0x4c00_2036, Complex, ComplexLongDouble;
+    MPI_CXX_BOOL = 0x4c00_0133, [Bool], Some(Bool);
+    MPI_CXX_FLOAT_COMPLEX = 0x4c00_0834, [ComplexF32], Some(ComplexF32);
+    MPI_CXX_DOUBLE_COMPLEX = 0x4c00_1035, [ComplexF64], Some(ComplexF64);
+    MPI_CXX_LONG_DOUBLE_COMPLEX = 0x4c00_2036, [ComplexLongDouble], Some(ComplexLongDouble);
 
-    MPI_INTEGER1 = 0x4c00_012d, Integer, I8;
-    MPI_INTEGER2 = 0x4c00_022f, Integer, I16;
-    MPI_INTEGER4 = 0x4c00_0430, Integer, I32;
-    MPI_INTEGER8 = 0x4c00_0831, Integer, I64;
-    MPI_INTEGER16 = 0x4c00_1032, Integer, I128;
-    MPI_REAL2 = 0x4c00_0226, Float, F16;
-    MPI_REAL4 = 0x4c00_0427, Float, F32;
-    MPI_REAL8 = 0x4c00_0829, Float, F64;
-    MPI_REAL16 = 0x4c00_102b, Float, F128;
-    MPI_COMPLEX8 = 0x4c00_0828, Complex, ComplexF32;
-    MPI_COMPLEX16 = 0x4c00_102a, Complex, ComplexF64;
-    MPI_COMPLEX32 = 0x4c00_202c, Complex, ComplexF128;
-    MPI_INTEGER = 0x4c00_041b, Integer, I32;
-    MPI_REAL = 0x4c00_041c, Float, F32;
-    MPI_DOUBLE_PRECISION = 0x4c00_081f, Float, F64;
-    MPI_COMPLEX = 0x4c00_081e, Complex, ComplexF32;
-    MPI_DOUBLE_COMPLEX = 0x4c00_1022, Complex, ComplexF64;
-    MPI_LOGICAL = 0x4c00_041d, Logical, I32;
-    MPI_CHARACTER = 0x4c00_011a, Text, Char;
+    MPI_INTEGER1 = 0x4c00_012d, [I8], Some(I8);
+    MPI_INTEGER2 = 0x4c00_022f, [I16], Some(I16);
+    MPI_INTEGER4 = 0x4c00_0430, [I32], Some(I32);
+    MPI_INTEGER8 = 0x4c00_0831, [I64], Some(I64);
+    MPI_INTEGER16 = 0x4c00_1032, [I128], Some(I128);
+    MPI_REAL2 = 0x4c00_0226, [F16], None;
+    MPI_REAL4 = 0x4c00_0427, [F32], Some(F32);
+    MPI_REAL8 = 0x4c00_0829, [F64], Some(F64);
+    MPI_REAL16 = 0x4c00_102b, [F128], Some(F128);
+    MPI_COMPLEX8 = 0x4c00_0828, [ComplexF32], Some(ComplexF32);
+    MPI_COMPLEX16 = 0x4c00_102a, [ComplexF64], Some(ComplexF64);
+    MPI_COMPLEX32 = 0x4c00_202c, [ComplexF128], Some(ComplexF128);
+    MPI_INTEGER = 0x4c00_041b, [I32], Some(I32);
+    MPI_REAL = 0x4c00_041c, [F32], Some(F32);
+    MPI_DOUBLE_PRECISION = 0x4c00_081f, [F64], Some(F64);
+    MPI_COMPLEX = 0x4c00_081e, [ComplexF32], Some(ComplexF32);
+    MPI_DOUBLE_COMPLEX = 0x4c00_1022, [ComplexF64], Some(ComplexF64);
+    MPI_LOGICAL = 0x4c00_041d, [I32], Some(Logical);
+    MPI_CHARACTER = 0x4c00_011a, [Char], None;
 
-    MPI_2INT = 0x4c00_0816, Pair(I32), I32;
-    MPI_2INTEGER = 0x4c00_0820, Pair(I32), I32;
-    MPI_2REAL = 0x4c00_0821, Pair(F32), F32;
-    MPI_2DOUBLE_PRECISION = 0x4c00_1023, Pair(F64), F64;
-    MPI_FLOAT_INT = 0x8c00_0000, Pair(I32), F32;
-    MPI_DOUBLE_INT = 0x8c00_0001, Pair(I32), F64;
-    MPI_LONG_INT = 0x8c00_0002, Pair(I32), I64;
-    MPI_SHORT_INT = 0x8c00_0003, Pair(I32), I16;
-    MPI_LONG_DOUBLE_INT = 0x8c00_0004, Pair(I32), LongDouble;
+    MPI_2INT = 0x4c00_0816, [I32, I32], Some(I32AndI32);
+    MPI_2INTEGER = 0x4c00_0820, [I32, I32], Some(I32AndI32);
+    MPI_2REAL = 0x4c00_0821, [F32, F32], Some(F32AndF32);
+    MPI_2DOUBLE_PRECISION = 0x4c00_1023, [F64, F64], Some(F64AndF64);
+    MPI_FLOAT_INT = 0x8c00_0000, [F32, I32], Some(F32AndI32);
+    MPI_DOUBLE_INT = 0x8c00_0001, [F64, I32], Some(F64AndI32);
+    MPI_LONG_INT = 0x8c00_0002, [I64, I32], Some(I64AndI32);
+    MPI_SHORT_INT = 0x8c00_0003, [I16, I32], Some(I16AndI32);
+    MPI_LONG_DOUBLE_INT = 0x8c00_0004, [LongDouble, I32], Some(LongDoubleAndI32);
 }
 
 /// The handle of the gapless type with each index, and otherwise a value that no such handle equals.
@@ -150,6 +139,11 @@ impl TypeHandle {
     /// `MPI_BYTE`
     pub const BYTE: Self = Self(0x4c00_010d);
 
+    /// The name of a predefined type, or else the handle's value.
+    pub(crate) fn name(self) -> String {
+        self.position().map_or_else(|| self.describe(), |position| PREDEFINED[position].name.into())
+    }
+
     /// The size of a predefined type that has no gaps.
     #[inline]
     pub(crate) fn gapless_size(self) -> Option<usize> {
@@ -166,9 +160,9 @@ impl TypeHandle {
 
 impl Predefined {
     pub(super) fn datatype(&self) -> Datatype {
-        let value = Datatype::primitive(self.scalar);
-        let Family::Pair(index) = self.family else { return value };
-        let offset = self.scalar.size().next_multiple_of(index.alignment()) as i64;
+        let value = Datatype::primitive(self.members[0]);
+        let &[first, index] = self.members else { return value };
+        let offset = first.size().next_multiple_of(index.alignment()) as i64;
         Datatype::structure(&[1, 1], &[0, offset], &[value, Datatype::primitive(index)])
             .expect("two scalars make a valid struct")
     }

@@ -1,5 +1,6 @@
 //! Error codes. A code holds its class in its low byte, and above that the number of its message.
-//! The latest messages are kept; an older code still tells its class.
+//! The latest messages are kept; an older code still tells its class. The classes and codes that a
+//! program adds are numbered from just above `MPI_ERR_LASTCODE`.
 
 use std::collections::VecDeque;
 
@@ -14,11 +15,18 @@ const KEPT: usize = 256;
 pub(crate) struct Codes {
     number: i32,
     recent: VecDeque<(i32, String)>,
+    added: Vec<Added>,
+}
+
+/// A class or a code of the program's own.
+pub(super) struct Added {
+    pub class: i32,
+    pub text: Vec<u8>,
 }
 
 impl Codes {
     pub const fn new() -> Self {
-        Self { number: 0, recent: VecDeque::new() }
+        Self { number: 0, recent: VecDeque::new(), added: Vec::new() }
     }
 
     /// A new code, which stands for `message`.
@@ -34,6 +42,18 @@ impl Codes {
         self.recent.iter().find(|(known, _)| *known == code).map(|(_, message)| &**message)
     }
 
+    /// Adds a code to `class`, or else adds a class.
+    pub fn add(&mut self, class: Option<i32>) -> i32 {
+        let code = ERR_LASTCODE + 1 + self.added.len() as i32;
+        self.added.push(Added { class: class.unwrap_or(code), text: Vec::new() });
+        code
+    }
+
+    pub(super) fn added(&mut self, code: i32) -> Option<&mut Added> {
+        self.added.get_mut(usize::try_from(code.checked_sub(ERR_LASTCODE + 1)?).ok()?)
+    }
+
+    /// The class of a code of the library's own.
     pub fn class(code: i32) -> Option<Class> {
         let class = Class::ALL.iter().find(|class| **class as i32 == code % (1 << CLASS_BITS));
         class.copied().filter(|_| code <= ERR_LASTCODE)

@@ -9,6 +9,7 @@ mod codes;
 mod error;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 pub use class::Class;
 pub(crate) use codes::Codes;
@@ -59,7 +60,8 @@ fn handle(process: &Process, comm: CommHandle, of_request: bool, code: i32) {
     if let Some(function) = handler.function {
         function(comm, code);
     } else if handler.handle != HandlerHandle::RETURN {
-        let text = error_string(process, code).unwrap_or_else(|_| format!("error code {code}"));
+        let text = error_string(process, code).ok().filter(|text| !text.is_empty());
+        let text = text.map_or_else(|| format!("error code {code}"), |text| String::from_utf8_lossy(&text).into());
         process.abort(Codes::class(code).unwrap_or(Class::Unknown) as i32, &text);
     }
 }
@@ -75,15 +77,43 @@ fn class_of(errorcode: i32) -> Result<Option<Class>> {
 }
 
 /// `MPI_Error_class`
-pub fn error_class(_: &Process, errorcode: i32) -> Result<i32> {
+pub fn error_class(process: &Process, errorcode: i32) -> Result<i32> {
+    if let Some(added) = process.codes.lock().added(errorcode) {
+        return Ok(added.class);
+    }
     Ok(class_of(errorcode)?.map_or(SUCCESS, |class| class as i32))
 }
 
 /// `MPI_Error_string`
-pub fn error_string(process: &Process, errorcode: i32) -> Result<String> {
+pub fn error_string(process: &Process, errorcode: i32) -> Result<Vec<u8>> {
+    let mut codes = process.codes.lock();
+    if let Some(added) = codes.added(errorcode) {
+        return Ok(added.text.clone());
+    }
     let Some(class) = class_of(errorcode)? else { return Ok("no error (MPI_SUCCESS)".into()) };
-    let codes = process.codes.lock();
-    Ok(format!("{} ({})", codes.message(errorcode).unwrap_or(class.meaning()), class.name()))
+    Ok(format!("{} ({})", codes.message(errorcode).unwrap_or(class.meaning()), class.name()).into())
+}
+
+/// `MPI_Add_error_class`
+pub fn add_error_class(process: &Process) -> Result<i32> {
+    let class = process.codes.lock().add(None);
+    process.last_class.fetch_max(class, Ordering::Relaxed);
+    Ok(class)
+}
+
+/// `MPI_Add_error_code`
+pub fn add_error_code(process: &Process, errorclass: i32) -> Result<i32> {
+    if errorclass == SUCCESS || error_class(process, errorclass).ok() != Some(errorclass) {
+        return Err(Error::argument(Class::Arg, "errorclass", errorclass, "a class of errors"));
+    }
+    Ok(process.codes.lock().add(Some(errorclass)))
+}
+
+/// `MPI_Add_error_string`
+pub fn add_error_string(process: &Process, errorcode: i32, string: &[u8]) -> Result<()> {
+    let foreign = || Error::argument(Class::Arg, "errorcode", errorcode, "a class or code that the program added");
+    process.codes.lock().added(errorcode).ok_or_else(foreign)?.text = string.into();
+    Ok(())
 }
 
 /// `MPI_Comm_create_errhandler`

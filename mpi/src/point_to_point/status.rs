@@ -2,7 +2,7 @@
 
 use crate::constants::{ANY_SOURCE, ANY_TAG, PROC_NULL, SUCCESS, UNDEFINED};
 use crate::datatypes::inspect;
-use crate::{Mpi, Result, TypeHandle};
+use crate::{Class, Error, Mpi, Result, TypeHandle};
 
 /// An `MPI_Status`, as MPICH's ABI lays it out.
 #[derive(Clone, Copy, Debug)]
@@ -60,6 +60,25 @@ pub fn get_elements(mpi: &Mpi, status: &Status, datatype: TypeHandle) -> Result<
 }
 
 pub use get_elements as get_elements_x;
+
+/// `MPI_Status_set_elements`
+pub fn status_set_elements(mpi: &Mpi, status: &mut Status, datatype: TypeHandle, count: i64) -> Result<()> {
+    let bytes = inspect(mpi, datatype, |datatype| datatype.bytes_of_elements(count.try_into().ok()?))?;
+    let Some(bytes) = bytes.filter(|&bytes| i64::try_from(bytes).is_ok()) else {
+        return Err(Error::argument(Class::Count, "count", count, "a number of elements that a message can have"));
+    };
+    let counted = Status::new(0, 0, bytes);
+    (status.bytes_low, status.bytes_high) = (counted.bytes_low, counted.bytes_high | status.bytes_high & 1);
+    Ok(())
+}
+
+pub use status_set_elements as status_set_elements_x;
+
+/// `MPI_Status_set_cancelled`
+pub fn status_set_cancelled(_: &Mpi, status: &mut Status, flag: bool) -> Result<()> {
+    status.bytes_high = status.bytes_high & !1 | u32::from(flag);
+    Ok(())
+}
 
 /// `MPI_Test_cancelled`
 pub fn test_cancelled(_: &Mpi, status: &Status) -> Result<bool> {

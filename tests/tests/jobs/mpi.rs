@@ -1,0 +1,145 @@
+//! MPI from C. The programs check their own results; `tests/c/mpi_check.h` says how.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use canele_tests::{Job, compile, compile_for_emulator, repository, tool, tree};
+
+/// The programs that also run with their buffers in device memory.
+const ON_DEVICE: [&str; 4] = ["mpi_point_to_point", "mpi_collectives", "mpi_datatypes", "mpi_errors"];
+
+fn passes(job: Job) {
+    job.run().succeeded().quietly();
+}
+
+#[test]
+fn point_to_point_on_the_host() {
+    passes(Job::c("mpi_point_to_point").without_launcher());
+    passes(Job::c("mpi_point_to_point").ranks(3));
+    passes(Job::c("mpi_point_to_point").env("THREADS", "1").env("NMAD_SHM_CMA", "0"));
+}
+
+#[test]
+fn collectives_on_the_host() {
+    for ranks in [1, 2, 3, 9] {
+        passes(Job::c("mpi_collectives").ranks(ranks));
+    }
+}
+
+#[test]
+fn datatypes_on_the_host() {
+    passes(Job::c("mpi_datatypes"));
+}
+
+#[test]
+fn groups_communicators_and_grids() {
+    passes(Job::c("mpi_communicators").ranks(7));
+}
+
+#[test]
+fn mistakes_are_errors_of_the_right_class() {
+    passes(Job::c("mpi_errors").ranks(1));
+    passes(Job::c("mpi_errors").ranks(3));
+}
+
+#[test]
+fn threads_may_all_call_at_once() {
+    for ranks in [1, 2] {
+        passes(Job::c("mpi_threads").ranks(ranks).env("THREADS", "1"));
+    }
+}
+
+#[test]
+fn everything_works_on_device_memory() {
+    for program in ON_DEVICE {
+        passes(Job::cuda(program).ranks(1));
+        passes(Job::cuda(program).ranks(3).env("CANELE_EMULATOR_SCHEDULE", "shuffled"));
+    }
+}
+
+#[test]
+fn a_program_starts_and_ends_cleanly() {
+    passes(Job::c("mpi_environment"));
+    passes(Job::c("mpi_environment").without_launcher());
+}
+
+#[test]
+fn finalize_delivers_buffered_and_freed_sends() {
+    passes(Job::c("mpi_environment").arg("unfinished"));
+}
+
+#[test]
+fn abort_ends_the_job_with_its_code() {
+    Job::c("mpi_environment").arg("abort").run().exited(7).reported("rank 1: MPI_Abort");
+}
+
+#[test]
+fn an_unhandled_error_ends_the_job_and_names_its_cause() {
+    let outcome = Job::c("mpi_environment").arg("fatal").run();
+    outcome.exited(6).reported("rank 1: MPI_Send: dest is 5, but must be from 0 to 1 (MPI_ERR_RANK)");
+}
+
+#[test]
+fn a_call_out_of_order_says_so() {
+    for (when, message) in [
+        ("early", "MPI_Comm_rank: MPI has not started; call MPI_Init first"),
+        ("twice", "MPI_Init: MPI has already started"),
+        ("late", "MPI_Barrier: MPI has ended"),
+    ] {
+        Job::c("mpi_environment").arg(when).run().failed().reported(message);
+    }
+}
+
+#[test]
+fn gpu_queries_answer_for_this_run_before_and_after_init() {
+    let job = Job::c("mpi_environment").ranks(1).arg("gpus").emulated();
+    assert_eq!(job.clone().run().succeeded().stdout, "cuda 1, rocm 0, ze 0\n".repeat(2));
+    assert_eq!(job.env("NMAD_GPU_SUPPORT", "0").run().succeeded().stdout, "cuda 0, rocm 0, ze 0\n".repeat(2));
+}
+
+#[test]
+fn the_header_suits_old_c_and_cxx() {
+    let source = "#include <mpi.h>\n#include <mpi-ext.h>\nint cuda = MPIX_CUDA_AWARE_SUPPORT;\n";
+    for (language, standard) in [("-xc", "-std=c89"), ("-xc++", "-std=c++98")] {
+        let flags = [language, standard, "-pedantic", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "-"];
+        Job::new(tool("mpicc")).without_launcher().args(flags).stdin(source).run().succeeded();
+    }
+}
+
+/// The names of a file's dynamic symbols of one kind, as `nm` marks it.
+fn symbols(file: &Path, kind: &str) -> BTreeSet<String> {
+    let listing = Command::new("nm").args(["--dynamic", "--portability"]).arg(file).output().expect("nm");
+    let listing = String::from_utf8(listing.stdout).expect("text");
+    let rows = listing.lines().map(|line| line.split(' ').collect::<Vec<_>>());
+    rows.filter(|words| words[1] == kind).map(|words| words[0].into()).collect()
+}
+
+/// Each function of the table of the API, with its row.
+fn table() -> Vec<(String, String)> {
+    let text = fs::read_to_string(repository().join("abi/api.txt")).expect("the table").replace("\n    ", " ");
+    let rows = text.lines().filter(|line| !line.starts_with('#'));
+    rows.filter_map(|row| Some((row.split_once('(')?.0.rsplit(' ').next()?.into(), row.into()))).collect()
+}
+
+#[test]
+fn the_library_exports_the_table_and_nothing_else() {
+    let large = table().into_iter().filter(|(_, row)| row.contains("large MPI")).map(|(name, _)| name + "_c");
+    let names: BTreeSet<_> = table().into_iter().map(|(name, _)| name).chain(large).collect();
+    let library = tree().join("lib/libmpi.so.12");
+    assert!(names.contains("MPI_Send_c"));
+    assert_eq!(symbols(&library, "W"), names);
+    assert_eq!(symbols(&library, "T"), names.iter().map(|name| format!("P{name}")).collect());
+}
+
+#[test]
+fn every_function_is_tested_and_on_the_device_if_it_takes_a_buffer() {
+    let on_device: BTreeSet<_> = ON_DEVICE.iter().flat_map(|name| symbols(&compile_for_emulator(name), "U")).collect();
+    let others = ["mpi_communicators", "mpi_threads", "mpi_environment"];
+    let on_host: BTreeSet<_> = others.iter().flat_map(|name| symbols(&compile(name), "U")).collect();
+    let tested = |name, row: &str| on_device.contains(name) || on_host.contains(name) && !row.contains("buffer(");
+    let table = table();
+    let untested: Vec<_> = table.iter().filter(|(name, row)| !tested(name, row)).map(|(name, _)| name).collect();
+    assert!(untested.is_empty(), "no test calls {untested:?}");
+}
