@@ -11,9 +11,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use canele_mpi::constants::SUCCESS;
 use canele_mpi::errors::raise;
-use canele_mpi::{Class, CommHandle, Error, Process, Result};
+use canele_mpi::{Class, CommHandle, Error, Process, Result, Threads};
 
-static PROCESS: Process = Process::new();
+// SAFETY: the standard has a program's threads take turns, unless it asks for MPI_THREAD_MULTIPLE.
+static PROCESS: Process = Process::new(unsafe { Threads::one_at_a_time() });
 
 /// Runs the body of the entry point `name`, and gives its error code.
 #[inline(always)]

@@ -16,6 +16,8 @@ use crate::{Class, CommHandle, Error, GroupHandle, Handle, InfoHandle, Mpi, Resu
 
 pub(crate) struct Comm {
     pub team: Arc<Team>,
+    /// A second reference, which a call that waits borrows. Counting one would be an atomic operation.
+    spare: Option<Arc<Team>>,
     /// `None` until the program sets one: errors are fatal.
     pub handler: Option<Handler>,
     pub topology: Option<Arc<Cartesian>>,
@@ -33,7 +35,7 @@ pub(crate) struct Comms {
 
 impl Comms {
     pub fn new(world: Arc<Team>) -> Self {
-        let named = |team, name: &str| Comm { team, handler: None, topology: None, name: name.into() };
+        let named = |team, name: &str| Comm { team, spare: None, handler: None, topology: None, name: name.into() };
         Self {
             own: named(Arc::new(world.alone()), "MPI_COMM_SELF"),
             world: named(world, "MPI_COMM_WORLD"),
@@ -48,10 +50,15 @@ impl Comms {
     }
 
     pub fn get_mut(&mut self, handle: CommHandle, argument: &str) -> Result<&mut Comm> {
+        self.find_mut(handle).ok_or_else(|| handle.invalid(argument))
+    }
+
+    #[inline]
+    fn find_mut(&mut self, handle: CommHandle) -> Option<&mut Comm> {
         match handle {
-            CommHandle::WORLD => Ok(&mut self.world),
-            CommHandle::SELF => Ok(&mut self.own),
-            _ => self.derived.get_mut(handle).ok_or_else(|| handle.invalid(argument)),
+            CommHandle::WORLD => Some(&mut self.world),
+            CommHandle::SELF => Some(&mut self.own),
+            _ => self.derived.get_mut(handle),
         }
     }
 
@@ -62,6 +69,11 @@ impl Comms {
             CommHandle::SELF => Some(&self.own),
             _ => self.derived.get(handle),
         }
+    }
+
+    /// The team of a request's communicator, which may have been freed since.
+    pub fn team_in_use(&self, handle: CommHandle) -> Option<&Team> {
+        self.find(handle).or_else(|| self.retired.get(&handle)).map(|comm| &*comm.team)
     }
 
     /// The handler of an error raised on `handle`, and the communicator that it belongs to.
@@ -91,17 +103,29 @@ impl Mpi {
         read(team)
     }
 
-    /// Runs a collective on a communicator's team, with nothing locked.
+    /// Lets `run` use a communicator's team, with nothing locked.
     #[inline(always)]
     pub(crate) fn with_team<T>(&self, comm: CommHandle, run: impl FnOnce(&Team) -> Result<T>) -> Result<T> {
-        let shared;
-        let team = if comm == CommHandle::WORLD {
-            &self.world
-        } else {
-            shared = self.objects().comms.get(comm, "comm")?.team.clone();
-            &shared
-        };
-        run(team)
+        let shared = if comm == CommHandle::WORLD { None } else { Some(self.share_team(comm)?) };
+        let result = run(shared.as_ref().unwrap_or(&self.world));
+        if let Some(team) = shared {
+            self.return_team(comm, team);
+        }
+        result
+    }
+
+    /// A communicator's team, which lasts even if another thread frees that.
+    pub(crate) fn share_team(&self, comm: CommHandle) -> Result<Arc<Team>> {
+        let mut objects = self.objects();
+        let comm = objects.comms.get_mut(comm, "comm")?;
+        Ok(comm.spare.take().unwrap_or_else(|| comm.team.clone()))
+    }
+
+    /// Keeps what [`share_team`](Self::share_team) gave, for its next call.
+    pub(crate) fn return_team(&self, comm: CommHandle, team: Arc<Team>) {
+        if let Some(comm) = self.objects().comms.find_mut(comm) {
+            comm.spare = Some(team);
+        }
     }
 }
 
@@ -115,7 +139,7 @@ fn group_of(mpi: &Mpi, comm: CommHandle, argument: &str) -> Result<Group> {
 fn add(mpi: &Mpi, parent: CommHandle, team: Team, topology: Option<Arc<Cartesian>>) -> Result<CommHandle> {
     let comms = &mut mpi.objects().comms;
     let handler = comms.get(parent, "comm")?.handler.clone();
-    comms.derived.insert(Comm { team: Arc::new(team), handler, topology, name: Vec::new() })
+    comms.derived.insert(Comm { team: Arc::new(team), spare: None, handler, topology, name: Vec::new() })
 }
 
 /// Makes a communicator of the processes of each color. Those with none get the null handle.

@@ -4,7 +4,7 @@
 //! `canele_abi` calls with checked references and [`Address`]es in place of pointers. A function checks
 //! all its arguments before it changes anything, and returns an [`Error`] rather than calling a handler.
 //!
-//! Two locks guard all that changes: one for the objects that handles name, and the engine's. They are
+//! Two locks guard all that changes: the engine's, and one for the objects that handles name. They are
 //! taken in that order, and cost nothing below `MPI_THREAD_MULTIPLE`. Neither is held while a call waits,
 //! nor while a function of the program runs.
 
@@ -25,7 +25,7 @@ mod table;
 pub mod topologies;
 
 pub use arguments::{Array, Data, Names, Parts};
-pub use canele::raw::Address;
+pub use canele::raw::{Address, Threads};
 pub use errors::{Class, Error, Result};
 pub use handle::{
     CommHandle, GroupHandle, Handle, HandlerHandle, InfoHandle, MessageHandle, OpHandle, RequestHandle, TypeHandle,

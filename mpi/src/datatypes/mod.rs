@@ -113,7 +113,10 @@ fn uncommitted(handle: TypeHandle, argument: &str) -> Error {
 
 /// Reads something from the type that is passed as `datatype`.
 pub(crate) fn inspect<T>(mpi: &Mpi, datatype: TypeHandle, read: impl FnOnce(&Datatype) -> T) -> Result<T> {
-    Ok(read(&mpi.objects().types.get(datatype, "datatype")?.datatype))
+    match mpi.predefined(datatype) {
+        Some(definition) => Ok(read(&definition.datatype)),
+        None => Ok(read(&mpi.objects().types.get(datatype, "datatype")?.datatype)),
+    }
 }
 
 /// `MPI_Type_commit`

@@ -1,5 +1,8 @@
 //! The extensions by which programs ask MPICH and Open MPI whether they may pass device memory.
 
+use canele_base::Settings;
+use canele_gpu::Gpu;
+
 use crate::{Class, Error, Process, Result};
 
 const CUDA: i32 = 0;
@@ -24,7 +27,7 @@ pub fn gpu_query_support(process: &Process, gpu_type: i32) -> Result<bool> {
 pub fn query_cuda_support(process: &Process) -> bool {
     match process.started() {
         Some(mpi) => mpi.supports_cuda,
-        None => SURVEY,
+        None => Settings::from_env().is_ok_and(|(settings, _)| Gpu::new(&settings).is_on()),
     }
 }
 

@@ -33,7 +33,7 @@ pub fn init_thread(process: &'static Process, required: i32) -> Result<i32> {
 
 /// `MPI_Finalize`
 pub fn finalize(mpi: &Mpi) -> Result<()> {
-    buffered::flush(mpi)?;
+    buffered::detach(mpi)?;
     mpi.process.end()
 }
 

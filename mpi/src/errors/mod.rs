@@ -52,6 +52,11 @@ pub fn raise(process: &Process, call: &str, comm: CommHandle, error: Error) -> i
     code
 }
 
+/// A code for an error that goes into a status, and to no handler.
+pub(crate) fn code_for(process: &Process, error: &Error) -> i32 {
+    process.codes.lock().issue(error.class(), error.message().into())
+}
+
 fn handle(process: &Process, comm: CommHandle, of_request: bool, code: i32) {
     let (comm, handler) = match process.running() {
         Ok(mpi) => mpi.objects().comms.handler(comm, of_request),

@@ -1,5 +1,7 @@
 //! `MPI_Status`, and what a program may ask of one.
 
+use canele::raw;
+
 use crate::constants::{ANY_SOURCE, ANY_TAG, PROC_NULL, SUCCESS, UNDEFINED};
 use crate::datatypes::inspect;
 use crate::{Class, Error, Mpi, Result, TypeHandle};
@@ -28,6 +30,12 @@ impl Status {
     #[inline]
     pub(super) const fn new(source: i32, tag: i32, bytes: u64) -> Self {
         Self { bytes_low: bytes as u32, bytes_high: ((bytes >> 32) as u32) << 1, source, tag, error: SUCCESS }
+    }
+
+    /// Of a message that `source` sent.
+    #[inline(always)]
+    pub(super) fn of(message: &raw::Status, source: i32) -> Self {
+        Self::new(source, message.tag as i32, message.len as u64)
     }
 
     /// Copies this to the program's status, if it wants one, but for the error field.

@@ -1,0 +1,201 @@
+//! The arguments that many functions share, and their checks.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use canele::raw::Buffer;
+use canele_datatype::Layout;
+
+use crate::constants::MAX_OBJECT_NAME;
+use crate::datatypes::{Type, Types};
+use crate::{Address, Class, Error, Mpi, Result, TypeHandle};
+
+/// The address that `MPI_IN_PLACE` stands for.
+const IN_PLACE: usize = usize::MAX;
+/// No data lies below this address: Linux leaves the first page unmapped.
+const FIRST_PAGE: usize = 4096;
+
+/// An array of the program's, whose length only the function that takes it can tell.
+pub trait Array {
+    /// What it holds.
+    type Item: Copy + Into<i64>;
+
+    /// Its elements, if the standard says that it has `length` of them.
+    fn first(&self, length: usize) -> Result<&[Self::Item]>;
+}
+
+/// What the standard calls the arguments that describe a buffer.
+#[expect(missing_docs, reason = "each is the name of that argument")]
+pub struct Names {
+    pub buffer: &'static str,
+    pub count: &'static str,
+    pub datatype: &'static str,
+}
+
+/// A buffer in any kind of memory, as the program describes it. Nothing is checked yet.
+#[derive(Clone, Copy)]
+pub struct Data {
+    /// Where the datatype is measured from; or `MPI_IN_PLACE`.
+    pub address: Address,
+    /// How many elements it has.
+    pub count: i64,
+    /// What each is.
+    pub datatype: TypeHandle,
+    /// For errors.
+    pub names: &'static Names,
+}
+
+/// A buffer with a part of its own length and place for each rank. Nothing is checked yet.
+pub struct Parts<C, D> {
+    /// Where the displacements are measured from; or `MPI_IN_PLACE`.
+    pub address: Address,
+    /// How many elements each part has.
+    pub counts: C,
+    /// Where each begins, in elements.
+    pub displacements: D,
+    /// What an element is.
+    pub datatype: TypeHandle,
+    /// For errors.
+    pub names: &'static Names,
+}
+
+/// A buffer that has been checked. It keeps its type, even if the program frees that.
+#[derive(Clone)]
+pub(crate) struct Checked<'a> {
+    address: Address,
+    pub count: usize,
+    /// Borrowed if it is predefined, which spares counting references.
+    pub definition: Cow<'a, Arc<Type>>,
+}
+
+impl Data {
+    #[inline(always)]
+    pub(crate) fn is_in_place(&self) -> bool {
+        self.address.pointer().addr() == IN_PLACE
+    }
+
+    /// The buffer, if it is plainly good: a predefined type without gaps needs no look-up.
+    #[inline(always)]
+    pub(crate) fn plain(&self) -> Option<Buffer<'static>> {
+        let size = self.datatype.gapless_size()?;
+        let is_mapped = self.address.pointer().addr().wrapping_add(1) > FIRST_PAGE;
+        // A size is below 2⁸, so the product fits an `isize`.
+        let is_good = (self.count as u64) < 1 << 55 && (is_mapped || self.count == 0);
+        is_good.then(|| Buffer::bytes(self.address, self.count as usize * size))
+    }
+
+    /// Checks the buffer, for use while the types are locked.
+    #[inline(always)]
+    pub(crate) fn buffer<'a>(&self, types: &'a Types) -> Result<Buffer<'a>> {
+        if let Some(buffer) = self.plain() {
+            return Ok(buffer);
+        }
+        let layout = types.committed(self.datatype, self.names.datatype)?.datatype.layout();
+        Ok(Buffer::new(self.address, self.check_count(layout)?, layout))
+    }
+
+    /// Checks the buffer, for use while nothing is locked.
+    #[inline(always)]
+    pub(crate) fn check<'a>(&self, mpi: &'a Mpi) -> Result<Checked<'a>> {
+        let definition = match mpi.predefined(self.datatype) {
+            Some(definition) => Cow::Borrowed(definition),
+            None => Cow::Owned(self.derived(mpi)?),
+        };
+        let count = match self.plain() {
+            Some(_) => self.count as usize,
+            None => self.check_count(definition.datatype.layout())?,
+        };
+        Ok(Checked { address: self.address, count, definition })
+    }
+
+    #[inline(never)]
+    fn derived(self, mpi: &Mpi) -> Result<Arc<Type>> {
+        mpi.objects().types.committed(self.datatype, self.names.datatype).cloned()
+    }
+
+    fn check_count(self, layout: &Layout) -> Result<usize> {
+        let negative = |_| Error::argument(Class::Count, self.names.count, self.count, "0 or more");
+        let count = usize::try_from(self.count).map_err(negative)?;
+        self.check_span(layout, 0, count).map(|()| count)
+    }
+
+    /// Checks that `count` elements could lie at `offset` bytes from the address.
+    #[inline]
+    pub(crate) fn check_span(self, layout: &Layout, offset: isize, count: usize) -> Result<()> {
+        let Some(span) = layout.span(count) else { return Err(self.too_long()) };
+        let lowest = self.address.offset(offset).offset(span.start).pointer().addr();
+        if !span.is_empty() && (self.is_in_place() || (lowest as isize) < FIRST_PAGE as isize && self.is_null()) {
+            return Err(self.misplaced());
+        }
+        Ok(())
+    }
+
+    fn is_null(self) -> bool {
+        self.address.pointer().addr() < FIRST_PAGE
+    }
+
+    #[cold]
+    fn too_long(self) -> Error {
+        let Names { buffer, count, .. } = self.names;
+        Error::new(Class::Count, format!("{count} is too large: {buffer} would not fit in 64-bit memory"))
+    }
+
+    #[cold]
+    fn misplaced(self) -> Error {
+        let problem = match self.address.pointer().addr() {
+            IN_PLACE => "MPI_IN_PLACE, which is not allowed here".into(),
+            0 => "a null pointer; MPI_BOTTOM needs a datatype of absolute addresses".into(),
+            address => format!("{address:#x}, where no memory can be"),
+        };
+        Error::new(Class::Buffer, format!("{} is {problem}", self.names.buffer))
+    }
+}
+
+impl<C, D> Parts<C, D> {
+    /// An empty part at displacement 0.
+    pub(crate) fn origin(&self) -> Data {
+        Data { address: self.address, count: 0, datatype: self.datatype, names: self.names }
+    }
+}
+
+impl Checked<'_> {
+    #[inline(always)]
+    pub fn layout(&self) -> &Arc<Layout> {
+        self.definition.datatype.layout()
+    }
+
+    #[inline(always)]
+    pub fn buffer(&self) -> Buffer<'_> {
+        self.part(0, self.count)
+    }
+
+    /// `count` elements at `offset` bytes, which [`Data::check_span`] has accepted.
+    #[inline(always)]
+    pub fn part(&self, offset: isize, count: usize) -> Buffer<'_> {
+        Buffer::new(self.address.offset(offset), count, self.layout())
+    }
+
+    /// Whether both have data, and the same first byte.
+    #[inline(always)]
+    pub fn begins_with(&self, other: &Self) -> bool {
+        let first = |data: &Self| data.address.offset(data.layout().offset());
+        first(self) == first(other) && !self.buffer().is_empty() && !other.buffer().is_empty()
+    }
+
+    pub fn into_owned(self) -> Checked<'static> {
+        Checked { address: self.address, count: self.count, definition: Cow::Owned(self.definition.into_owned()) }
+    }
+}
+
+/// The error for a rank that is not one of `size`.
+#[cold]
+#[inline(never)]
+pub(crate) fn bad_rank(class: Class, argument: impl Display, rank: i32, size: u32) -> Error {
+    Error::argument(class, argument, rank, format_args!("from 0 to {}", i64::from(size) - 1))
+}
+
+/// A name as MPI keeps it: cut to its limit, and without trailing spaces.
+pub(crate) fn object_name(name: &[u8]) -> Vec<u8> {
+    name[..name.len().min(MAX_OBJECT_NAME as usize - 1)].trim_ascii_end().into()
+}

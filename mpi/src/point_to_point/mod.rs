@@ -1,0 +1,225 @@
+//! Sending and receiving.
+//!
+//! This is the small-message path: it allocates nothing, and errors leave it by cold functions. A
+//! predefined type on `MPI_COMM_WORLD` needs no look-up, and a send that ends at once needs no request.
+
+pub mod buffered;
+pub mod completion;
+mod peer;
+pub mod persistent;
+pub mod probe;
+pub(crate) mod request;
+pub mod status;
+
+use canele::raw::collective::Team;
+use canele::raw::{self, Buffer, Engine, Mode};
+
+use crate::constants::ANY_SOURCE;
+use crate::{Class, CommHandle, Data, Error, Mpi, RequestHandle, Result, Status};
+use peer::{Destination, Origin};
+use request::{Request, State};
+
+/// Checks a buffer and a communicator, and lets `start` use them.
+#[inline(always)]
+fn begin<T>(mpi: &Mpi, data: Data, comm: CommHandle, start: impl FnOnce(Buffer, &Team) -> Result<T>) -> Result<T> {
+    let objects;
+    let (buffer, team) = match data.plain() {
+        Some(buffer) if comm == CommHandle::WORLD => (buffer, &mpi.world),
+        _ => {
+            objects = mpi.objects();
+            let team = &objects.comms.get(comm, "comm")?.team;
+            (data.buffer(&objects.types)?, team)
+        }
+    };
+    start(buffer, team)
+}
+
+#[inline(always)]
+fn start_send(engine: &mut Engine, buffer: Buffer, to: Destination, mode: Mode) -> Result<raw::Request> {
+    match to.0 {
+        Some(envelope) => Ok(engine.start_send(buffer, envelope, mode)?),
+        None => Ok(raw::Request::DONE),
+    }
+}
+
+/// Starts a receive, unless it is from `MPI_PROC_NULL`.
+#[inline(always)]
+fn start_receive(engine: &mut Engine, buffer: Buffer, from: Origin) -> Result<Option<raw::Request>> {
+    match from.0 {
+        Some(pattern) => Ok(Some(engine.start_receive(buffer, pattern)?)),
+        None => Ok(None),
+    }
+}
+
+#[inline(always)]
+fn finish_send(mpi: &Mpi, send: raw::Request) -> Result<()> {
+    #[inline(never)]
+    fn wait(mpi: &Mpi, send: raw::Request) -> Result<()> {
+        request::outcome(mpi.runtime.wait(send))
+    }
+    if send == raw::Request::DONE { Ok(()) } else { wait(mpi, send) }
+}
+
+/// Waits for a receive from `source` of `comm`.
+#[inline(always)]
+fn finish_receive(
+    mpi: &Mpi,
+    receive: Option<raw::Request>,
+    source: i32,
+    comm: CommHandle,
+    status: Option<&mut Status>,
+) -> Result<()> {
+    let Some(receive) = receive else {
+        Status::NO_PROCESS.report(status);
+        return Ok(());
+    };
+    // Another thread may free the communicator meanwhile, and it is needed to name the sender.
+    let needs_team = source == ANY_SOURCE && comm != CommHandle::WORLD && status.is_some();
+    let team = if needs_team { mpi.share_team(comm).ok() } else { None };
+    let ended = mpi.runtime.wait(receive);
+    if status.is_some() {
+        Status::of(&ended, peer::sender(&ended, source, || team.as_deref())).report(status);
+    }
+    if let Some(team) = team {
+        mpi.return_team(comm, team);
+    }
+    request::outcome(ended)
+}
+
+/// Takes back one half of an exchange, whose other half could not start.
+#[cold]
+fn withdraw(mpi: &Mpi, started: Option<raw::Request>, error: impl Into<Error>) -> Error {
+    if let Some(request) = started {
+        mpi.runtime.lock().cancel(request);
+        mpi.runtime.wait(request);
+    }
+    error.into()
+}
+
+#[inline(always)]
+fn send_in(mode: Mode, mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> Result<()> {
+    let mut engine = mpi.runtime.lock();
+    let send = begin(mpi, data, comm, #[inline(always)] |buffer, team| {
+        start_send(&mut engine, buffer, Destination::new(team, dest, tag)?, mode)
+    })?;
+    drop(engine);
+    finish_send(mpi, send)
+}
+
+#[inline(always)]
+fn isend_in(mode: Mode, mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> Result<RequestHandle> {
+    let (mut engine, mut objects) = (mpi.runtime.lock(), mpi.objects());
+    objects.requests.reserve()?;
+    let to = Destination::new(&objects.comms.get(comm, "comm")?.team, dest, tag)?;
+    match start_send(&mut engine, data.buffer(&objects.types)?, to, mode)? {
+        raw::Request::DONE => Ok(RequestHandle::SENT),
+        send => objects.requests.insert(Request::new(comm, dest, State::Sending(send))),
+    }
+}
+
+/// `MPI_Send`
+#[inline(always)]
+pub fn send(mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> Result<()> {
+    send_in(Mode::Standard, mpi, data, dest, tag, comm)
+}
+
+/// `MPI_Ssend`
+pub fn ssend(mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> Result<()> {
+    send_in(Mode::Synchronous, mpi, data, dest, tag, comm)
+}
+
+/// `MPI_Rsend`, which is a standard send.
+pub fn rsend(mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> Result<()> {
+    send(mpi, data, dest, tag, comm)
+}
+
+/// `MPI_Isend`
+#[inline(always)]
+pub fn isend(mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> Result<RequestHandle> {
+    isend_in(Mode::Standard, mpi, data, dest, tag, comm)
+}
+
+/// `MPI_Issend`
+pub fn issend(mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> Result<RequestHandle> {
+    isend_in(Mode::Synchronous, mpi, data, dest, tag, comm)
+}
+
+/// `MPI_Irsend`, which is a standard send.
+pub fn irsend(mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> Result<RequestHandle> {
+    isend(mpi, data, dest, tag, comm)
+}
+
+/// `MPI_Recv`
+#[inline(always)]
+pub fn recv(mpi: &Mpi, data: Data, source: i32, tag: i32, comm: CommHandle, status: Option<&mut Status>) -> Result<()> {
+    let mut engine = mpi.runtime.lock();
+    let receive = begin(mpi, data, comm, #[inline(always)] |buffer, team| {
+        start_receive(&mut engine, buffer, Origin::new(team, source, tag)?)
+    })?;
+    drop(engine);
+    finish_receive(mpi, receive, source, comm, status)
+}
+
+/// `MPI_Irecv`
+#[inline(always)]
+pub fn irecv(mpi: &Mpi, data: Data, source: i32, tag: i32, comm: CommHandle) -> Result<RequestHandle> {
+    let (mut engine, mut objects) = (mpi.runtime.lock(), mpi.objects());
+    objects.requests.reserve()?;
+    let from = Origin::new(&objects.comms.get(comm, "comm")?.team, source, tag)?;
+    let receive = start_receive(&mut engine, data.buffer(&objects.types)?, from)?;
+    objects.requests.insert(Request::new(comm, source, State::receiving(receive)))
+}
+
+/// `MPI_Sendrecv`
+#[expect(clippy::too_many_arguments, reason = "they are the standard's")]
+pub fn sendrecv(
+    mpi: &Mpi,
+    outgoing: Data,
+    dest: i32,
+    sendtag: i32,
+    incoming: Data,
+    source: i32,
+    recvtag: i32,
+    comm: CommHandle,
+    status: Option<&mut Status>,
+) -> Result<()> {
+    let (send, receive) = {
+        let (mut engine, objects) = (mpi.runtime.lock(), mpi.objects());
+        let team = &objects.comms.get(comm, "comm")?.team;
+        let (to, from) = (Destination::new(team, dest, sendtag)?, Origin::new(team, source, recvtag)?);
+        let (outgoing, incoming) = (outgoing.buffer(&objects.types)?, incoming.buffer(&objects.types)?);
+        (start_send(&mut engine, outgoing, to, Mode::Standard)?, start_receive(&mut engine, incoming, from))
+    };
+    let receive = receive.map_err(|error| withdraw(mpi, Some(send), error))?;
+    let received = finish_receive(mpi, receive, source, comm, status);
+    finish_send(mpi, send).and(received)
+}
+
+/// `MPI_Sendrecv_replace`. What is sent is first packed in host memory.
+#[expect(clippy::too_many_arguments, reason = "they are the standard's")]
+pub fn sendrecv_replace(
+    mpi: &Mpi,
+    data: Data,
+    dest: i32,
+    sendtag: i32,
+    source: i32,
+    recvtag: i32,
+    comm: CommHandle,
+    status: Option<&mut Status>,
+) -> Result<()> {
+    let peers = |team: &Team| Ok((Destination::new(team, dest, sendtag)?, Origin::new(team, source, recvtag)?));
+    let ((to, from), data) = (mpi.read_team(comm, peers)?, data.check(mpi)?);
+    let mut packed = Vec::new();
+    if to.0.is_some() {
+        let len = data.buffer().len();
+        let refused = |_| Error::new(Class::NoMem, format!("no memory to copy {len} bytes; use MPI_Sendrecv"));
+        packed.try_reserve_exact(len).map_err(refused)?;
+        packed.resize(len, 0);
+        mpi.runtime.pack(data.buffer(), &mut packed)?;
+    }
+    let receive = start_receive(&mut mpi.runtime.lock(), data.buffer(), from)?;
+    if let Some(envelope) = to.0 {
+        mpi.runtime.send_bytes(&packed, envelope, Mode::Standard).map_err(|error| withdraw(mpi, receive, error))?;
+    }
+    finish_receive(mpi, receive, source, comm, status)
+}
