@@ -3,6 +3,7 @@
 
 pub mod reductions;
 
+use canele::raw::Buffer;
 use canele::raw::collective::{self, Team};
 
 use crate::arguments::{Checked, bad_rank};
@@ -62,8 +63,8 @@ impl<C: Array, D: Array> Divided for Parts<C, D> {
 
 impl CheckedParts<'_> {
     /// The parts as a team takes them. `list` is room for them, if they need any.
-    fn parts<'a>(&'a self, list: &'a mut Vec<collective::Data<'a>>) -> collective::Parts<'a> {
-        let Some(listed) = &self.listed else { return collective::Parts::Equal(self.first.data()) };
+    fn parts<'a>(&'a self, list: &'a mut Vec<Buffer<'a>>) -> collective::Parts<'a> {
+        let Some(listed) = &self.listed else { return collective::Parts::Equal(self.first.buffer()) };
         list.extend(listed.iter().map(|&(offset, count)| self.first.part(offset, count)));
         collective::Parts::Listed(list)
     }
@@ -98,7 +99,7 @@ pub fn barrier(mpi: &Mpi, comm: CommHandle) -> Result<()> {
 
 /// `MPI_Bcast`
 pub fn bcast(mpi: &Mpi, buffer: Data, root: i32, comm: CommHandle) -> Result<()> {
-    mpi.with_team(comm, |team| Ok(team.broadcast(&mpi.runtime, buffer.check(mpi)?.data(), check_root(team, root)?)?))
+    mpi.with_team(comm, |team| Ok(team.broadcast(&mpi.runtime, buffer.check(mpi)?.buffer(), check_root(team, root)?)?))
 }
 
 /// `MPI_Gather` and `MPI_Gatherv`
@@ -118,14 +119,14 @@ fn rooted(
     all: &dyn Divided,
     root: i32,
     comm: CommHandle,
-    run: impl FnOnce(&Team, Option<collective::Data>, Option<collective::Parts>, u32) -> canele_base::Result<()>,
+    run: impl FnOnce(&Team, Option<Buffer>, Option<collective::Parts>, u32) -> canele_base::Result<()>,
 ) -> Result<()> {
     mpi.with_team(comm, |team| {
         let root = check_root(team, root)?;
         let own = unless_in_place(mpi, own, root == team.index())?;
         let all = (root == team.index()).then(|| all.divide(mpi, team.size())).transpose()?;
         let mut list = Vec::new();
-        Ok(run(team, own.as_ref().map(Checked::data), all.as_ref().map(|all| all.parts(&mut list)), root)?)
+        Ok(run(team, own.as_ref().map(Checked::buffer), all.as_ref().map(|all| all.parts(&mut list)), root)?)
     })
 }
 
@@ -133,7 +134,7 @@ fn rooted(
 pub fn allgather(mpi: &Mpi, send: Data, receive: impl Divided, comm: CommHandle) -> Result<()> {
     mpi.with_team(comm, |team| {
         let (own, all) = (unless_in_place(mpi, &send, true)?, receive.divide(mpi, team.size())?);
-        Ok(team.allgather(&mpi.runtime, own.as_ref().map(Checked::data), all.parts(&mut Vec::new()))?)
+        Ok(team.allgather(&mpi.runtime, own.as_ref().map(Checked::buffer), all.parts(&mut Vec::new()))?)
     })
 }
 

@@ -77,13 +77,13 @@ pub fn reduce(mpi: &Mpi, send: Data, receive: Data, op: OpHandle, root: i32, com
         if root != team.index() {
             let input = send.check(mpi)?;
             return with_operator(mpi, op, &input, send.datatype, |operator| {
-                team.reduce(&mpi.runtime, Some(input.data()), None, operator, root)
+                team.reduce(&mpi.runtime, Some(input.buffer()), None, operator, root)
             });
         }
         let (input, output) = (unless_in_place(mpi, &send, true)?, receive.check(mpi)?);
         check_apart(input.as_ref(), &output)?;
         with_operator(mpi, op, &output, send.datatype, |operator| {
-            team.reduce(&mpi.runtime, input.as_ref().map(Checked::data), Some(output.data()), operator, root)
+            team.reduce(&mpi.runtime, input.as_ref().map(Checked::buffer), Some(output.buffer()), operator, root)
         })
     })
 }
@@ -95,7 +95,7 @@ pub fn allreduce(mpi: &Mpi, send: Data, receive: Data, op: OpHandle, comm: CommH
         let (input, output) = (unless_in_place(mpi, &send, true)?, receive.check(mpi)?);
         check_apart(input.as_ref(), &output)?;
         with_operator(mpi, op, &output, send.datatype, |operator| {
-            team.allreduce(&mpi.runtime, input.as_ref().map(Checked::data), output.data(), operator)
+            team.allreduce(&mpi.runtime, input.as_ref().map(Checked::buffer), output.buffer(), operator)
         })
     })
 }
@@ -107,7 +107,7 @@ pub fn reduce_local(mpi: &Mpi, from: Data, into: Data, op: OpHandle) -> Result<(
         return Err(Error::new(Class::Buffer, "inbuf and inoutbuf are the same memory, but must not overlap"));
     }
     with_operator(mpi, op, &output, from.datatype, |operator| {
-        collective::reduce_local(&mpi.runtime, input.data(), output.data(), operator)
+        collective::reduce_local(&mpi.runtime, input.buffer(), output.buffer(), operator)
     })
 }
 
