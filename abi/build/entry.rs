@@ -92,7 +92,10 @@ impl Body {
                     (_, In) => "array",
                     _ => "array_mut",
                 };
-                self.pass(name, format!("{wrapper}({this}, length({length}, \"{length}\", Class::{class})?)?"));
+                self.pass(
+                    name,
+                    format!("{wrapper}({this}, length({length}, \"{length}\", Class::{class})?)?"),
+                );
             }
             (_, In, Shape::OpenArray) => self.pass(name, format!("CArray::new({this})")),
             ("status", In, _) => self.pass(name, format!("given_status({this})?.as_ref()")),
@@ -100,14 +103,17 @@ impl Body {
             ("status", ..) => self.pass(name, format!("wanted_status({this})?")),
             ("string", In, _) => self.pass(name, format!("given_string({this})?")),
             ("string", Out, Shape::Described(limit)) => {
-                let store = format!("let written = {name}.set_string(&{name}_value, constants::{});\n", limit[0]);
+                let store =
+                    format!("let written = {name}.set_string(&{name}_value, constants::{});\n", limit[0]);
                 self.output(name, &store);
             }
             ("strlen", Out, _) => {
                 self.before += &format!("let {name} = Output::new({this})?;\n");
                 self.after += &format!("{name}.set(written);\n");
             }
-            (callback, In, _) if callback.ends_with("_function") => self.pass(name, format!("{callback}({this})?")),
+            (callback, In, _) if callback.ends_with("_function") => {
+                self.pass(name, format!("{callback}({this})?"))
+            }
             ("logical", In, _) => self.pass(name, format!("{name} != 0")),
             (_, In, Shape::Scalar) if kind.is_widened() => self.pass(name, format!("i64::from({name})")),
             (_, In, Shape::Scalar) => self.passed.push(name.clone()),

@@ -20,8 +20,8 @@ impl Kind {
             "displacement" if large => ("MPI_Aint", "i64"),
             "large_count" => ("MPI_Count", "i64"),
             "aint" | "extent" => ("MPI_Aint", "i64"),
-            "int" | "count" | "displacement" | "dimensions" | "index" | "logical" | "rank" | "tag" | "color"
-            | "keyval" | "error_code" | "strlen" | "argc" => ("int", "i32"),
+            "int" | "count" | "displacement" | "dimensions" | "index" | "logical" | "rank" | "tag"
+            | "color" | "keyval" | "error_code" | "strlen" | "argc" => ("int", "i32"),
             "combiner" | "comparison" | "distribution" | "order" | "split_type" | "thread_level"
             | "topology" | "type_class" => ("int", "i32"),
             "range" => ("int", "[i32; 3]"),
@@ -40,7 +40,9 @@ impl Kind {
             "op" => ("MPI_Op", "OpHandle"),
             "request" => ("MPI_Request", "RequestHandle"),
             "status" => ("MPI_Status", "Status"),
-            "comm_errhandler_function" => ("MPI_Comm_errhandler_function *", "Option<CommErrhandlerFunction>"),
+            "comm_errhandler_function" => {
+                ("MPI_Comm_errhandler_function *", "Option<CommErrhandlerFunction>")
+            }
             "user_function" => ("MPI_User_function *", "Option<UserFunction>"),
             _ => return None,
         };

@@ -58,7 +58,8 @@ pub fn parse(text: &str) -> Vec<Function> {
         }
         let forms: &[bool] = if line.contains("large MPI_") { &[false, true] } else { &[false] };
         for &large in forms {
-            functions.push(function(chapter, line, large).unwrap_or_else(|| panic!("api.txt: bad row: {line}")));
+            functions
+                .push(function(chapter, line, large).unwrap_or_else(|| panic!("api.txt: bad row: {line}")));
         }
     }
     functions

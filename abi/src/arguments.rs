@@ -59,7 +59,10 @@ pub unsafe fn array_mut<'a, T>(pointer: *mut T, name: &str, length: usize) -> Re
 /// A status that the call cannot do without.
 pub fn given_status(pointer: *mut Status, name: &str) -> Result<NonNull<Status>> {
     if pointer.addr() == IGNORE {
-        return Err(Error::new(Class::Arg, format!("{name} is MPI_STATUS_IGNORE, which holds nothing to read")));
+        return Err(Error::new(
+            Class::Arg,
+            format!("{name} is MPI_STATUS_IGNORE, which holds nothing to read"),
+        ));
     }
     non_null(pointer, name)
 }

@@ -29,7 +29,10 @@ fn enter(name: &str, comm: CommHandle, body: impl FnOnce() -> Result<()>) -> i32
 #[inline(never)]
 fn fault(panic: Box<dyn Any + Send>) -> Error {
     let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    Error::new(Class::Intern, format!("Canelé has a fault, which is worth reporting: {}", text.unwrap_or("a panic")))
+    Error::new(
+        Class::Intern,
+        format!("Canelé has a fault, which is worth reporting: {}", text.unwrap_or("a panic")),
+    )
 }
 
 // What makes each body safe is the condition at the head of `arguments` and of `callbacks`.

@@ -125,7 +125,9 @@ impl Data {
     pub(crate) fn check_span(self, layout: &Layout, offset: isize, count: usize) -> Result<()> {
         let Some(span) = layout.span(count) else { return Err(self.too_long()) };
         let lowest = self.address.offset(offset).offset(span.start).pointer().addr();
-        if !span.is_empty() && (self.is_in_place() || (lowest as isize) < FIRST_PAGE as isize && self.is_null()) {
+        if !span.is_empty()
+            && (self.is_in_place() || (lowest as isize) < FIRST_PAGE as isize && self.is_null())
+        {
             return Err(self.misplaced());
         }
         Ok(())
@@ -184,7 +186,11 @@ impl Checked<'_> {
     }
 
     pub fn into_owned(self) -> Checked<'static> {
-        Checked { address: self.address, count: self.count, definition: Cow::Owned(self.definition.into_owned()) }
+        Checked {
+            address: self.address,
+            count: self.count,
+            definition: Cow::Owned(self.definition.into_owned()),
+        }
     }
 }
 

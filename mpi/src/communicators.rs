@@ -35,7 +35,8 @@ pub(crate) struct Comms {
 
 impl Comms {
     pub fn new(world: Arc<Team>) -> Self {
-        let named = |team, name: &str| Comm { team, spare: None, handler: None, topology: None, name: name.into() };
+        let named =
+            |team, name: &str| Comm { team, spare: None, handler: None, topology: None, name: name.into() };
         Self {
             own: named(Arc::new(world.alone()), "MPI_COMM_SELF"),
             world: named(world, "MPI_COMM_WORLD"),
@@ -209,13 +210,26 @@ pub fn comm_split(mpi: &Mpi, comm: CommHandle, color: i32, key: i32) -> Result<C
 }
 
 /// `MPI_Comm_split_type`
-pub fn comm_split_type(mpi: &Mpi, comm: CommHandle, kind: i32, key: i32, info: InfoHandle) -> Result<CommHandle> {
+pub fn comm_split_type(
+    mpi: &Mpi,
+    comm: CommHandle,
+    kind: i32,
+    key: i32,
+    info: InfoHandle,
+) -> Result<CommHandle> {
     info.check()?;
     let color = match kind {
         // The runtime starts only a job whose processes are all on one node.
         COMM_TYPE_SHARED => Some(0),
         UNDEFINED => None,
-        _ => return Err(Error::argument(Class::Arg, "split_type", kind, "MPI_COMM_TYPE_SHARED or MPI_UNDEFINED")),
+        _ => {
+            return Err(Error::argument(
+                Class::Arg,
+                "split_type",
+                kind,
+                "MPI_COMM_TYPE_SHARED or MPI_UNDEFINED",
+            ));
+        }
     };
     split(mpi, comm, color, key, None)
 }

@@ -36,7 +36,10 @@ impl Group {
 
     /// The process that has the rank which was passed as `argument`.
     fn member(&self, rank: i32, argument: impl std::fmt::Display) -> Result<Rank> {
-        self.members.get(rank as usize).copied().ok_or_else(|| bad_rank(Class::Rank, argument, rank, self.size() as u32))
+        self.members
+            .get(rank as usize)
+            .copied()
+            .ok_or_else(|| bad_rank(Class::Rank, argument, rank, self.size() as u32))
     }
 
     /// `IDENT`, `SIMILAR` or `UNEQUAL`.
@@ -86,7 +89,8 @@ pub(crate) fn add(mpi: &Mpi, group: Group) -> Result<GroupHandle> {
 fn expand(ranges: &[[i32; 3]]) -> Result<impl Iterator<Item = i32>> {
     for (i, &[first, last, stride]) in ranges.iter().enumerate() {
         if stride == 0 || (first != last && (first < last) != (stride > 0)) {
-            let message = format!("ranges[{i}] has stride {stride}, which does not lead from {first} to {last}");
+            let message =
+                format!("ranges[{i}] has stride {stride}, which does not lead from {first} to {last}");
             return Err(Error::new(Class::Arg, message));
         }
     }

@@ -28,7 +28,8 @@ pub use arguments::{Array, Data, Names, Parts};
 pub use canele::raw::{Address, Threads};
 pub use errors::{Class, Error, Result};
 pub use handle::{
-    CommHandle, GroupHandle, Handle, HandlerHandle, InfoHandle, MessageHandle, OpHandle, RequestHandle, TypeHandle,
+    CommHandle, GroupHandle, Handle, HandlerHandle, InfoHandle, MessageHandle, OpHandle, RequestHandle,
+    TypeHandle,
 };
 pub use point_to_point::status::Status;
 pub use process::{Mpi, Process};

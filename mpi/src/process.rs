@@ -20,7 +20,9 @@ use crate::point_to_point::buffered::Attached;
 use crate::point_to_point::probe::Message;
 use crate::point_to_point::request::Request;
 use crate::table::Table;
-use crate::{Class, Error, GroupHandle, HandlerHandle, MessageHandle, OpHandle, RequestHandle, Result, TypeHandle};
+use crate::{
+    Class, Error, GroupHandle, HandlerHandle, MessageHandle, OpHandle, RequestHandle, Result, TypeHandle,
+};
 
 /// What exists before `MPI_Init` and after `MPI_Finalize`. Any thread may use it at any time.
 pub struct Process {
@@ -106,7 +108,7 @@ impl Process {
         }
         let threads = if thread_level == THREAD_MULTIPLE { Threads::any() } else { self.serialized };
         let runtime = Runtime::start(threads)?;
-        let (world, predefined) = (Arc::new(Team::world(&runtime)), predefined_types());
+        let (world, predefined) = (Arc::new(Team::world(&runtime, threads)), predefined_types());
         let objects = Objects {
             requests: Table::default(),
             messages: Table::default(),

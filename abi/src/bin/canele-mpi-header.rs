@@ -3,8 +3,8 @@
 use canele_mpi::datatypes::PREDEFINED;
 use canele_mpi::environment::gpus;
 use canele_mpi::{
-    Class, CommHandle, GroupHandle, Handle, HandlerHandle, InfoHandle, MessageHandle, OpHandle, RequestHandle,
-    TypeHandle, constants,
+    Class, CommHandle, GroupHandle, Handle, HandlerHandle, InfoHandle, MessageHandle, OpHandle,
+    RequestHandle, TypeHandle, constants,
 };
 
 fn main() {

@@ -45,9 +45,15 @@ impl<C: Array, D: Array> Divided for Parts<C, D> {
         let part = |(i, (&count, &displacement)): (usize, (&C::Item, &D::Item))| {
             let (count, displacement): (i64, i64) = (count.into(), displacement.into());
             let name = format_args!("{}[{i}]", self.names.count);
-            let count = count.try_into().map_err(|_| Error::argument(Class::Count, name, count, "0 or more"))?;
+            let count =
+                count.try_into().map_err(|_| Error::argument(Class::Count, name, count, "0 or more"))?;
             let Some(offset) = first.layout().extent().checked_mul(displacement as isize) else {
-                return Err(Error::argument(Class::Arg, format_args!("displacement {i}"), displacement, "within memory"));
+                return Err(Error::argument(
+                    Class::Arg,
+                    format_args!("displacement {i}"),
+                    displacement,
+                    "within memory",
+                ));
             };
             origin.check_span(first.layout(), offset, count).map(|()| (offset, count))
         };
@@ -72,7 +78,11 @@ impl CheckedParts<'_> {
 
 #[inline]
 fn check_root(team: &Team, root: i32) -> Result<u32> {
-    if (root as u32) < team.size() { Ok(root as u32) } else { Err(bad_rank(Class::Root, "root", root, team.size())) }
+    if (root as u32) < team.size() {
+        Ok(root as u32)
+    } else {
+        Err(bad_rank(Class::Root, "root", root, team.size()))
+    }
 }
 
 /// Checks a buffer, unless it is `MPI_IN_PLACE` where that is `allowed`.
@@ -99,7 +109,9 @@ pub fn barrier(mpi: &Mpi, comm: CommHandle) -> Result<()> {
 
 /// `MPI_Bcast`
 pub fn bcast(mpi: &Mpi, buffer: Data, root: i32, comm: CommHandle) -> Result<()> {
-    mpi.with_team(comm, |team| Ok(team.broadcast(&mpi.runtime, buffer.check(mpi)?.buffer(), check_root(team, root)?)?))
+    mpi.with_team(comm, |team| {
+        Ok(team.broadcast(&mpi.runtime, buffer.check(mpi)?.buffer(), check_root(team, root)?)?)
+    })
 }
 
 /// `MPI_Gather` and `MPI_Gatherv`
@@ -109,7 +121,9 @@ pub fn gather(mpi: &Mpi, send: Data, receive: impl Divided, root: i32, comm: Com
 
 /// `MPI_Scatter` and `MPI_Scatterv`
 pub fn scatter(mpi: &Mpi, send: impl Divided, receive: Data, root: i32, comm: CommHandle) -> Result<()> {
-    rooted(mpi, &receive, &send, root, comm, |team, own, all, root| team.scatter(&mpi.runtime, all, own, root))
+    rooted(mpi, &receive, &send, root, comm, |team, own, all, root| {
+        team.scatter(&mpi.runtime, all, own, root)
+    })
 }
 
 /// Runs a collective between each rank's `own` buffer and the root's buffer of `all` parts.

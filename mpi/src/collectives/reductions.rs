@@ -54,7 +54,9 @@ fn with_operator(
     let (user, combine);
     let operator = if let Some(operation) = predefined(op) {
         let scalar = data.definition.element.and_then(|element| element.operand);
-        scalar.and_then(|scalar| Operator::predefined(operation, scalar)).ok_or_else(|| unsuited(op, datatype))?
+        scalar
+            .and_then(|scalar| Operator::predefined(operation, scalar))
+            .ok_or_else(|| unsuited(op, datatype))?
     } else {
         user = user_op(mpi, op)?;
         combine = |from, into, count| (user.combine)(from, into, count as i32, datatype);
@@ -67,7 +69,10 @@ fn with_operator(
 #[inline(never)]
 fn unsuited(op: OpHandle, datatype: TypeHandle) -> Error {
     let (op, datatype) = (op.describe(), datatype.name());
-    Error::new(Class::Op, format!("op is {op}, which is not defined on the datatype {datatype}; see MPI_Op_create"))
+    Error::new(
+        Class::Op,
+        format!("op is {op}, which is not defined on the datatype {datatype}; see MPI_Op_create"),
+    )
 }
 
 /// `MPI_Reduce`
@@ -83,7 +88,13 @@ pub fn reduce(mpi: &Mpi, send: Data, receive: Data, op: OpHandle, root: i32, com
         let (input, output) = (unless_in_place(mpi, &send, true)?, receive.check(mpi)?);
         check_apart(input.as_ref(), &output)?;
         with_operator(mpi, op, &output, send.datatype, |operator| {
-            team.reduce(&mpi.runtime, input.as_ref().map(Checked::buffer), Some(output.buffer()), operator, root)
+            team.reduce(
+                &mpi.runtime,
+                input.as_ref().map(Checked::buffer),
+                Some(output.buffer()),
+                operator,
+                root,
+            )
         })
     })
 }
@@ -104,7 +115,10 @@ pub fn allreduce(mpi: &Mpi, send: Data, receive: Data, op: OpHandle, comm: CommH
 pub fn reduce_local(mpi: &Mpi, from: Data, into: Data, op: OpHandle) -> Result<()> {
     let (input, output) = (from.check(mpi)?, into.check(mpi)?);
     if input.begins_with(&output) {
-        return Err(Error::new(Class::Buffer, "inbuf and inoutbuf are the same memory, but must not overlap"));
+        return Err(Error::new(
+            Class::Buffer,
+            "inbuf and inoutbuf are the same memory, but must not overlap",
+        ));
     }
     with_operator(mpi, op, &output, from.datatype, |operator| {
         collective::reduce_local(&mpi.runtime, input.buffer(), output.buffer(), operator)

@@ -20,7 +20,8 @@ fn derive(
 ) -> Result<TypeHandle> {
     let old = mpi.objects().types.get(oldtype, "oldtype")?.clone();
     let (datatype, element) = (build(&old.datatype)?, old.element);
-    let recipe = Recipe { combiner, integers: integers.concat(), addresses: addresses.into(), types: vec![old] };
+    let recipe =
+        Recipe { combiner, integers: integers.concat(), addresses: addresses.into(), types: vec![old] };
     mpi.objects().types.add(Arc::new(Type { datatype, element, recipe }), false)
 }
 
@@ -50,14 +51,26 @@ pub fn type_contiguous(mpi: &Mpi, count: i64, oldtype: TypeHandle) -> Result<Typ
 }
 
 /// `MPI_Type_vector`
-pub fn type_vector(mpi: &Mpi, count: i64, length: i64, stride: i64, oldtype: TypeHandle) -> Result<TypeHandle> {
+pub fn type_vector(
+    mpi: &Mpi,
+    count: i64,
+    length: i64,
+    stride: i64,
+    oldtype: TypeHandle,
+) -> Result<TypeHandle> {
     derive(mpi, oldtype, COMBINER_VECTOR, &[&[count, length, stride]], &[], |old| {
         Datatype::vector(count, length, stride, old)
     })
 }
 
 /// `MPI_Type_create_hvector`
-pub fn type_create_hvector(mpi: &Mpi, count: i64, length: i64, stride: i64, oldtype: TypeHandle) -> Result<TypeHandle> {
+pub fn type_create_hvector(
+    mpi: &Mpi,
+    count: i64,
+    length: i64,
+    stride: i64,
+    oldtype: TypeHandle,
+) -> Result<TypeHandle> {
     derive(mpi, oldtype, COMBINER_HVECTOR, &[&[count, length]], &[stride], |old| {
         Datatype::hvector(count, length, stride, old)
     })
@@ -72,7 +85,12 @@ pub fn type_indexed(mpi: &Mpi, lengths: &[i32], starts: &[i32], oldtype: TypeHan
 }
 
 /// `MPI_Type_create_hindexed`
-pub fn type_create_hindexed(mpi: &Mpi, lengths: &[i32], offsets: &[i64], oldtype: TypeHandle) -> Result<TypeHandle> {
+pub fn type_create_hindexed(
+    mpi: &Mpi,
+    lengths: &[i32],
+    offsets: &[i64],
+    oldtype: TypeHandle,
+) -> Result<TypeHandle> {
     let lengths = widened(lengths);
     derive(mpi, oldtype, COMBINER_HINDEXED, &[&[lengths.len() as i64], &lengths], offsets, |old| {
         Datatype::hindexed(&lengths, offsets, old)
@@ -80,7 +98,12 @@ pub fn type_create_hindexed(mpi: &Mpi, lengths: &[i32], offsets: &[i64], oldtype
 }
 
 /// `MPI_Type_create_indexed_block`
-pub fn type_create_indexed_block(mpi: &Mpi, length: i64, starts: &[i32], oldtype: TypeHandle) -> Result<TypeHandle> {
+pub fn type_create_indexed_block(
+    mpi: &Mpi,
+    length: i64,
+    starts: &[i32],
+    oldtype: TypeHandle,
+) -> Result<TypeHandle> {
     let starts = widened(starts);
     derive(mpi, oldtype, COMBINER_INDEXED_BLOCK, &[&[starts.len() as i64, length], &starts], &[], |old| {
         Datatype::indexed_block(length, &starts, old)
@@ -88,14 +111,24 @@ pub fn type_create_indexed_block(mpi: &Mpi, length: i64, starts: &[i32], oldtype
 }
 
 /// `MPI_Type_create_hindexed_block`
-pub fn type_create_hindexed_block(mpi: &Mpi, length: i64, offsets: &[i64], oldtype: TypeHandle) -> Result<TypeHandle> {
+pub fn type_create_hindexed_block(
+    mpi: &Mpi,
+    length: i64,
+    offsets: &[i64],
+    oldtype: TypeHandle,
+) -> Result<TypeHandle> {
     derive(mpi, oldtype, COMBINER_HINDEXED_BLOCK, &[&[offsets.len() as i64, length]], offsets, |old| {
         Datatype::hindexed_block(length, offsets, old)
     })
 }
 
 /// `MPI_Type_create_struct`
-pub fn type_create_struct(mpi: &Mpi, lengths: &[i32], offsets: &[i64], handles: &[TypeHandle]) -> Result<TypeHandle> {
+pub fn type_create_struct(
+    mpi: &Mpi,
+    lengths: &[i32],
+    offsets: &[i64],
+    handles: &[TypeHandle],
+) -> Result<TypeHandle> {
     let mut types = Vec::with_capacity(handles.len());
     for (i, &handle) in handles.iter().enumerate() {
         let found = mpi.objects().types.get(handle, "").cloned();
@@ -154,7 +187,8 @@ pub fn type_create_darray(
             }
         }
     };
-    let distributions = distribs.iter().zip(dargs).enumerate().map(distribution).collect::<Result<Vec<_>>>()?;
+    let distributions =
+        distribs.iter().zip(dargs).enumerate().map(distribution).collect::<Result<Vec<_>>>()?;
     let [gsizes, distribs, dargs, psizes] = [gsizes, distribs, dargs, psizes].map(widened);
     let (size, rank) = (size.into(), rank.into());
     let integers: &[&[i64]] =

@@ -129,7 +129,10 @@ pub fn type_commit(mpi: &Mpi, datatype: &mut TypeHandle) -> Result<()> {
 pub fn type_free(mpi: &Mpi, datatype: &mut TypeHandle) -> Result<()> {
     if let Some(position) = datatype.position() {
         let name = PREDEFINED[position].name;
-        return Err(Error::new(Class::Type, format!("datatype is {name}, which is predefined and cannot be freed")));
+        return Err(Error::new(
+            Class::Type,
+            format!("datatype is {name}, which is predefined and cannot be freed"),
+        ));
     }
     mpi.objects().types.derived.remove(*datatype).ok_or_else(|| datatype.invalid("datatype"))?;
     *datatype = TypeHandle::NULL;
@@ -152,7 +155,8 @@ pub fn type_get_true_extent(mpi: &Mpi, datatype: TypeHandle) -> Result<(i64, i64
 }
 
 pub use {
-    type_get_extent as type_get_extent_x, type_get_true_extent as type_get_true_extent_x, type_size as type_size_x,
+    type_get_extent as type_get_extent_x, type_get_true_extent as type_get_true_extent_x,
+    type_size as type_size_x,
 };
 
 /// `MPI_Type_get_envelope`
@@ -175,7 +179,10 @@ pub fn type_get_contents(
     let recipe = &definition.recipe;
     if let Some(position) = datatype.position() {
         let name = PREDEFINED[position].name;
-        return Err(Error::new(Class::Type, format!("datatype is {name}, which is predefined and has no contents")));
+        return Err(Error::new(
+            Class::Type,
+            format!("datatype is {name}, which is predefined and has no contents"),
+        ));
     }
     for (name, room, needed) in [
         ("max_integers", integers.len(), recipe.integers.len()),

@@ -9,7 +9,12 @@ fn window(mpi: &Mpi, packed: Data, position: i64, len: usize, comm: CommHandle) 
     mpi.read_team(comm, |_| Ok(()))?;
     let (size, name) = (packed.check(mpi)?.count, packed.names.count);
     let Some(start) = usize::try_from(position).ok().filter(|&start| start <= size) else {
-        return Err(Error::argument(Class::Arg, "position", position, format_args!("from 0 to {name}, {size}")));
+        return Err(Error::argument(
+            Class::Arg,
+            "position",
+            position,
+            format_args!("from 0 to {name}, {size}"),
+        ));
     };
     if len > size - start {
         let message = format!("the data has {len} bytes from position {start} on, but {name} is {size}");

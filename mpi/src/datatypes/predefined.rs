@@ -178,7 +178,12 @@ mod tests {
             let datatype = predefined.datatype();
             assert_eq!(predefined.handle.position(), Some(position), "{}", predefined.name);
             if let Some(size) = predefined.handle.gapless_size() {
-                assert_eq!((datatype.size(), datatype.extent()), (size, size as isize), "{}", predefined.name);
+                assert_eq!(
+                    (datatype.size(), datatype.extent()),
+                    (size, size as isize),
+                    "{}",
+                    predefined.name
+                );
             }
         }
         assert_eq!(PREDEFINED[TypeHandle::BYTE.position().unwrap()].name, "MPI_BYTE");

@@ -109,7 +109,10 @@ pub fn free_mem(mpi: &Mpi, base: usize) -> Result<()> {
     if base == 0 || mpi.objects().allocations.remove(&base).is_some() {
         return Ok(());
     }
-    Err(Error::new(Class::Base, format!("base is {base:#x}, which is not from MPI_Alloc_mem, or has been freed")))
+    Err(Error::new(
+        Class::Base,
+        format!("base is {base:#x}, which is not from MPI_Alloc_mem, or has been freed"),
+    ))
 }
 
 /// `MPI_Comm_get_attr`, for the predefined attributes, which every communicator has.

@@ -66,7 +66,8 @@ fn handle(process: &Process, comm: CommHandle, of_request: bool, code: i32) {
         function(comm, code);
     } else if handler.handle != HandlerHandle::RETURN {
         let text = error_string(process, code).ok().filter(|text| !text.is_empty());
-        let text = text.map_or_else(|| format!("error code {code}"), |text| String::from_utf8_lossy(&text).into());
+        let text =
+            text.map_or_else(|| format!("error code {code}"), |text| String::from_utf8_lossy(&text).into());
         process.abort(Codes::class(code).unwrap_or(Class::Unknown) as i32, &text);
     }
 }
@@ -116,7 +117,8 @@ pub fn add_error_code(process: &Process, errorclass: i32) -> Result<i32> {
 
 /// `MPI_Add_error_string`
 pub fn add_error_string(process: &Process, errorcode: i32, string: &[u8]) -> Result<()> {
-    let foreign = || Error::argument(Class::Arg, "errorcode", errorcode, "a class or code that the program added");
+    let foreign =
+        || Error::argument(Class::Arg, "errorcode", errorcode, "a class or code that the program added");
     process.codes.lock().added(errorcode).ok_or_else(foreign)?.text = string.into();
     Ok(())
 }
@@ -145,10 +147,12 @@ pub fn comm_get_errhandler(mpi: &Mpi, comm: CommHandle) -> Result<HandlerHandle>
         return Ok(HandlerHandle::FATAL);
     };
     if let Some(function) = &handler.function {
-        match objects.handlers.get_mut(handler.handle).filter(|entry| Arc::ptr_eq(&entry.function, function)) {
+        match objects.handlers.get_mut(handler.handle).filter(|entry| Arc::ptr_eq(&entry.function, function))
+        {
             Some(entry) => entry.copies += 1,
             None => {
-                handler.handle = objects.handlers.insert(HandlerEntry { function: function.clone(), copies: 1 })?;
+                handler.handle =
+                    objects.handlers.insert(HandlerEntry { function: function.clone(), copies: 1 })?;
             }
         }
     }

@@ -63,7 +63,8 @@ fn reserve(mpi: &Mpi, engine: &mut Engine, len: usize) -> Result<Address> {
     };
     attached.reclaim(engine)?;
     attached.reserve(len).ok_or_else(|| {
-        let (size, held) = (attached.size, attached.entries.iter().map(|entry| entry.bytes.len()).sum::<usize>());
+        let (size, held) =
+            (attached.size, attached.entries.iter().map(|entry| entry.bytes.len()).sum::<usize>());
         let message = format!(
             "no room for {len} bytes in the attached buffer of {size}, of which unsent messages hold {held}; \
              attach a larger one"
@@ -78,11 +79,13 @@ pub(super) fn send(mpi: &Mpi, buffer: Buffer, to: Destination) -> Result<()> {
         return start_send(&mut engine, Buffer::EMPTY, to, Mode::Standard).map(|send| engine.forget(send));
     }
     // Progress comes first, since it may free room.
-    let address = mpi.runtime.poll(|engine| Some(reserve(mpi, engine, buffer.len()))).expect("it always looks")?;
+    let address =
+        mpi.runtime.poll(|engine| Some(reserve(mpi, engine, buffer.len()))).expect("it always looks")?;
     let packed = Buffer::bytes(address, buffer.len());
     let copied = mpi.runtime.copy(buffer, packed);
     let mut engine = mpi.runtime.lock();
-    let started = copied.map_err(Error::from).and_then(|_| start_send(&mut engine, packed, to, Mode::Standard));
+    let started =
+        copied.map_err(Error::from).and_then(|_| start_send(&mut engine, packed, to, Mode::Standard));
     if let Some(attached) = &mut mpi.objects().attached {
         attached.fill(address, *started.as_ref().unwrap_or(&raw::Request::DONE));
     }
@@ -114,7 +117,8 @@ pub fn buffer_attach(mpi: &Mpi, buffer: Data) -> Result<()> {
 
 /// `MPI_Buffer_detach`. With no buffer attached it gives a null pointer, so a library can save and restore one.
 pub fn buffer_detach(mpi: &Mpi) -> Result<(usize, i64)> {
-    Ok(detach(mpi)?.map_or((0, 0), |attached| (attached.address.pointer().expose_provenance(), attached.size as i64)))
+    Ok(detach(mpi)?
+        .map_or((0, 0), |attached| (attached.address.pointer().expose_provenance(), attached.size as i64)))
 }
 
 /// `MPI_Bsend`

@@ -35,7 +35,14 @@ impl<'a> Harvest<'a> {
 
     /// Collects the request at `index`, unless it is pending.
     #[inline(always)]
-    fn add(&mut self, mpi: &Mpi, engine: &mut Engine, objects: &mut Objects, handle: &mut RequestHandle, index: usize) -> Option<()> {
+    fn add(
+        &mut self,
+        mpi: &Mpi,
+        engine: &mut Engine,
+        objects: &mut Objects,
+        handle: &mut RequestHandle,
+        index: usize,
+    ) -> Option<()> {
         let outcome = objects.collect(engine, handle, self.statuses.get_mut(self.count))?;
         if let Err(error) = outcome {
             self.fail(mpi, index, error);
@@ -59,7 +66,12 @@ impl<'a> Harvest<'a> {
 
     /// Collects the requests in order, from where it left off, until one is pending.
     #[inline(always)]
-    fn add_all(&mut self, mpi: &Mpi, engine: &mut Engine, requests: &mut [RequestHandle]) -> Option<Result<()>> {
+    fn add_all(
+        &mut self,
+        mpi: &Mpi,
+        engine: &mut Engine,
+        requests: &mut [RequestHandle],
+    ) -> Option<Result<()>> {
         let objects = &mut *mpi.objects();
         while let Some(handle) = requests.get_mut(self.count) {
             self.add(mpi, engine, objects, handle, self.count)?;
@@ -79,7 +91,11 @@ fn check_all(objects: &Objects, requests: &[RequestHandle]) -> Result<()> {
 }
 
 /// The index of the first request that is done, or else the phase of them all.
-fn first_done(engine: &Engine, objects: &Objects, requests: &[RequestHandle]) -> Result<Result<usize, Phase>> {
+fn first_done(
+    engine: &Engine,
+    objects: &Objects,
+    requests: &[RequestHandle],
+) -> Result<Result<usize, Phase>> {
     let mut all = Phase::Idle;
     for (index, &handle) in requests.iter().enumerate() {
         match objects.phase(engine, handle)? {
@@ -145,11 +161,19 @@ fn collect_some(
 /// `MPI_Wait`
 #[inline(always)]
 pub fn wait(mpi: &Mpi, request: &mut RequestHandle, mut status: Option<&mut Status>) -> Result<()> {
-    mpi.runtime.wait_until(#[inline(always)] |engine| mpi.objects().collect(engine, request, status.as_deref_mut()))
+    mpi.runtime.wait_until(
+        #[inline(always)]
+        |engine| mpi.objects().collect(engine, request, status.as_deref_mut()),
+    )
 }
 
 /// `MPI_Test`
-pub fn test(mpi: &Mpi, request: &mut RequestHandle, flag: &mut i32, status: Option<&mut Status>) -> Result<()> {
+pub fn test(
+    mpi: &Mpi,
+    request: &mut RequestHandle,
+    flag: &mut i32,
+    status: Option<&mut Status>,
+) -> Result<()> {
     try_once(mpi, flag, |engine| mpi.objects().collect(engine, request, status))
 }
 
@@ -158,15 +182,26 @@ pub fn test(mpi: &Mpi, request: &mut RequestHandle, flag: &mut i32, status: Opti
 pub fn waitall(mpi: &Mpi, requests: &mut [RequestHandle], statuses: &mut [Status]) -> Result<()> {
     check_all(&mpi.objects(), requests)?;
     let mut harvest = Harvest::new(statuses);
-    mpi.runtime.wait_until(#[inline(always)] |engine| harvest.add_all(mpi, engine, requests))
+    mpi.runtime.wait_until(
+        #[inline(always)]
+        |engine| harvest.add_all(mpi, engine, requests),
+    )
 }
 
 /// `MPI_Testall`
-pub fn testall(mpi: &Mpi, requests: &mut [RequestHandle], flag: &mut i32, statuses: &mut [Status]) -> Result<()> {
+pub fn testall(
+    mpi: &Mpi,
+    requests: &mut [RequestHandle],
+    flag: &mut i32,
+    statuses: &mut [Status],
+) -> Result<()> {
     check_all(&mpi.objects(), requests)?;
     try_once(mpi, flag, |engine| {
         let objects = mpi.objects();
-        if requests.iter().any(|&handle| objects.phase(engine, handle).is_ok_and(|phase| phase == Phase::Pending)) {
+        if requests
+            .iter()
+            .any(|&handle| objects.phase(engine, handle).is_ok_and(|phase| phase == Phase::Pending))
+        {
             return None;
         }
         drop(objects);
@@ -175,7 +210,12 @@ pub fn testall(mpi: &Mpi, requests: &mut [RequestHandle], flag: &mut i32, status
 }
 
 /// `MPI_Waitany`
-pub fn waitany(mpi: &Mpi, requests: &mut [RequestHandle], index: &mut i32, mut status: Option<&mut Status>) -> Result<()> {
+pub fn waitany(
+    mpi: &Mpi,
+    requests: &mut [RequestHandle],
+    index: &mut i32,
+    mut status: Option<&mut Status>,
+) -> Result<()> {
     mpi.runtime.wait_until(|engine| collect_any(mpi, engine, requests, index, status.as_deref_mut()))
 }
 
@@ -210,11 +250,18 @@ pub fn testsome(
     indices: &mut [i32],
     statuses: &mut [Status],
 ) -> Result<()> {
-    mpi.runtime.poll(|engine| collect_some(mpi, engine, requests, outcount, indices, statuses)).unwrap_or(Ok(()))
+    mpi.runtime
+        .poll(|engine| collect_some(mpi, engine, requests, outcount, indices, statuses))
+        .unwrap_or(Ok(()))
 }
 
 /// `MPI_Request_get_status`
-pub fn request_get_status(mpi: &Mpi, request: RequestHandle, flag: &mut i32, status: Option<&mut Status>) -> Result<()> {
+pub fn request_get_status(
+    mpi: &Mpi,
+    request: RequestHandle,
+    flag: &mut i32,
+    status: Option<&mut Status>,
+) -> Result<()> {
     try_once(mpi, flag, |engine| mpi.objects().peek(engine, request, status))
 }
 

@@ -21,7 +21,12 @@ use request::{Request, State};
 
 /// Checks a buffer and a communicator, and lets `start` use them.
 #[inline(always)]
-fn begin<T>(mpi: &Mpi, data: Data, comm: CommHandle, start: impl FnOnce(Buffer, &Team) -> Result<T>) -> Result<T> {
+fn begin<T>(
+    mpi: &Mpi,
+    data: Data,
+    comm: CommHandle,
+    start: impl FnOnce(Buffer, &Team) -> Result<T>,
+) -> Result<T> {
     let objects;
     let (buffer, team) = match data.plain() {
         Some(buffer) if comm == CommHandle::WORLD => (buffer, &mpi.world),
@@ -99,15 +104,26 @@ fn withdraw(mpi: &Mpi, started: Option<raw::Request>, error: impl Into<Error>) -
 #[inline(always)]
 fn send_in(mode: Mode, mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> Result<()> {
     let mut engine = mpi.runtime.lock();
-    let send = begin(mpi, data, comm, #[inline(always)] |buffer, team| {
-        start_send(&mut engine, buffer, Destination::new(team, dest, tag)?, mode)
-    })?;
+    let send = begin(
+        mpi,
+        data,
+        comm,
+        #[inline(always)]
+        |buffer, team| start_send(&mut engine, buffer, Destination::new(team, dest, tag)?, mode),
+    )?;
     drop(engine);
     finish_send(mpi, send)
 }
 
 #[inline(always)]
-fn isend_in(mode: Mode, mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> Result<RequestHandle> {
+fn isend_in(
+    mode: Mode,
+    mpi: &Mpi,
+    data: Data,
+    dest: i32,
+    tag: i32,
+    comm: CommHandle,
+) -> Result<RequestHandle> {
     let (mut engine, mut objects) = (mpi.runtime.lock(), mpi.objects());
     objects.requests.reserve()?;
     let to = Destination::new(&objects.comms.get(comm, "comm")?.team, dest, tag)?;
@@ -151,11 +167,22 @@ pub fn irsend(mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> R
 
 /// `MPI_Recv`
 #[inline(always)]
-pub fn recv(mpi: &Mpi, data: Data, source: i32, tag: i32, comm: CommHandle, status: Option<&mut Status>) -> Result<()> {
+pub fn recv(
+    mpi: &Mpi,
+    data: Data,
+    source: i32,
+    tag: i32,
+    comm: CommHandle,
+    status: Option<&mut Status>,
+) -> Result<()> {
     let mut engine = mpi.runtime.lock();
-    let receive = begin(mpi, data, comm, #[inline(always)] |buffer, team| {
-        start_receive(&mut engine, buffer, Origin::new(team, source, tag)?)
-    })?;
+    let receive = begin(
+        mpi,
+        data,
+        comm,
+        #[inline(always)]
+        |buffer, team| start_receive(&mut engine, buffer, Origin::new(team, source, tag)?),
+    )?;
     drop(engine);
     finish_receive(mpi, receive, source, comm, status)
 }
@@ -207,19 +234,23 @@ pub fn sendrecv_replace(
     comm: CommHandle,
     status: Option<&mut Status>,
 ) -> Result<()> {
-    let peers = |team: &Team| Ok((Destination::new(team, dest, sendtag)?, Origin::new(team, source, recvtag)?));
+    let peers =
+        |team: &Team| Ok((Destination::new(team, dest, sendtag)?, Origin::new(team, source, recvtag)?));
     let ((to, from), data) = (mpi.read_team(comm, peers)?, data.check(mpi)?);
     let mut packed = Vec::new();
     if to.0.is_some() {
         let len = data.buffer().len();
-        let refused = |_| Error::new(Class::NoMem, format!("no memory to copy {len} bytes; use MPI_Sendrecv"));
+        let refused =
+            |_| Error::new(Class::NoMem, format!("no memory to copy {len} bytes; use MPI_Sendrecv"));
         packed.try_reserve_exact(len).map_err(refused)?;
         packed.resize(len, 0);
         mpi.runtime.pack(data.buffer(), &mut packed)?;
     }
     let receive = start_receive(&mut mpi.runtime.lock(), data.buffer(), from)?;
     if let Some(envelope) = to.0 {
-        mpi.runtime.send_bytes(&packed, envelope, Mode::Standard).map_err(|error| withdraw(mpi, receive, error))?;
+        mpi.runtime
+            .send_bytes(&packed, envelope, Mode::Standard)
+            .map_err(|error| withdraw(mpi, receive, error))?;
     }
     finish_receive(mpi, receive, source, comm, status)
 }

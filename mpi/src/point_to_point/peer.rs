@@ -36,7 +36,14 @@ impl Origin {
         let (tag, mask) = match tag {
             0.. => (tag as u64, !0),
             ANY_TAG => (0, 0),
-            _ => return Err(Error::argument(Class::Tag, "the tag to receive", tag, "0 or more, or MPI_ANY_TAG")),
+            _ => {
+                return Err(Error::argument(
+                    Class::Tag,
+                    "the tag to receive",
+                    tag,
+                    "0 or more, or MPI_ANY_TAG",
+                ));
+            }
         };
         let source = match source {
             _ if (source as u32) < team.size() => Some(team.rank(source as u32)),
@@ -55,5 +62,7 @@ pub(super) fn sender<'a>(matched: &raw::Status, source: i32, team: impl FnOnce()
     if source != ANY_SOURCE {
         return source;
     }
-    team().map_or(Some(matched.source), |team| team.index_of(matched.source)).map_or(source, |index| index as i32)
+    team()
+        .map_or(Some(matched.source), |team| team.index_of(matched.source))
+        .map_or(source, |index| index as i32)
 }

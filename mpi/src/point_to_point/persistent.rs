@@ -38,14 +38,18 @@ fn prepare(
 
 /// `MPI_Send_init`
 pub fn send_init(mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> Result<RequestHandle> {
-    prepare(mpi, data, dest, comm, |team| Ok(Action::Send(Destination::new(team, dest, tag)?, Mode::Standard)))
+    prepare(mpi, data, dest, comm, |team| {
+        Ok(Action::Send(Destination::new(team, dest, tag)?, Mode::Standard))
+    })
 }
 
 pub use send_init as rsend_init;
 
 /// `MPI_Ssend_init`
 pub fn ssend_init(mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> Result<RequestHandle> {
-    prepare(mpi, data, dest, comm, |team| Ok(Action::Send(Destination::new(team, dest, tag)?, Mode::Synchronous)))
+    prepare(mpi, data, dest, comm, |team| {
+        Ok(Action::Send(Destination::new(team, dest, tag)?, Mode::Synchronous))
+    })
 }
 
 /// `MPI_Bsend_init`
@@ -74,7 +78,8 @@ fn startable(request: Option<&Request>, handle: RequestHandle) -> Result<&Arc<Pe
 pub fn start(mpi: &Mpi, &mut handle: &mut RequestHandle) -> Result<()> {
     let (mut engine, mut objects) = (mpi.runtime.lock(), mpi.objects());
     let request = objects.requests.get(handle);
-    let (persistent, comm) = (startable(request, handle)?, request.map_or(CommHandle::NULL, |request| request.comm));
+    let (persistent, comm) =
+        (startable(request, handle)?, request.map_or(CommHandle::NULL, |request| request.comm));
     let buffer = persistent.data.buffer();
     let started = match persistent.action {
         Action::Send(to, mode) => start_send(&mut engine, buffer, to, mode).map(State::Sending),

@@ -48,7 +48,9 @@ fn claim(
     let found = engine.probe(pattern)?;
     let source = sender(&found, ANY_SOURCE, || Some(team));
     let messages = &mut mpi.objects().messages;
-    let handle = messages.reserve().and_then(|()| messages.insert(Message { comm, source, claimed: engine.claim(pattern) }));
+    let handle = messages
+        .reserve()
+        .and_then(|()| messages.insert(Message { comm, source, claimed: engine.claim(pattern) }));
     Some(handle.map(|handle| (found, handle)))
 }
 
@@ -59,14 +61,27 @@ pub fn probe(mpi: &Mpi, source: i32, tag: i32, comm: CommHandle, status: Option<
 }
 
 /// `MPI_Iprobe`
-pub fn iprobe(mpi: &Mpi, source: i32, tag: i32, comm: CommHandle, status: Option<&mut Status>) -> Result<bool> {
+pub fn iprobe(
+    mpi: &Mpi,
+    source: i32,
+    tag: i32,
+    comm: CommHandle,
+    status: Option<&mut Status>,
+) -> Result<bool> {
     let search = |_: &Team, pattern| Some(Ok((mpi.runtime.poll(|engine| engine.probe(pattern))?, ())));
     Ok(find(mpi, (source, tag, comm), status, (), search)?.is_some())
 }
 
 /// `MPI_Mprobe`
-pub fn mprobe(mpi: &Mpi, source: i32, tag: i32, comm: CommHandle, status: Option<&mut Status>) -> Result<MessageHandle> {
-    let search = |team: &Team, pattern| Some(mpi.runtime.wait_until(|engine| claim(mpi, engine, comm, team, pattern)));
+pub fn mprobe(
+    mpi: &Mpi,
+    source: i32,
+    tag: i32,
+    comm: CommHandle,
+    status: Option<&mut Status>,
+) -> Result<MessageHandle> {
+    let search =
+        |team: &Team, pattern| Some(mpi.runtime.wait_until(|engine| claim(mpi, engine, comm, team, pattern)));
     Ok(find(mpi, (source, tag, comm), status, MessageHandle::NO_PROC, search)?.unwrap_or(MessageHandle::NULL))
 }
 

@@ -76,7 +76,9 @@ impl Objects {
     #[inline(always)]
     pub(super) fn request(&self, handle: RequestHandle) -> Result<Option<&Request>> {
         match self.requests.get(handle) {
-            None if !matches!(handle, RequestHandle::NULL | RequestHandle::SENT) => Err(handle.invalid("a request")),
+            None if !matches!(handle, RequestHandle::NULL | RequestHandle::SENT) => {
+                Err(handle.invalid("a request"))
+            }
             found => Ok(found),
         }
     }
@@ -92,7 +94,12 @@ impl Objects {
     }
 
     /// Unless a request is pending, gives its status and outcome, and leaves it as it is.
-    pub(super) fn peek(&self, engine: &Engine, handle: RequestHandle, status: Option<&mut Status>) -> Option<Result<()>> {
+    pub(super) fn peek(
+        &self,
+        engine: &Engine,
+        handle: RequestHandle,
+        status: Option<&mut Status>,
+    ) -> Option<Result<()>> {
         self.examine(handle, status, |operation| engine.peek(operation))
     }
 
@@ -109,7 +116,12 @@ impl Objects {
             Status::EMPTY.report(status);
             return Some(Ok(()));
         }
-        let outcome = self.examine(*handle, status, #[inline(always)] |operation| engine.take(operation))?;
+        let outcome = self.examine(
+            *handle,
+            status,
+            #[inline(always)]
+            |operation| engine.take(operation),
+        )?;
         match self.requests.get_mut(*handle) {
             Some(request) if request.persistent.is_some() => request.state = State::Inactive,
             Some(_) => _ = self.requests.remove(std::mem::replace(handle, RequestHandle::NULL)),
@@ -130,7 +142,9 @@ impl Objects {
             Ok(request) => request,
             Err(error) => return Some(Err(error)),
         };
-        let Some((request, operation)) = request.and_then(|request| Some((request, request.state.operation()?))) else {
+        let Some((request, operation)) =
+            request.and_then(|request| Some((request, request.state.operation()?)))
+        else {
             let from_nobody = request.is_some_and(|request| matches!(request.state, State::NoProcess));
             if from_nobody { Status::NO_PROCESS } else { Status::EMPTY }.report(status);
             return Some(Ok(()));
@@ -139,9 +153,10 @@ impl Objects {
         if status.is_some() {
             match request.state {
                 _ if ended.cancelled => Status::CANCELLED,
-                State::Receiving(_) => {
-                    Status::of(&ended, peer::sender(&ended, request.peer, || self.comms.team_in_use(request.comm)))
-                }
+                State::Receiving(_) => Status::of(
+                    &ended,
+                    peer::sender(&ended, request.peer, || self.comms.team_in_use(request.comm)),
+                ),
                 _ => Status::EMPTY,
             }
             .report(status);

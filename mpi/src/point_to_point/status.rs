@@ -42,7 +42,8 @@ impl Status {
     #[inline]
     pub(super) fn report(self, to: Option<&mut Self>) {
         if let Some(to) = to {
-            (to.bytes_low, to.bytes_high, to.source, to.tag) = (self.bytes_low, self.bytes_high, self.source, self.tag);
+            (to.bytes_low, to.bytes_high, to.source, to.tag) =
+                (self.bytes_low, self.bytes_high, self.source, self.tag);
         }
     }
 
@@ -73,7 +74,12 @@ pub use get_elements as get_elements_x;
 pub fn status_set_elements(mpi: &Mpi, status: &mut Status, datatype: TypeHandle, count: i64) -> Result<()> {
     let bytes = inspect(mpi, datatype, |datatype| datatype.bytes_of_elements(count.try_into().ok()?))?;
     let Some(bytes) = bytes.filter(|&bytes| i64::try_from(bytes).is_ok()) else {
-        return Err(Error::argument(Class::Count, "count", count, "a number of elements that a message can have"));
+        return Err(Error::argument(
+            Class::Count,
+            "count",
+            count,
+            "a number of elements that a message can have",
+        ));
     };
     let counted = Status::new(0, 0, bytes);
     (status.bytes_low, status.bytes_high) = (counted.bytes_low, counted.bytes_high | status.bytes_high & 1);

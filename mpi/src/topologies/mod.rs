@@ -32,11 +32,21 @@ impl Cartesian {
         if let Some(i) = dims.iter().position(|&length| length < 1) {
             return Err(Error::argument(Class::Dims, format_args!("dims[{i}]"), dims[i], "1 or more"));
         }
-        if dims.iter().try_fold(1i32, |cells, &length| cells.checked_mul(length)).is_none_or(|n| n > processes) {
-            let message = format!("dims is {dims:?}, a grid of more than the communicator's {processes} processes");
+        if dims
+            .iter()
+            .try_fold(1i32, |cells, &length| cells.checked_mul(length))
+            .is_none_or(|n| n > processes)
+        {
+            let message =
+                format!("dims is {dims:?}, a grid of more than the communicator's {processes} processes");
             return Err(Error::new(Class::Arg, message));
         }
-        Ok(Self(dims.iter().zip(periods).map(|(&length, &period)| Axis { length, periodic: period != 0 }).collect()))
+        Ok(Self(
+            dims.iter()
+                .zip(periods)
+                .map(|(&length, &period)| Axis { length, periodic: period != 0 })
+                .collect(),
+        ))
     }
 
     fn size(&self) -> i32 {
@@ -66,7 +76,10 @@ impl Cartesian {
 fn grid(mpi: &Mpi, comm: CommHandle) -> Result<Arc<Cartesian>> {
     mpi.objects().comms.get(comm, "comm")?.topology.clone().ok_or_else(|| {
         let comm = comm.describe();
-        Error::new(Class::Topology, format!("comm is {comm}, which has no Cartesian topology; see MPI_Cart_create"))
+        Error::new(
+            Class::Topology,
+            format!("comm is {comm}, which has no Cartesian topology; see MPI_Cart_create"),
+        )
     })
 }
 
@@ -83,16 +96,26 @@ pub fn dims_create(_: &Mpi, nnodes: i32, dims: &mut [i32]) -> Result<()> {
     match (rest, dims.iter().filter(|&&length| length == 0).count()) {
         (Some(1), 0) => Ok(()),
         (Some(rest), free @ 1..) => {
-            let free = dims.iter_mut().filter(|length| **length == 0).zip(balance::factors(rest as u32, free));
+            let free =
+                dims.iter_mut().filter(|length| **length == 0).zip(balance::factors(rest as u32, free));
             free.for_each(|(length, factor)| *length = factor as i32);
             Ok(())
         }
-        _ => Err(Error::new(Class::Dims, format!("dims is {dims:?}, which cannot make a grid of {nnodes} nodes"))),
+        _ => Err(Error::new(
+            Class::Dims,
+            format!("dims is {dims:?}, which cannot make a grid of {nnodes} nodes"),
+        )),
     }
 }
 
 /// `MPI_Cart_create`
-pub fn cart_create(mpi: &Mpi, comm: CommHandle, dims: &[i32], periods: &[i32], _reorder: bool) -> Result<CommHandle> {
+pub fn cart_create(
+    mpi: &Mpi,
+    comm: CommHandle,
+    dims: &[i32],
+    periods: &[i32],
+    _reorder: bool,
+) -> Result<CommHandle> {
     let grid = Cartesian::new(dims, periods, comm_size(mpi, comm)?)?;
     split(mpi, comm, (comm_rank(mpi, comm)? < grid.size()).then_some(0), 0, Some(grid))
 }
@@ -126,7 +149,13 @@ pub fn cartdim_get(mpi: &Mpi, comm: CommHandle) -> Result<i32> {
 }
 
 /// `MPI_Cart_get`
-pub fn cart_get(mpi: &Mpi, comm: CommHandle, dims: &mut [i32], periods: &mut [i32], coords: &mut [i32]) -> Result<()> {
+pub fn cart_get(
+    mpi: &Mpi,
+    comm: CommHandle,
+    dims: &mut [i32],
+    periods: &mut [i32],
+    coords: &mut [i32],
+) -> Result<()> {
     cart_coords(mpi, comm, comm_rank(mpi, comm)?, coords)?;
     for ((length, period), axis) in dims.iter_mut().zip(periods).zip(&grid(mpi, comm)?.0) {
         (*length, *period) = (axis.length, axis.periodic.into());

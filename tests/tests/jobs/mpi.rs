@@ -118,7 +118,8 @@ fn symbols(file: &Path, kind: &str) -> BTreeSet<String> {
 
 /// Each function of the table of the API, with its row.
 fn table() -> Vec<(String, String)> {
-    let text = fs::read_to_string(repository().join("abi/api.txt")).expect("the table").replace("\n    ", " ");
+    let text =
+        fs::read_to_string(repository().join("abi/api.txt")).expect("the table").replace("\n    ", " ");
     let rows = text.lines().filter(|line| !line.starts_with('#'));
     rows.filter_map(|row| Some((row.split_once('(')?.0.rsplit(' ').next()?.into(), row.into()))).collect()
 }
@@ -135,11 +136,14 @@ fn the_library_exports_the_table_and_nothing_else() {
 
 #[test]
 fn every_function_is_tested_and_on_the_device_if_it_takes_a_buffer() {
-    let on_device: BTreeSet<_> = ON_DEVICE.iter().flat_map(|name| symbols(&compile_for_emulator(name), "U")).collect();
+    let on_device: BTreeSet<_> =
+        ON_DEVICE.iter().flat_map(|name| symbols(&compile_for_emulator(name), "U")).collect();
     let others = ["mpi_communicators", "mpi_threads", "mpi_environment"];
     let on_host: BTreeSet<_> = others.iter().flat_map(|name| symbols(&compile(name), "U")).collect();
-    let tested = |name, row: &str| on_device.contains(name) || on_host.contains(name) && !row.contains("buffer(");
+    let tested =
+        |name, row: &str| on_device.contains(name) || on_host.contains(name) && !row.contains("buffer(");
     let table = table();
-    let untested: Vec<_> = table.iter().filter(|(name, row)| !tested(name, row)).map(|(name, _)| name).collect();
+    let untested: Vec<_> =
+        table.iter().filter(|(name, row)| !tested(name, row)).map(|(name, _)| name).collect();
     assert!(untested.is_empty(), "no test calls {untested:?}");
 }
