@@ -1,1 +1,391 @@
-//! One suite that every driver must pass.
+//! One suite that every driver must pass. The ranks of a job are threads of the test.
+
+use std::collections::{HashMap, VecDeque};
+use std::mem::MaybeUninit;
+use std::sync::Barrier;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use canele_base::settings::Driver;
+use canele_base::{Directory, ErrorKind, Rank, Result, Settings};
+use fastrand::Rng;
+use parking_lot::Mutex;
+
+use crate::{Awaited, Block, Direction, Header, Limits, Links, Refused, Span, simulated};
+
+/// A wait that takes this long has failed.
+const NEVER: Duration = Duration::from_secs(30);
+
+/// Runs each of `$test` on a job of each driver.
+macro_rules! suite {
+    ($($driver:ident: $job:expr => [$($test:ident),*];)*) => {
+        $(mod $driver {
+            use super::*;
+            suite!(@on $job, packets_arrive_whole_and_in_order, a_full_link_refuses_until_the_peer_polls,
+                ranks_that_all_send_at_once_lose_nothing, blocks_are_lent_until_released $(, $test)*);
+        })*
+    };
+    (@on $job:expr, $($test:ident),*) => { $(#[test] fn $test() { super::$test(Job($job)) })* };
+}
+
+suite! {
+    loopback: open(1, Driver::Loopback) => [copies_move_a_prefix_and_nothing_else, a_sleeper_is_woken];
+    shm: open(4, Driver::Shm) => [a_sleeper_is_woken];
+    cma: open(4, Driver::Cma) => [copies_move_a_prefix_and_nothing_else, a_bad_range_is_refused_alone];
+    simulation: simulated::network(4, 1) => [copies_move_a_prefix_and_nothing_else];
+}
+
+/// Each rank's drivers. Most tests send from the last rank to rank 0.
+struct Job(Vec<Links>);
+
+impl Job {
+    fn last(&self) -> Rank {
+        self.0.len() as Rank - 1
+    }
+
+    fn sender(&mut self) -> &mut Links {
+        self.0.last_mut().unwrap()
+    }
+
+    fn connect(&mut self) -> Limits {
+        self.sender().link(0).connect(0).unwrap()
+    }
+
+    /// Polls rank 0 once, and checks that what comes is the start of `expected`.
+    fn receive(&mut self, expected: &mut VecDeque<Letter>) {
+        let (source, before) = (self.last(), expected.len());
+        let any = self.0[0].poll(|packet| {
+            let Letter { header, payload } = expected.pop_front().expect("a packet was made up");
+            assert_eq!((packet.source, packet.header), (source, header));
+            assert!(packet.payload == payload, "{} bytes are wrong", payload.len());
+        });
+        assert_eq!(any, Ok(expected.len() < before));
+    }
+
+    fn receive_all(&mut self, expected: &mut VecDeque<Letter>) {
+        until(|| {
+            self.receive(expected);
+            expected.is_empty()
+        });
+    }
+
+    /// Sends packets of `len` bytes until one is refused.
+    fn fill(&mut self, len: usize) -> VecDeque<Letter> {
+        let letters = (0..1 << 20).map(|seed| Letter::new(&mut Rng::with_seed(seed), len));
+        let sent: VecDeque<_> = letters.take_while(|letter| letter.send(self.sender(), 0)).collect();
+        assert!((1..1 << 20).contains(&sent.len()), "a link takes some packets, but not without end");
+        sent
+    }
+
+    /// Ranks learn what they must know of each other from a first packet.
+    fn greet(&mut self) {
+        self.connect();
+        let letter = Letter::new(&mut Rng::with_seed(0), 0);
+        assert!(letter.send(self.sender(), 0));
+        self.receive_all(&mut [letter].into());
+    }
+}
+
+/// A packet that is yet to arrive.
+struct Letter {
+    header: Header,
+    payload: Vec<u8>,
+}
+
+impl Letter {
+    fn new(dice: &mut Rng, len: usize) -> Self {
+        let header = Header { kind: dice.u8(..128), narrow: dice.u32(..), wide: dice.u64(..) };
+        Self { header, payload: noise(dice, len) }
+    }
+
+    /// Of any length, and often of one at a limit.
+    fn any(dice: &mut Rng, Limits { short, packet, .. }: Limits) -> Self {
+        let lens = [0, short, short + 1, packet, dice.usize(..=packet)];
+        let len = lens.get(dice.usize(..40)).copied().unwrap_or_else(|| dice.usize(..300));
+        Self::new(dice, len)
+    }
+
+    fn send(&self, links: &mut Links, peer: Rank) -> bool {
+        let mut filled = false;
+        let sent = links.send(peer, self.header, self.payload.len(), |room| {
+            assert_eq!(room.len(), self.payload.len());
+            room.iter_mut().zip(&self.payload).for_each(|(place, &byte)| *place = MaybeUninit::new(byte));
+            filled = true;
+        });
+        assert_eq!(filled, sent);
+        sent
+    }
+}
+
+fn packets_arrive_whole_and_in_order(mut job: Job) {
+    let (limits, mut dice, mut expected) = (job.connect(), Rng::with_seed(1), VecDeque::new());
+    assert!(limits.short < limits.packet);
+    for step in 0..20_000 {
+        let letter = Letter::any(&mut dice, limits);
+        while !letter.send(job.sender(), 0) {
+            assert!(!expected.is_empty(), "an empty link refused {} bytes", letter.payload.len());
+            job.receive(&mut expected);
+        }
+        expected.push_back(letter);
+        // The receiver keeps up and lags by turns.
+        if step / 1000 % 2 == 0 {
+            job.receive(&mut expected);
+            assert_eq!(job.connect(), limits);
+        }
+    }
+    job.receive_all(&mut expected);
+    (0..100).for_each(|_| job.receive(&mut expected));
+}
+
+fn a_full_link_refuses_until_the_peer_polls(mut job: Job) {
+    let Limits { short, packet, .. } = job.connect();
+    for len in [0, packet, short, short + 1, packet, packet / 3, packet] {
+        let mut expected = job.fill(len);
+        job.receive_all(&mut expected);
+    }
+}
+
+fn ranks_that_all_send_at_once_lose_nothing(job: Job) {
+    const EACH: usize = 2000;
+    let size = job.0.len() as Rank;
+    let stream = |from: Rank, to: Rank, limits: Limits| {
+        let mut dice = Rng::with_seed(u64::from(from * size + to));
+        (0..EACH).map(move |_| Letter::any(&mut dice, limits)).peekable()
+    };
+    let run = |rank: Rank, mut links: Links| {
+        let limits: Vec<_> = (0..size).map(|peer| links.link(peer).connect(peer).unwrap()).collect();
+        let mut outgoing: Vec<_> = (0..size).map(|to| stream(rank, to, limits[to as usize])).collect();
+        let mut incoming: Vec<_> = (0..size).map(|from| stream(from, rank, limits[from as usize])).collect();
+        until(|| {
+            for (peer, letters) in (0..).zip(&mut outgoing) {
+                while letters.next_if(|letter| letter.send(&mut links, peer)).is_some() {}
+            }
+            let polled = links.poll(|packet| {
+                let letter = incoming[packet.source as usize].next().expect("a packet was made up");
+                assert!(packet.header == letter.header && packet.payload == letter.payload);
+            });
+            polled.unwrap();
+            outgoing.iter().chain(&incoming).all(|letters| letters.len() == 0)
+        });
+    };
+    thread::scope(|scope| {
+        (0..).zip(job.0).for_each(|(rank, links)| _ = scope.spawn(move || run(rank, links)))
+    });
+}
+
+fn blocks_are_lent_until_released(mut job: Job) {
+    job.greet();
+    let (limits, source, mut dice) = (job.connect(), job.last(), Rng::with_seed(1));
+    let fill = |(block, dice): (Block, &mut Rng)| {
+        let Block { memory, area, .. } = block;
+        assert_eq!(memory.len, limits.block);
+        assert!(area.address <= memory.address && memory.address + memory.len <= area.address + area.len);
+        let bytes = noise(dice, memory.len);
+        // SAFETY: the block is borrowed, and is that long.
+        unsafe { memory.start().copy_from(bytes.as_ptr(), bytes.len()) };
+        (block.number, bytes)
+    };
+    let borrowed: Vec<_> = (0..256).map_while(|_| job.sender().link(0).borrow_block(0)).collect();
+    let mut lent: Vec<_> = borrowed.into_iter().map(|block| fill((block, &mut dice))).collect();
+    assert!((2..256).contains(&lent.len()), "a pipeline needs two blocks, and they must run out");
+    for _ in 0..20 {
+        // Packets leave the blocks alone.
+        let mut packets = job.fill(limits.packet);
+        job.receive_all(&mut packets);
+
+        let (number, bytes) = lent.swap_remove(dice.usize(..lent.len()));
+        let found = job.0[0].link(source).find_block(source, number).memory;
+        // SAFETY: the block has been filled, and is not yet released.
+        assert!(unsafe { std::slice::from_raw_parts(found.start(), found.len) } == bytes);
+        assert!(job.sender().link(0).borrow_block(0).is_none());
+        job.0[0].link(source).release_block(source, number);
+        lent.push(fill((job.sender().link(0).borrow_block(0).expect("one is free"), &mut dice)));
+    }
+}
+
+fn copies_move_a_prefix_and_nothing_else(mut job: Job) {
+    job.greet();
+    let (peer, mut dice, mut copies) = (job.last(), Rng::with_seed(1), 0);
+    let bulk = job.0[0].bulk(peer).expect("this driver copies");
+    for direction in [Direction::Pull, Direction::Push].repeat(100) {
+        let [mut ours, mut theirs] = [(); 2].map(|()| Scattered::new(&mut dice, bulk.span_limit()));
+        let (local, remote) = (ours.spans(), theirs.spans());
+        let (from, to) = if direction == Direction::Pull { (&theirs, &ours) } else { (&ours, &theirs) };
+        let (source, mut expected) = (from.memory.clone(), to.memory.clone());
+
+        // SAFETY: the spans lie in the two vectors.
+        let outcome = unsafe { bulk.copy(peer, direction, &local, &remote) };
+        let copied = outcome.unwrap_or(0);
+        assert!(outcome != Ok(0) && copied <= from.places().count().min(to.places().count()));
+        from.places().zip(to.places()).take(copied).for_each(|(from, to)| expected[to] = source[from]);
+        assert!(from.memory == source && to.memory == expected, "{direction:?} of {copied} bytes");
+        copies += usize::from(outcome.is_ok());
+    }
+    assert!(copies > 100, "only {copies} copies were not refused");
+}
+
+/// Random runs of some memory, in random order.
+struct Scattered {
+    memory: Vec<u8>,
+    runs: Vec<std::ops::Range<usize>>,
+}
+
+impl Scattered {
+    fn new(dice: &mut Rng, limit: usize) -> Self {
+        let (count, mut end) = ([1, limit, dice.usize(1..=limit)][dice.usize(..3)], 0);
+        let run = |_| {
+            let start = end + dice.usize(..9);
+            end = start + dice.usize(1..=50_000 / count);
+            start..end
+        };
+        let mut runs: Vec<_> = (0..count).map(run).collect();
+        dice.shuffle(&mut runs);
+        Self { memory: noise(dice, end + 8), runs }
+    }
+
+    fn spans(&mut self) -> Vec<Span> {
+        let start = self.memory.as_mut_ptr();
+        self.runs.iter().map(|run| Span::new(start.wrapping_add(run.start), run.len())).collect()
+    }
+
+    fn places(&self) -> impl Iterator<Item = usize> {
+        self.runs.iter().cloned().flatten()
+    }
+}
+
+fn a_bad_range_is_refused_alone(mut job: Job) {
+    job.greet();
+    let (peer, from, mut to) = (job.last(), [7u8], [0u8]);
+    let (good, local) = (Span::new(from.as_ptr(), 1), Span::new(to.as_mut_ptr(), 1));
+    for (remote, outcome) in [(Span { address: 8, len: 1 }, Err(Refused)), (good, Ok(1))] {
+        let bulk = job.0[0].bulk(peer).expect("the peer is still within reach");
+        // SAFETY: `local` is `to`, and the kernel checks what it reads.
+        assert_eq!(unsafe { bulk.copy(peer, Direction::Pull, &[local], &[remote]) }, outcome);
+    }
+    assert_eq!(to, from);
+}
+
+fn a_sleeper_is_woken(mut job: Job) {
+    let mut wakes = |sleeper: usize, awaited, act: &mut dyn FnMut(&mut Job)| {
+        let (alarm, began) = (job.0[sleeper].arm(awaited).expect("this driver can sleep"), Instant::now());
+        let asleep = thread::spawn(move || alarm.sleep(NEVER));
+        thread::sleep(Duration::from_millis(30));
+        assert!(!asleep.is_finished(), "a sleep ended for no reason");
+        act(&mut job);
+        asleep.join().unwrap();
+        assert!(began.elapsed() < NEVER);
+        job.last() as usize
+    };
+    let mut packets = VecDeque::new();
+    let sender = wakes(0, Awaited::Packet, &mut |job| job.0[0].wake());
+    wakes(0, Awaited::Packet, &mut |job| {
+        job.connect();
+        packets = job.fill(0);
+    });
+    let mut block = None;
+    wakes(sender, Awaited::PacketOrRoom, &mut |job| {
+        job.receive_all(&mut packets);
+        block = job.sender().link(0).borrow_block(0);
+    });
+    wakes(sender, Awaited::PacketOrRoom, &mut |job| {
+        job.0[0].link(sender as Rank).release_block(sender as Rank, block.unwrap().number);
+    });
+}
+
+#[test]
+fn the_settings_select_the_drivers() {
+    let names =
+        |links: &mut Links, peer| (links.link(peer).name(peer), links.bulk(peer).map(|bulk| bulk.name()));
+    for (driver, bulk) in [(Driver::Shm, None), (Driver::Cma, Some("cma"))] {
+        let links = &mut open(2, driver)[1];
+        assert_eq!([names(links, 0), names(links, 1)], [("shm", bulk), ("self", Some("self"))]);
+    }
+}
+
+#[test]
+fn a_job_that_no_driver_can_join_is_refused() {
+    let (store, alone) = (Store::new(2), Settings { driver: Some(Driver::Loopback), ..Settings::default() });
+    for (local_ranks, settings, kind, cause) in [
+        (vec![0, 1], alone, ErrorKind::Setting, "NMAD_DRIVER=self"),
+        (vec![0], Settings::default(), ErrorKind::Launch, "several machines"),
+    ] {
+        let error =
+            Links::open(&mut Member { rank: 0, local_ranks, store: &store }, &settings).err().unwrap();
+        assert!(error.kind() == kind && error.to_string().contains(cause), "{error}");
+    }
+}
+
+/// The drivers of each rank of a job on this machine.
+fn open(size: u32, driver: Driver) -> Vec<Links> {
+    let settings =
+        Settings { driver: Some(driver), shm_cma: Some(driver == Driver::Cma), ..Settings::default() };
+    let store = Store::new(size);
+    let join =
+        |rank| Links::open(&mut Member { rank, local_ranks: (0..size).collect(), store: &store }, &settings);
+    thread::scope(|scope| {
+        let ranks: Vec<_> = (0..size).map(|rank| scope.spawn(move || join(rank).unwrap())).collect();
+        ranks.into_iter().map(|rank| rank.join().unwrap()).collect()
+    })
+}
+
+/// What a launcher would keep.
+struct Store {
+    size: u32,
+    values: Mutex<HashMap<(Rank, String), String>>,
+    fence: Barrier,
+}
+
+impl Store {
+    fn new(size: u32) -> Self {
+        Self { size, values: Mutex::default(), fence: Barrier::new(size as usize) }
+    }
+}
+
+struct Member<'a> {
+    rank: Rank,
+    local_ranks: Vec<Rank>,
+    store: &'a Store,
+}
+
+impl Directory for Member<'_> {
+    fn rank(&self) -> Rank {
+        self.rank
+    }
+
+    fn size(&self) -> u32 {
+        self.store.size
+    }
+
+    fn local_ranks(&self) -> &[Rank] {
+        &self.local_ranks
+    }
+
+    fn publish(&mut self, key: &str, value: &str) -> Result<()> {
+        self.store.values.lock().insert((self.rank, key.into()), value.into());
+        Ok(())
+    }
+
+    fn fence(&mut self) -> Result<()> {
+        self.store.fence.wait();
+        Ok(())
+    }
+
+    fn lookup(&mut self, rank: Rank, key: &str) -> Result<String> {
+        Ok(self.store.values.lock()[&(rank, key.into())].clone())
+    }
+}
+
+fn noise(dice: &mut Rng, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    dice.fill(&mut bytes);
+    bytes
+}
+
+#[track_caller]
+fn until(mut is_done: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !is_done() {
+        assert!(began.elapsed() < NEVER, "the link is stuck");
+        thread::yield_now();
+    }
+}

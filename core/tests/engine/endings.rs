@@ -1,0 +1,46 @@
+//! Finalizing with work left, and what follows it.
+
+use canele::raw::{Buffer, Mode};
+use canele_base::ErrorKind;
+
+use crate::support::{Area, Job, anything, at, settings};
+
+fn finalized(job: Job) -> Job {
+    job.on_threads(1, |runtime, _| runtime.finalize().unwrap()).0
+}
+
+#[test]
+fn operations_with_no_match_fail_at_finalize_and_do_not_hold_it_up() {
+    let (job, source, target) = (Job::new(2, 0, &settings()), Area::bytes(50_000, 0), Area::bytes(50_000, 1));
+    let (send, receive) = (job.send(0, &source, at(1, 1), Mode::Standard), job.receive(1, &target, at(0, 2)));
+    let small = Area::bytes(2000, 0);
+    (0..100).for_each(|_| _ = job.send(1, &small, at(0, 3), Mode::Standard));
+
+    let job = finalized(job);
+    for (rank, request) in [(0, send), (1, receive)] {
+        let error = job.rank(rank).lock().take(request).unwrap().error.unwrap();
+        assert!(error.to_string().contains("finaliz"), "{error}");
+    }
+    assert!(target.holds(&[]));
+}
+
+#[test]
+fn after_finalize_nothing_starts() {
+    let (job, source, target) = (Job::new(2, 0, &settings()), Area::bytes(8, 0), Area::bytes(8, 1));
+    (0..2).for_each(|_| _ = job.send(0, &source, at(1, 0), Mode::Standard));
+    let message = job.until(|| job.rank(1).lock().claim(anything(0)));
+
+    let job = finalized(job);
+    let (sender, receiver) = (job.rank(0), job.rank(1));
+    let claimed = receiver.lock().receive_claimed(target.buffer(), message).err().map(|(error, _)| error);
+    for error in [
+        sender.send(source.buffer(), at(1, 0), Mode::Standard).err(),
+        sender.send(Buffer::EMPTY, at(0, 0), Mode::Synchronous).err(),
+        receiver.receive(target.buffer(), anything(0)).err(),
+        claimed,
+    ] {
+        assert_eq!(error.map(|error| error.kind()), Some(ErrorKind::Argument));
+    }
+    assert_eq!(receiver.lock().probe(anything(0)), None);
+    assert!(target.holds(&[]));
+}

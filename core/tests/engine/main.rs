@@ -1,0 +1,8 @@
+//! The engine's protocols, on a simulated network that delays packets and refuses copies.
+
+mod endings;
+mod flow;
+mod protocols;
+mod support;
+mod threads;
+mod traffic;

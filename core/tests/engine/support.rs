@@ -1,0 +1,195 @@
+//! Jobs within this process, and memory that knows what it should hold.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use canele::raw::{Address, Buffer, Envelope, Mode, Pattern, Request, Runtime, Status, simulation};
+use canele_base::{Counter, Rank, Settings};
+use canele_datatype::Primitive;
+use canele_datatype::model::{Description, Sample};
+use fastrand::Rng;
+
+/// The simulated link's longest packet.
+pub const PACKET: usize = 8 << 10;
+/// The bytes on each side of a buffer, which nothing may write.
+const GUARD: usize = 64;
+
+/// Host memory alone, and every dense rendezvous by iovec.
+pub fn settings() -> Settings {
+    Settings { gpu_support: Some(false), shm_cma: Some(true), ..Settings::default() }
+}
+
+pub fn at(peer: Rank, tag: u64) -> Envelope {
+    Envelope { space: 0, peer, tag }
+}
+
+pub fn anything(space: u32) -> Pattern {
+    Pattern { space, source: None, tag: 0, mask: 0 }
+}
+
+/// What the layout of a message is like.
+#[derive(Clone, Copy, Debug)]
+pub enum Shape {
+    Contiguous,
+    /// Blocks that are long enough for an iovec.
+    Dense,
+    /// Any nest of constructors, which is mostly sparse.
+    Random,
+}
+
+impl Shape {
+    pub const ALL: [Self; 3] = [Self::Contiguous, Self::Dense, Self::Random];
+
+    /// A message of `len` bytes.
+    pub fn sample(self, len: usize, seed: u64) -> Arc<Sample> {
+        let byte = Description::Primitive(Primitive::Byte);
+        Arc::new(match self {
+            Self::Contiguous => Sample::new(byte, len),
+            Self::Random => Sample::of_size(seed, len),
+            Self::Dense => {
+                let (mut dice, mut blocks, mut left, mut next) =
+                    (Rng::with_seed(seed), vec![], len as i64, 0);
+                while left > 0 {
+                    let block = dice.i64(700..3000).min(left);
+                    blocks.push((block, next));
+                    (left, next) = (left - block, next + block + dice.i64(1..100));
+                }
+                dice.shuffle(&mut blocks);
+                let (lens, places) = blocks.into_iter().unzip();
+                Sample::new(Description::Hindexed(lens, places, Box::new(byte)), 1)
+            }
+        })
+    }
+}
+
+/// The memory of one message, between guards, filled at random. It must outlive its operation.
+pub struct Area {
+    sample: Arc<Sample>,
+    seed: u64,
+    memory: Vec<u8>,
+    base: Address,
+}
+
+impl Area {
+    pub fn new(sample: Arc<Sample>, seed: u64) -> Self {
+        let mut memory = noise(seed, sample.memory_len() + 2 * GUARD);
+        // SAFETY: the memory holds every selected byte, and tests keep it until its operation ends.
+        let base = unsafe { Address::new(sample.base(memory.as_mut_ptr().wrapping_add(GUARD))) };
+        Self { sample, seed, memory, base }
+    }
+
+    pub fn bytes(len: usize, seed: u64) -> Self {
+        Self::new(Shape::Contiguous.sample(len, 0), seed)
+    }
+
+    pub fn buffer(&self) -> Buffer<'_> {
+        Buffer::new(self.base, self.sample.count, self.sample.datatype.layout())
+    }
+
+    /// The message that it held at first.
+    pub fn message(&self) -> Vec<u8> {
+        self.sample.pack(&noise(self.seed, self.memory.len())[GUARD..])
+    }
+
+    /// Whether as much of `message` as fits has been stored, and every other byte is as it was.
+    pub fn holds(&self, message: &[u8]) -> bool {
+        let mut expected = noise(self.seed, self.memory.len());
+        self.sample.unpack(message, &mut expected[GUARD..]);
+        self.memory == expected
+    }
+
+    /// Uses the memory again, as a program may once its operation is done. Returns what it held.
+    pub fn reuse(&mut self) -> Self {
+        let mut copy = Self::new(self.sample.clone(), self.seed);
+        copy.memory.copy_from_slice(&self.memory);
+        self.memory.fill(0xee);
+        copy
+    }
+
+    pub fn is_as_reuse_left_it(&self) -> bool {
+        self.memory.iter().all(|&byte| byte == 0xee)
+    }
+}
+
+fn noise(seed: u64, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    Rng::with_seed(seed).fill(&mut bytes);
+    bytes
+}
+
+/// A job whose ranks one thread runs in turn, so that a seed repeats it exactly.
+pub struct Job(pub Vec<Runtime>);
+
+impl Job {
+    pub fn new(size: u32, seed: u64, settings: &Settings) -> Self {
+        Self(simulation::runtimes(size, seed, settings))
+    }
+
+    pub fn rank(&self, rank: Rank) -> &Runtime {
+        &self.0[rank as usize]
+    }
+
+    pub fn send(&self, rank: Rank, area: &Area, to: Envelope, mode: Mode) -> Request {
+        self.rank(rank).lock().start_send(area.buffer(), to, mode).unwrap()
+    }
+
+    pub fn receive(&self, rank: Rank, area: &Area, from: impl Into<Pattern>) -> Request {
+        self.rank(rank).lock().start_receive(area.buffer(), from.into()).unwrap()
+    }
+
+    pub fn poll(&self, rank: Rank) {
+        self.rank(rank).poll(|_| Some(()));
+    }
+
+    /// Lets every rank make progress until `look` finds something.
+    #[track_caller]
+    pub fn until<T>(&self, mut look: impl FnMut() -> Option<T>) -> T {
+        for _ in 0..200_000 {
+            if let Some(found) = look() {
+                return found;
+            }
+            (0..self.0.len() as Rank).for_each(|rank| self.poll(rank));
+        }
+        panic!("the job is stuck");
+    }
+
+    /// Lets far more time pass than a few packets need.
+    pub fn idle(&self) {
+        let mut rounds = 0..200;
+        self.until(|| rounds.next().is_none().then_some(()));
+    }
+
+    #[track_caller]
+    pub fn wait(&self, rank: Rank, request: Request) -> Status {
+        self.until(|| self.rank(rank).lock().take(request))
+    }
+
+    #[track_caller]
+    pub fn probe(&self, rank: Rank, from: impl Into<Pattern>) -> Status {
+        let from = from.into();
+        self.until(|| self.rank(rank).lock().probe(from))
+    }
+
+    pub fn total(&self, counter: Counter) -> u64 {
+        self.0.iter().map(|runtime| runtime.lock().counters()[counter]).sum()
+    }
+
+    /// Gives each rank `each` threads, which call `work` with their number. Returns what they return.
+    pub fn on_threads<T: Send + 'static>(self, each: u32, work: fn(&Runtime, u32) -> T) -> (Self, Vec<T>) {
+        let (job, (report, reports)) = (Arc::new(self), mpsc::channel());
+        let start = |index: u32| {
+            let (job, report) = (job.clone(), report.clone());
+            let work = move || work(job.rank(index / each), index % each);
+            thread::spawn(move || _ = report.send(catch_unwind(AssertUnwindSafe(work))))
+        };
+        let threads: Vec<_> = (0..job.0.len() as u32 * each).map(start).collect();
+        // Not by joining, since the other threads would wait for ever for one that has failed.
+        let next = |_| reports.recv_timeout(Duration::from_secs(60)).expect("the job is stuck");
+        let results =
+            threads.iter().map(next).map(|end| end.unwrap_or_else(|why| resume_unwind(why))).collect();
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+        (Arc::into_inner(job).expect("the threads have ended"), results)
+    }
+}
