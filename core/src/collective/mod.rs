@@ -17,7 +17,7 @@ mod scratch;
 mod spaces;
 mod team;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 pub use combine::reduce_local;
 pub use operator::{Operation, Operator, Scalar};

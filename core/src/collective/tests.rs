@@ -1,5 +1,6 @@
 //! The executor, on real engines over the simulated network. Each member is a thread.
 
+use std::io::Write;
 use std::sync::Arc;
 use std::thread;
 
@@ -16,19 +17,30 @@ use crate::simulation;
 const GAP: u64 = u64::MAX;
 
 fn job<T: Send>(size: u32, member: impl Fn(&Runtime, &Team) -> T + Sync) -> Vec<T> {
+    on_threads(size, |runtime| member(runtime, &Team::world(runtime, Threads::any())))
+}
+
+/// Runs a simulated job, and returns what each rank does.
+pub(crate) fn on_threads<T: Send>(size: u32, rank: impl Fn(&Runtime) -> T + Sync) -> Vec<T> {
     let runtimes = simulation::runtimes(size, size.into(), &Settings::default());
     let run = |runtime| {
-        let result = member(runtime, &Team::world(runtime, Threads::any()));
+        let result = rank(runtime);
         runtime.finalize().unwrap();
         result
     };
     thread::scope(|scope| {
         // The others would wait for a member that has panicked, so that ends the process.
         let guarded = |runtime| std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(runtime)));
-        let start = |runtime| scope.spawn(move || guarded(runtime).unwrap_or_else(|_| std::process::abort()));
+        let start = |runtime| scope.spawn(move || guarded(runtime).unwrap_or_else(|_| end_all()));
         let threads: Vec<_> = runtimes.iter().map(start).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     })
+}
+
+/// The harness would show the panic's message only once its test had ended.
+fn end_all() -> ! {
+    let _ = writeln!(std::io::stderr(), "a simulated rank panicked; run with --nocapture to see why");
+    std::process::abort()
 }
 
 fn bytes<T: Pod>(values: &mut [T]) -> Buffer<'_> {

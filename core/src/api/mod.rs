@@ -1,0 +1,27 @@
+//! The safe Rust API, which the crate's root exports.
+//!
+//! Its one invariant: the engine has a buffer's address only while a call, or a [`Scope`], borrows the buffer.
+
+mod collectives;
+mod comm;
+mod layout;
+mod op;
+mod scope;
+mod split;
+#[cfg(test)]
+mod tests;
+mod view;
+
+pub use bytemuck::Pod;
+pub use canele_base::{Error, ErrorKind, Result};
+pub use comm::{Comm, Status, run};
+pub use layout::Layout;
+pub use op::{Number, Op};
+pub use scope::{Request, Scope};
+pub use split::Split;
+pub use view::{View, ViewMut};
+
+#[cold]
+fn argument(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Argument, message)
+}
