@@ -1,6 +1,8 @@
 //! The `canele` command, which is also `mpiexec`, `mpicc` and the rest by the name that it is run under.
 
+mod demo;
 mod emulator;
+mod info;
 mod mpiexec;
 mod reference;
 mod tree;
@@ -24,6 +26,9 @@ Usage: canele COMMAND [ARGUMENTS]
 Commands:
   run                  Start a job; the same as mpiexec (see canele run --help)
   cc, c++              Compile an MPI program; the same as mpicc and mpicxx
+  demo [-n RANKS] [--emulate-gpu cuda]
+                       Run a 3-D stencil: on a GPU if there is one, else on the emulator
+  info                 List the drivers and GPUs, and why any is unusable
   settings             Print the reference page of settings and counters
   unpack-emulator DIR  Write the emulated GPU's libraries and headers in DIR
   version              Print the version
@@ -51,6 +56,8 @@ fn dispatch(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         ("run", _) => mpiexec::run(arguments),
         ("cc", _) => wrapper::run(Language::C, arguments),
         ("c++", _) => wrapper::run(Language::Cxx, arguments),
+        ("info", []) => info::run(),
+        (demo::RANK, []) => demo::rank(),
         ("settings", []) => print(reference::page()),
         ("unpack-emulator", [directory]) if !directory.as_encoded_bytes().starts_with(b"-") => {
             emulator::unpack(directory.as_ref())
@@ -58,6 +65,7 @@ fn dispatch(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         ("version" | "--version" | "-V", []) => print(format!("canele {VERSION}\n")),
         ("help" | "--help" | "-h", _) => print(HELP),
         (_, [.., last]) if last == "--help" || last == "-h" => print(HELP),
+        ("demo", _) => demo::run(&arguments),
         _ => {
             let words = arguments.iter().map(|word| format!(" {}", word.display())).collect::<String>();
             Err(usage(format!("`canele {command}{words}` is not a command; see canele --help")))

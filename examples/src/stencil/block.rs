@@ -60,7 +60,8 @@ impl Block {
             Layout::subarray(self.padded(), size, start)
         };
         let (last, ranks) = (self.size[axis], self.ranks[axis]);
-        let (sign, step, boundary, ghosts) = if upper { ('+', 1, last, last + 1) } else { ('-', ranks - 1, 1, 0) };
+        let (sign, step, boundary, ghosts) =
+            if upper { ('+', 1, last, last + 1) } else { ('-', ranks - 1, 1, 0) };
         let mut place = self.place;
         place[axis] = (place[axis] + step) % ranks;
         Ok(Face {

@@ -4,7 +4,9 @@ use std::mem;
 use std::sync::Arc;
 
 use canele::ViewMut;
-use cudarc::driver::{CudaContext, CudaFunction, CudaSlice, CudaStream, DevicePtrMut, LaunchConfig, PushKernelArg};
+use cudarc::driver::{
+    CudaContext, CudaFunction, CudaSlice, CudaStream, DevicePtrMut, LaunchConfig, PushKernelArg,
+};
 
 use super::twin;
 use crate::Result;

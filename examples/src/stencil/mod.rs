@@ -10,7 +10,7 @@ mod twin;
 
 use std::array;
 
-use canele::{Comm, Layout, Split, View, ViewMut};
+use canele::{Comm, Layout, Request, Split, Status, View, ViewMut};
 
 use crate::Result;
 use block::{Block, EDGE, Face, cells, index};
@@ -24,60 +24,78 @@ pub fn run() -> Result<()> {
     canele::run(|world| {
         let block = Block::new(world.rank(), world.size())?;
         let faces = block.faces()?;
-        let halo = Split::new(faces.iter().map(|face| &face.boundary), faces.iter().map(|face| &face.ghosts))?;
+        let halo =
+            Split::new(faces.iter().map(|face| &face.boundary), faces.iter().map(|face| &face.ghosts))?;
         let mut grid = DeviceGrid::new(world.rank(), block.size, &initial_block(&block))?;
 
         if world.rank() == 0 {
             let [z, y, x] = block.ranks;
-            println!("A 7-point stencil on {EDGE} x {EDGE} x {EDGE} doubles, shared by {x} x {y} x {z} ranks");
-            println!("Rank 0 has its box on {}, and its faces take these routes:", grid.device);
-            let view = grid.view()?;
-            for Face { name, neighbour, boundary, .. } in &faces {
-                let route = world.explain(view.as_view().select(boundary)?, *neighbour)?;
-                println!("  face {name} to rank {neighbour}: {route}");
-            }
+            println!(
+                "A 7-point stencil on {EDGE} x {EDGE} x {EDGE} doubles, shared by {x} x {y} x {z} ranks"
+            );
+            println!("Rank 0 has its box on {}", grid.device);
         }
-        for _ in 0..STEPS {
-            exchange(world, &faces, &halo, grid.view()?)?;
+        for step in 0..STEPS {
+            let arrivals = exchange(world, &faces, &halo, grid.view()?)?;
+            if step == 0 && world.rank() == 0 {
+                print_routes(world, &faces, &arrivals, grid.view()?.into())?;
+            }
             grid.step()?;
         }
         check(world, &block, &grid.download()?)
     })
 }
 
-/// Fills the ghosts. A message's tag is the face that it leaves by.
-fn exchange(world: &Comm, faces: &[Face], halo: &Split<f64>, grid: ViewMut<f64>) -> canele::Result<()> {
+/// Fills the ghosts, and tells how each face came. A message's tag is the face that it leaves by.
+fn exchange(
+    world: &Comm,
+    faces: &[Face],
+    halo: &Split<f64>,
+    grid: ViewMut<f64>,
+) -> canele::Result<Vec<Status>> {
     let (boundaries, ghosts) = halo.apply(grid)?;
     world.scope(|scope| {
+        let mut receives = Vec::new();
         for (((tag, face), boundary), ghosts) in (0..).zip(faces).zip(boundaries).zip(ghosts) {
-            scope.receive(ghosts, face.neighbour, tag ^ 1)?;
+            receives.push(scope.receive(ghosts, face.neighbour, tag ^ 1)?);
             scope.send(boundary, face.neighbour, tag)?;
         }
-        Ok(())
+        receives.into_iter().map(Request::wait).collect()
     })
+}
+
+fn print_routes(world: &Comm, faces: &[Face], arrivals: &[Status], grid: View<f64>) -> Result<()> {
+    for (face, &arrival) in faces.iter().zip(arrivals) {
+        let route = world.explain(grid.select(&face.ghosts)?, arrival)?;
+        println!("  face {} from rank {}: {route}", face.name, arrival.source);
+    }
+    Ok(())
 }
 
 /// Assembles the grid at rank 0, which compares every bit with its own answer.
 fn check(world: &Comm, block: &Block, cells: &[f64]) -> Result<()> {
     const TAG: u32 = 6;
     let inner = Layout::subarray(block.padded(), block.size, [1; 3])?;
+    let own = View::from(cells).select(&inner)?;
+    if world.rank() != 0 {
+        return Ok(world.send(own, 0, TAG)?);
+    }
+    let blocks = (0..world.size()).map(|rank| Block::new(rank, world.size())).collect::<Result<Vec<_>>>()?;
+    let mut whole = vec![f64::NAN; EDGE.pow(3)];
     world.scope(|scope| {
-        scope.send(View::from(cells).select(&inner)?, 0, TAG)?;
-        if world.rank() != 0 {
-            return Ok(());
+        scope.send(own, 0, TAG)?;
+        for (rank, block) in blocks.iter().enumerate() {
+            let place = Layout::subarray(WHOLE, block.size, block.origin)?;
+            world.receive(ViewMut::from(&mut whole).select(&place)?, rank, TAG)?;
         }
-        let mut whole = vec![f64::NAN; EDGE.pow(3)];
-        for rank in 0..world.size() {
-            let Block { size, origin, .. } = Block::new(rank, world.size())?;
-            world.receive(ViewMut::from(&mut whole).select(&Layout::subarray(WHOLE, size, origin)?)?, rank, TAG)?;
-        }
-        let wrong = whole.iter().zip(alone()).filter(|(ours, right)| ours.to_bits() != right.to_bits()).count();
-        if wrong > 0 {
-            return Err(format!("after {STEPS} steps, {wrong} cells differ from one process's answer").into());
-        }
-        println!("After {STEPS} steps, all {} cells equal one process's answer", whole.len());
         Ok(())
-    })
+    })?;
+    let wrong = whole.iter().zip(alone()).filter(|(ours, right)| ours.to_bits() != right.to_bits()).count();
+    if wrong > 0 {
+        return Err(format!("after {STEPS} steps, {wrong} cells differ from one process's answer").into());
+    }
+    println!("After {STEPS} steps, all {} cells equal one process's answer", whole.len());
+    Ok(())
 }
 
 /// The answer, from the host alone and with no ghosts.
@@ -87,7 +105,8 @@ fn alone() -> Vec<f64> {
             let (below, above) = (|n| (n + EDGE - 1) % EDGE, |n| (n + 1) % EDGE);
             let at = |z, y, x| grid[index([z, y, x], WHOLE)];
             let across_z = at(z, y, x) + at(below(z), y, x) + at(above(z), y, x);
-            (across_z + at(z, below(y), x) + at(z, above(y), x) + at(z, y, below(x)) + at(z, y, above(x))) / 7.0
+            (across_z + at(z, below(y), x) + at(z, above(y), x) + at(z, y, below(x)) + at(z, y, above(x)))
+                / 7.0
         };
         cells(WHOLE).map(mean).collect()
     };

@@ -35,7 +35,8 @@ pub fn register() -> Result<bool> {
 /// Does what `kernel.cu` does.
 extern "C" fn stencil(launch: &Launch) {
     // SAFETY: the kernel has five parameters of 8 bytes.
-    let [from, into, nz, ny, nx] = [0, 1, 2, 3, 4].map(|n| unsafe { *(*launch.parameters.add(n)).cast::<usize>() });
+    let [from, into, nz, ny, nx] =
+        [0, 1, 2, 3, 4].map(|n| unsafe { *(*launch.parameters.add(n)).cast::<usize>() });
     let (row, plane) = (nx + 2, (ny + 2) * (nx + 2));
     let len = (nz + 2) * plane;
     // SAFETY: the type is the function's, and a twin may call it.
