@@ -216,6 +216,25 @@ CUresult cuCtxSetCacheConfig(CUfunc_cache preference) {
     return CUDA_SUCCESS;
 }
 
+/* There is no cache to reset, and banks of shared memory are always 4 bytes wide. */
+EXPORT CUresult cuCtxResetPersistingL2Cache(void) {
+    ENTER(NEED_CONTEXT);
+    return CUDA_SUCCESS;
+}
+
+enum banks { DEFAULT_BANKS, FOUR_BYTE_BANKS, EIGHT_BYTE_BANKS };
+
+EXPORT CUresult cuCtxGetSharedMemConfig(enum banks *banks) {
+    ENTER(NEED_CONTEXT);
+    return ANSWER(banks, FOUR_BYTE_BANKS);
+}
+
+EXPORT CUresult cuCtxSetSharedMemConfig(enum banks banks) {
+    ENTER(NEED_CONTEXT);
+    REQUIRE(banks <= EIGHT_BYTE_BANKS);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuCtxGetStreamPriorityRange(int *least, int *greatest) {
     ENTER(NEED_CONTEXT);
     if (least) *least = 0;

@@ -107,6 +107,7 @@ static const struct {
     {"cuCtxSynchronize", {{13000, "_v2"}, {0, ""}}},
     {"cuGetProcAddress", {{12000, "_v2"}, {0, ""}}},
     {"cuMemAdvise", {{12020, "_v2"}, {0, ""}}},
+    {"cuMemcpyBatchAsync", {{13000, "_v2"}, {0, ""}}},
     {"cuMemPrefetchAsync", {{12020, "_v2"}, {0, ""}}},
     {"cuStreamGetCaptureInfo", {{12030, "_v3"}, {11030, "_v2"}, {0, ""}}},
     {"cuStreamGetCtx", {{12050, "_v2"}, {0, ""}}},

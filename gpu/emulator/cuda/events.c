@@ -37,6 +37,30 @@ CUresult cuEventRecordWithFlags(CUevent handle, CUstream stream, unsigned flags)
     return record(handle, stream);
 }
 
+EXPORT CUresult cuCtxRecordEvent(CUcontext context_handle, CUevent handle) {
+    ENTER(NEED_DRIVER);
+    struct context *context;
+    struct event *event;
+    TRY(context_get(context_handle, &context));
+    TRY(handle_get(EVENT, handle, &event));
+    struct stream *all = stream_create(context, false);
+    for (struct stream *stream = streams; stream; stream = stream->next)
+        if (stream->context == context && stream != all) stream_await(all, stream_end(stream));
+    status result = event_record(event, all);
+    stream_destroy(all);
+    return result;
+}
+
+EXPORT CUresult cuCtxWaitEvent(CUcontext context_handle, CUevent handle) {
+    ENTER(NEED_DRIVER);
+    struct context *context;
+    struct event *event;
+    TRY(context_get(context_handle, &context));
+    TRY(handle_get(EVENT, handle, &event));
+    context_await(context, event->mark);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuEventQuery(CUevent handle) {
     ENTER(NEED_DRIVER);
     struct event *event;

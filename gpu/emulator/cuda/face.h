@@ -33,6 +33,7 @@ enum {
 status context_get(CUcontext handle, struct context **context);
 /* A stream whose context has no sticky error. The default streams are those of the current context. */
 status stream_get(CUstream handle, struct stream **stream);
+status wait_for_value(struct stream *stream, address at, size_t size, uint64_t value, unsigned flags);
 /* Whether a null stream is the thread's own, as it is inside the per-thread form of an entry point. */
 extern _Thread_local bool per_thread_by_default;
 /* That form of an entry point, or null if it has none. */

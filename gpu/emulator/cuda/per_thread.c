@@ -19,6 +19,7 @@ _Thread_local bool per_thread_by_default;
     X(cuStreamQuery, ptsz) X(cuStreamSynchronize, ptsz) X(cuStreamWaitEvent, ptsz) X(cuStreamAddCallback, ptsz) \
     X(cuStreamWaitValue32_v2, ptsz) X(cuStreamWaitValue64_v2, ptsz) \
     X(cuStreamWriteValue32_v2, ptsz) X(cuStreamWriteValue64_v2, ptsz) \
+    X(cuMemcpyBatchAsync, ptsz) X(cuMemcpyBatchAsync_v2, ptsz) X(cuStreamBatchMemOp_v2, ptsz) \
     X(cuEventRecord, ptsz) X(cuEventRecordWithFlags, ptsz) \
     X(cuLaunchKernel, ptsz) X(cuLaunchKernelEx, ptsz) X(cuLaunchHostFunc, ptsz)
 

@@ -136,19 +136,22 @@ CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void *data) {
     return CUDA_SUCCESS;
 }
 
-static const enum comparison comparisons[] = {
-    [CU_STREAM_WAIT_VALUE_GEQ] = AT_LEAST,
-    [CU_STREAM_WAIT_VALUE_EQ] = EQUAL,
-    [CU_STREAM_WAIT_VALUE_AND] = ANY_BIT,
-    [CU_STREAM_WAIT_VALUE_NOR] = NOT_ALL_BITS,
-};
+status wait_for_value(struct stream *stream, address at, size_t size, uint64_t value, unsigned flags) {
+    static const enum comparison comparisons[] = {
+        [CU_STREAM_WAIT_VALUE_GEQ] = AT_LEAST,
+        [CU_STREAM_WAIT_VALUE_EQ] = EQUAL,
+        [CU_STREAM_WAIT_VALUE_AND] = ANY_BIT,
+        [CU_STREAM_WAIT_VALUE_NOR] = NOT_ALL_BITS,
+    };
+    if (flags & CU_STREAM_WAIT_VALUE_FLUSH) return NOT_SUPPORTED;
+    REQUIRE(flags < LENGTH(comparisons));
+    return queue_wait_for_word(stream, at, size, comparisons[flags], value);
+}
 
 #define WORDS(bits) \
     CUresult cuStreamWaitValue##bits##_v2(CUstream handle, CUdeviceptr at, cuuint##bits##_t value, unsigned flags) { \
         ENTER_STREAM(); \
-        if (flags & CU_STREAM_WAIT_VALUE_FLUSH) return CUDA_ERROR_NOT_SUPPORTED; \
-        REQUIRE(flags < LENGTH(comparisons)); \
-        return queue_wait_for_word(stream, at, sizeof value, comparisons[flags], value); \
+        return wait_for_value(stream, at, sizeof value, value, flags); \
     } \
     CUresult cuStreamWriteValue##bits##_v2(CUstream handle, CUdeviceptr at, cuuint##bits##_t value, unsigned flags) { \
         ENTER_STREAM(); \

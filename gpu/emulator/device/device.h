@@ -178,6 +178,7 @@ struct context {
     bool primary, alive, sync_memops;
     status sticky;
     struct stream *legacy;
+    struct mark gate; /* new work in any of its streams waits for this */
     struct mark synchronous_work; /* the last "synchronous" operation that returned early */
     uint64_t *peers; /* the ids of the contexts whose memory its kernels reach */
     size_t peer_count;

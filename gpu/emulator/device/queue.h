@@ -29,7 +29,7 @@ struct stream {
     bool blocking, running, destroyed;
     int priority;
     unsigned polls;
-    uint64_t legacy_awaits, awaits_legacy; /* the serials up to which the implicit waits are queued */
+    uint64_t legacy_awaits, awaits_legacy, awaits_gate; /* the serials up to which the implicit waits are queued */
 };
 
 /* ---- stream.c ---- */
@@ -41,11 +41,13 @@ struct stream *stream_of_this_thread(struct context *context);
 /* Work that is queued still runs. */
 void stream_destroy(void *stream);
 struct mark stream_end(struct stream *stream);
-/* Queues the waits between the legacy stream and the blocking ones that new work in `stream` implies. */
+/* Queues the waits that new work in `stream` implies: for the gate, and between the legacy and blocking streams. */
 void stream_order(struct stream *stream);
 /* Queues an operation and gives the schedule a turn. */
 struct mark stream_submit(struct stream *stream, struct operation *operation);
 void stream_await(struct stream *stream, struct mark mark);
+/* Makes all later work of a context wait for a mark. */
+void context_await(struct context *context, struct mark mark);
 /* The end of a stream, as a wait or a poll sees it. */
 struct mark stream_horizon(struct stream *stream);
 

@@ -52,23 +52,23 @@ static struct operation *waiter(struct mark mark) {
     return operation;
 }
 
-/* Makes `stream` wait for all that `other` holds, unless it does so up to `*awaited` already. */
-static void follow(struct stream *stream, struct stream *other, uint64_t *awaited) {
-    struct mark end = stream_end(other);
-    if (end.serial <= *awaited) return;
-    *awaited = end.serial;
-    append(stream, waiter(end));
+/* Makes `stream` wait for a mark, unless it does so up to `*awaited` already. */
+static void follow(struct stream *stream, struct mark mark, uint64_t *awaited) {
+    if (mark.serial <= *awaited) return;
+    *awaited = mark.serial;
+    append(stream, waiter(mark));
 }
 
 void stream_order(struct stream *stream) {
     struct stream *legacy = stream->context->legacy;
+    follow(stream, stream->context->gate, &stream->awaits_gate);
     if (stream != legacy) {
-        if (stream->blocking) follow(stream, legacy, &stream->awaits_legacy);
+        if (stream->blocking) follow(stream, stream_end(legacy), &stream->awaits_legacy);
         return;
     }
     for (struct stream *other = streams; other; other = other->next)
         if (other != legacy && other->blocking && other->context == legacy->context)
-            follow(legacy, other, &other->legacy_awaits);
+            follow(legacy, stream_end(other), &other->legacy_awaits);
 }
 
 struct mark stream_submit(struct stream *stream, struct operation *operation) {
@@ -80,6 +80,13 @@ struct mark stream_submit(struct stream *stream, struct operation *operation) {
 
 void stream_await(struct stream *stream, struct mark mark) {
     if (!passed(mark)) stream_submit(stream, waiter(mark));
+}
+
+void context_await(struct context *context, struct mark mark) {
+    /* This stream waits for the previous gate too, like any other. */
+    struct stream *stream = stream_create(context, false);
+    context->gate = stream_submit(stream, waiter(mark));
+    stream_destroy(stream);
 }
 
 struct mark stream_horizon(struct stream *stream) {
