@@ -25,7 +25,7 @@ impl Program {
         if Command::new("c++").arg("--version").output().is_err() {
             assert!(env::var_os("CI").is_none(), "this test needs a C++ compiler");
             // Unlike `eprintln!`, this is shown for a test that passes.
-            writeln!(std::io::stderr(), "{source} as C++ is skipped: it needs a C++ compiler").unwrap();
+            let _ = writeln!(std::io::stderr(), "{source} as C++ is skipped: it needs a C++ compiler");
             return None;
         }
         Some(Self::build_with("c++", "c++", source))
