@@ -35,7 +35,7 @@ impl Runtime {
         let (settings, warnings) = Settings::from_env()?;
         let mut job = Job::join()?;
         if job.rank() == 0 {
-            warnings.iter().for_each(report);
+            warnings.into_iter().chain(canele_gpu::warning(&settings)).for_each(report);
             display(&settings);
         }
         let links = Links::open(&mut job, &settings)?;

@@ -28,7 +28,7 @@ mod transfers;
 use std::sync::Arc;
 use std::task::Poll;
 
-use canele_base::{Error, ErrorKind, MemoryKind, Result, Settings, report};
+use canele_base::{Error, ErrorKind, MemoryKind, Result, Settings};
 use canele_datatype::Layout;
 
 pub use buffer::{DeviceBuffer, Location};
@@ -50,25 +50,18 @@ struct On {
 }
 
 impl Gpu {
-    /// Opens the driver, if there is one and the settings allow it. Warns if they ask for one in vain.
+    /// Opens the driver, if there is one and the settings allow it.
     pub fn new(settings: &Settings) -> Self {
         if settings.gpu_support == Some(false) {
             return Self(None);
         }
-        match cuda::Cuda::open(&settings.cuda_library) {
-            Ok(driver) => Self(Some(Box::new(On {
+        Self(cuda::Cuda::open(&settings.cuda_library).ok().map(|driver| {
+            Box::new(On {
                 contexts: Contexts::new(Box::new(driver), settings.gpu_pool_chunks.0),
                 islands: Islands::default(),
                 transfers: Transfers::default(),
-            }))),
-            Err(cause) => {
-                if settings.gpu_support == Some(true) {
-                    let why = no_driver(&cause);
-                    report(format_args!("NMAD_GPU_SUPPORT is on, but only host memory will work: {why}"));
-                }
-                Self(None)
-            }
-        }
+            })
+        }))
     }
 
     /// Whether a buffer can be anywhere but in host memory.
@@ -148,6 +141,12 @@ impl Gpu {
             on.contexts.close();
         }
     }
+}
+
+/// What to tell the user if the settings ask for a driver in vain.
+pub fn warning(settings: &Settings) -> Option<String> {
+    let cause = settings.gpu_support?.then(|| cuda::Cuda::open(&settings.cuda_library))?.err()?;
+    Some(format!("NMAD_GPU_SUPPORT is on, but only host memory will work: {}", no_driver(&cause)))
 }
 
 #[cold]
