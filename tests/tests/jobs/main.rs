@@ -1,6 +1,7 @@
 //! Tests that run whole jobs. They are one binary, since each binary takes time to link.
 
 mod examples;
+mod gpu;
 mod info;
 mod launcher;
 mod mpi;
