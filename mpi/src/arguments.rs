@@ -79,9 +79,8 @@ impl Data {
     #[inline(always)]
     pub(crate) fn plain(&self) -> Option<Buffer<'static>> {
         let size = self.datatype.gapless_size()?;
-        let is_mapped = self.address.pointer().addr().wrapping_add(1) > FIRST_PAGE;
         // A size is below 2⁸, so the product fits an `isize`.
-        let is_good = (self.count as u64) < 1 << 55 && (is_mapped || self.count == 0);
+        let is_good = (self.count as u64) < 1 << 55 && (self.is_mapped() || self.count == 0);
         is_good.then(|| Buffer::bytes(self.address, self.count as usize * size))
     }
 
@@ -91,8 +90,8 @@ impl Data {
         if let Some(buffer) = self.plain() {
             return Ok(buffer);
         }
-        let layout = types.committed(self.datatype, self.names.datatype)?.datatype.layout();
-        Ok(Buffer::new(self.address, self.check_count(layout)?, layout))
+        let definition = types.committed(self.datatype, self.names.datatype)?;
+        Ok(Buffer::new(self.address, self.check_count(definition)?, definition.datatype.layout()))
     }
 
     /// Checks the buffer, for use while nothing is locked.
@@ -104,7 +103,7 @@ impl Data {
         };
         let count = match self.plain() {
             Some(_) => self.count as usize,
-            None => self.check_count(definition.datatype.layout())?,
+            None => self.check_count(&definition)?,
         };
         Ok(Checked { address: self.address, count, definition })
     }
@@ -114,27 +113,28 @@ impl Data {
         mpi.objects().types.committed(self.datatype, self.names.datatype).cloned()
     }
 
-    fn check_count(self, layout: &Layout) -> Result<usize> {
+    fn check_count(self, definition: &Type) -> Result<usize> {
         let negative = |_| Error::argument(Class::Count, self.names.count, self.count, "0 or more");
         let count = usize::try_from(self.count).map_err(negative)?;
-        self.check_span(layout, 0, count).map(|()| count)
+        self.check_span(definition, 0, count).map(|()| count)
     }
 
     /// Checks that `count` elements could lie at `offset` bytes from the address.
     #[inline]
-    pub(crate) fn check_span(self, layout: &Layout, offset: isize, count: usize) -> Result<()> {
-        let Some(span) = layout.span(count) else { return Err(self.too_long()) };
-        let lowest = self.address.offset(offset).offset(span.start).pointer().addr();
-        if !span.is_empty()
-            && (self.is_in_place() || (lowest as isize) < FIRST_PAGE as isize && self.is_null())
-        {
-            return Err(self.misplaced());
-        }
-        Ok(())
+    pub(crate) fn check_span(self, definition: &Type, offset: isize, count: usize) -> Result<()> {
+        let Some(span) = definition.datatype.layout().span(count) else { return Err(self.too_long()) };
+        let is_absolute = || {
+            let lowest = offset.saturating_add(span.start);
+            (definition.has_displacements || offset != 0) && lowest >= FIRST_PAGE as isize
+        };
+        let is_good = span.is_empty() || self.is_mapped() || !self.is_in_place() && is_absolute();
+        if is_good { Ok(()) } else { Err(self.misplaced()) }
     }
 
-    fn is_null(self) -> bool {
-        self.address.pointer().addr() < FIRST_PAGE
+    /// Whether memory could be at the address itself, which is then neither `MPI_BOTTOM` nor `MPI_IN_PLACE`.
+    #[inline(always)]
+    fn is_mapped(&self) -> bool {
+        self.address.pointer().addr().wrapping_add(1) > FIRST_PAGE
     }
 
     #[cold]

@@ -25,7 +25,31 @@ struct Slot<T> {
     object: Option<T>,
 }
 
+/// A slot that holds an object.
+pub(crate) struct Entry<'a, H, T> {
+    slot: &'a mut Slot<T>,
+    index: usize,
+    /// The number of slots.
+    step: usize,
+    vacant: &'a mut u32,
+    handles: PhantomData<H>,
+}
+
 const NONE: u32 = u32::MAX;
+
+impl<H: Handle, T> Entry<'_, H, T> {
+    #[inline]
+    pub fn get_mut(&mut self) -> &mut T {
+        self.slot.object.as_mut().expect("an entry has an object")
+    }
+
+    #[inline]
+    pub fn remove(self) -> Option<T> {
+        self.slot.handle = Table::<H, T>::advanced(self.slot.handle, self.step);
+        self.slot.next = std::mem::replace(self.vacant, self.index as u32);
+        self.slot.object.take()
+    }
+}
 
 impl<H: Handle, T> Default for Table<H, T> {
     fn default() -> Self {
@@ -63,15 +87,18 @@ impl<H: Handle, T> Table<H, T> {
         self.slots.get_mut(index).filter(|slot| slot.handle == handle.bits())?.object.as_mut()
     }
 
-    /// Takes an object out. Its handle is stale from now on.
+    /// An object that may then be removed, with no second look-up.
     #[inline]
-    pub fn remove(&mut self, handle: H) -> Option<T> {
+    pub fn entry(&mut self, handle: H) -> Option<Entry<'_, H, T>> {
         let (index, step) = (self.index(handle), self.slots.len());
-        let slot = self.slots.get_mut(index).filter(|slot| slot.handle == handle.bits())?;
-        let object = slot.object.take()?;
-        slot.handle = Self::advanced(slot.handle, step);
-        slot.next = std::mem::replace(&mut self.vacant, index as u32);
-        Some(object)
+        let slot =
+            self.slots.get_mut(index).filter(|slot| slot.handle == handle.bits() && slot.object.is_some())?;
+        Some(Entry { slot, index, step, vacant: &mut self.vacant, handles: PhantomData })
+    }
+
+    /// Takes an object out. Its handle is stale from now on.
+    pub fn remove(&mut self, handle: H) -> Option<T> {
+        self.entry(handle)?.remove()
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &T> {

@@ -91,7 +91,8 @@ static void bad_objects(void) {
     CHECK(number == 0);
     HOLDS(data, 4, 7);
     MPI_Type_free(&type);
-    type = spaced_int();
+    MPI_Type_create_subarray(1, I(1 << 20), I(1), I(1 << 19), MPI_ORDER_C, MPI_INT, &type);
+    FAILS(MPI_ERR_BUFFER, MPI_Send(NULL, 1, committed(type), 0, 0, WORLD));
     FAILS(MPI_ERR_TYPE, MPI_Type_size(stale, &number));
     MPI_Type_free(&type);
     FAILS(MPI_ERR_TYPE, MPI_Type_free(&(MPI_Datatype){MPI_INT}));
@@ -114,6 +115,31 @@ static void bad_objects(void) {
     FAILS(MPI_ERR_GROUP, MPI_Group_size(group, &number));
     FAILS(MPI_ERR_BASE, MPI_Free_mem(&number));
 }
+
+#ifdef EMULATED_GPU
+/* Only a driver knows where an allocation ends. */
+static void beyond_a_device_allocation(void) {
+    int *small = INTS(4, 7), *large = INTS(1000, i), *in = INTS(1000, -1), found;
+    MPI_Request request;
+    MPI_Message message;
+    let_errors_return();
+    FAILS(MPI_ERR_BUFFER, MPI_Send(small, 1000, MPI_INT, rank, 0, WORLD));
+    FAILS(MPI_ERR_BUFFER, MPI_Irecv(small, 1000, MPI_INT, rank, 0, WORLD, &request));
+    FAILS(MPI_ERR_BUFFER, MPI_Pack(large, 1000, MPI_INT, small, 4000, I(0), WORLD));
+    MPI_Iprobe(rank, 0, WORLD, &found, MPI_STATUS_IGNORE);
+    CHECK(!found);
+    MPI_Isend(large, 1000, MPI_INT, rank, 0, WORLD, &request);
+    MPI_Mprobe(rank, 0, WORLD, &message, MPI_STATUS_IGNORE);
+    FAILS(MPI_ERR_BUFFER, MPI_Mrecv(small, 1000, MPI_INT, &message, MPI_STATUS_IGNORE));
+    FAILS(MPI_SUCCESS, MPI_Mrecv(in, 1000, MPI_INT, &message, MPI_STATUS_IGNORE));
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    HOLDS(small, 4, 7);
+    HOLDS(in, 1000, i);
+}
+#define DEVICE_CASES CASE(beyond_a_device_allocation)
+#else
+#define DEVICE_CASES
+#endif
 
 static void bad_collectives(void) {
     int *out = INTS(2 * ranks, 1), *in = INTS(2 * ranks, -1);
@@ -239,4 +265,4 @@ static void handlers(void) {
 }
 
 MAIN(CASE(bad_point_to_point), CASE(bad_requests), CASE(bad_objects), CASE(bad_collectives), CASE(truncation),
-     CASE(one_failure_among_many), CASE(handlers))
+     CASE(one_failure_among_many), CASE(handlers), DEVICE_CASES)

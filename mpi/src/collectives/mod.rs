@@ -29,7 +29,7 @@ pub struct CheckedParts<'a> {
 impl Divided for Data {
     fn divide<'a>(&self, mpi: &'a Mpi, ranks: u32) -> Result<CheckedParts<'a>> {
         let first = self.check(mpi)?;
-        self.check_span(first.layout(), 0, first.count.saturating_mul(ranks as usize))?;
+        self.check_span(&first.definition, 0, first.count.saturating_mul(ranks as usize))?;
         Ok(CheckedParts { first, listed: None })
     }
 
@@ -55,7 +55,7 @@ impl<C: Array, D: Array> Divided for Parts<C, D> {
                     "within memory",
                 ));
             };
-            origin.check_span(first.layout(), offset, count).map(|()| (offset, count))
+            origin.check_span(&first.definition, offset, count).map(|()| (offset, count))
         };
         let parts = self.counts.first(ranks as usize)?.iter().zip(self.displacements.first(ranks as usize)?);
         let listed = parts.enumerate().map(part).collect::<Result<_>>()?;

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use canele::raw::Buffer;
 use canele::raw::collective::{self, Operation, Operator};
 
 use super::{check_apart, check_root, unless_in_place};
 use crate::arguments::Checked;
+use crate::datatypes::PREDEFINED;
 use crate::{Class, CommHandle, Data, Error, Handle, Mpi, OpHandle, Result, TypeHandle};
 
 /// A program's own operation. Given `from`, `into`, a count and their type, it computes
@@ -99,9 +101,34 @@ pub fn reduce(mpi: &Mpi, send: Data, receive: Data, op: OpHandle, root: i32, com
     })
 }
 
+/// The input, output and operator of a predefined reduction whose arguments are plainly good.
+#[inline(always)]
+fn plain(
+    send: Data,
+    receive: Data,
+    op: OpHandle,
+) -> Option<(Option<Buffer<'static>>, Buffer<'static>, Operator<'static>)> {
+    let output = receive.plain().filter(|_| send.address != receive.address)?;
+    let input = if send.is_in_place() { None } else { Some(send.plain()?) };
+    let scalar = PREDEFINED[receive.datatype.position()?].operand?;
+    Some((input, output, Operator::predefined(predefined(op)?, scalar)?))
+}
+
 /// `MPI_Allreduce`
 #[inline]
 pub fn allreduce(mpi: &Mpi, send: Data, receive: Data, op: OpHandle, comm: CommHandle) -> Result<()> {
+    let Some((input, output, operator)) = plain(send, receive, op) else {
+        return check_and_allreduce(mpi, send, receive, op, comm);
+    };
+    mpi.with_team(
+        comm,
+        #[inline(always)]
+        |team| Ok(team.allreduce(&mpi.runtime, input, output, &operator)?),
+    )
+}
+
+#[inline(never)]
+fn check_and_allreduce(mpi: &Mpi, send: Data, receive: Data, op: OpHandle, comm: CommHandle) -> Result<()> {
     mpi.with_team(comm, |team| {
         let (input, output) = (unless_in_place(mpi, &send, true)?, receive.check(mpi)?);
         check_apart(input.as_ref(), &output)?;

@@ -1,8 +1,6 @@
 //! The datatype constructors. `canele_datatype` checks their numbers and builds the layout; this
 //! module finds the old types and remembers the arguments.
 
-use std::sync::Arc;
-
 use canele_datatype::{Datatype, Distribution, Order, TypeError};
 
 use super::{Recipe, Type};
@@ -22,7 +20,7 @@ fn derive(
     let (datatype, element) = (build(&old.datatype)?, old.element);
     let recipe =
         Recipe { combiner, integers: integers.concat(), addresses: addresses.into(), types: vec![old] };
-    mpi.objects().types.add(Arc::new(Type { datatype, element, recipe }), false)
+    mpi.objects().types.add(Type::new(datatype, element, recipe), false)
 }
 
 fn widened(values: &[i32]) -> Vec<i64> {
@@ -142,7 +140,7 @@ pub fn type_create_struct(
     });
     let integers = [&[lengths.len() as i64], &*lengths].concat();
     let recipe = Recipe { combiner: COMBINER_STRUCT, integers, addresses: offsets.into(), types };
-    mpi.objects().types.add(Arc::new(Type { datatype, element, recipe }), false)
+    mpi.objects().types.add(Type::new(datatype, element, recipe), false)
 }
 
 /// `MPI_Type_create_subarray`

@@ -12,7 +12,7 @@ use canele_datatype::Datatype;
 pub use predefined::{PREDEFINED, Predefined};
 
 use crate::arguments::object_name;
-use crate::constants::{COMBINER_NAMED, TYPECLASS_COMPLEX, TYPECLASS_INTEGER, TYPECLASS_REAL};
+use crate::constants::*;
 use crate::table::Table;
 use crate::{Class, Error, Handle, Mpi, Process, Result, TypeHandle};
 
@@ -21,7 +21,24 @@ pub(crate) struct Type {
     pub datatype: Datatype,
     /// The one predefined type that it is made of, if there is only one.
     pub element: Option<&'static Predefined>,
+    /// Whether it could hold absolute addresses, and so describe data at `MPI_BOTTOM`.
+    pub has_displacements: bool,
     recipe: Recipe,
+}
+
+impl Type {
+    fn new(datatype: Datatype, element: Option<&'static Predefined>, recipe: Recipe) -> Arc<Self> {
+        let lists = [
+            COMBINER_INDEXED,
+            COMBINER_HINDEXED,
+            COMBINER_INDEXED_BLOCK,
+            COMBINER_HINDEXED_BLOCK,
+            COMBINER_STRUCT,
+        ];
+        let has_displacements =
+            lists.contains(&recipe.combiner) || recipe.types.iter().any(|inner| inner.has_displacements);
+        Arc::new(Self { datatype, element, has_displacements, recipe })
+    }
 }
 
 /// A constructor and its arguments, in the order that `MPI_Type_get_contents` gives them.
@@ -63,7 +80,7 @@ pub(crate) fn predefined_types() -> Box<[Arc<Type>]> {
     let define = |predefined: &'static Predefined| {
         let mut recipe = Recipe::default();
         recipe.combiner = COMBINER_NAMED;
-        Arc::new(Type { datatype: predefined.datatype(), element: Some(predefined), recipe })
+        Type::new(predefined.datatype(), Some(predefined), recipe)
     };
     PREDEFINED.iter().map(define).collect()
 }

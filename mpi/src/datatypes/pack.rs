@@ -27,14 +27,14 @@ fn window(mpi: &Mpi, packed: Data, position: i64, len: usize, comm: CommHandle) 
 pub fn pack(mpi: &Mpi, data: Data, packed: Data, position: i64, comm: CommHandle) -> Result<i64> {
     let data = data.check(mpi)?;
     let packed = window(mpi, packed, position, data.buffer().len(), comm)?;
-    Ok(position + mpi.runtime.copy(data.buffer(), packed)? as i64)
+    Ok(position + mpi.runtime.copy(data.buffer(), packed).map_err(Error::of_buffer)? as i64)
 }
 
 /// `MPI_Unpack`
 pub fn unpack(mpi: &Mpi, packed: Data, position: i64, data: Data, comm: CommHandle) -> Result<i64> {
     let data = data.check(mpi)?;
     let packed = window(mpi, packed, position, data.buffer().len(), comm)?;
-    Ok(position + mpi.runtime.copy(packed, data.buffer())? as i64)
+    Ok(position + mpi.runtime.copy(packed, data.buffer()).map_err(Error::of_buffer)? as i64)
 }
 
 /// `MPI_Pack_size`, which is exact.

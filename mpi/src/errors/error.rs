@@ -38,6 +38,17 @@ impl Error {
         Self::new(class, format!("{name} is {}, but must be {allowed}", value.into()))
     }
 
+    /// The engine's error from a call whose other arguments have been checked, so only a buffer can be bad.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn of_buffer(error: canele_base::Error) -> Self {
+        if error.kind() == ErrorKind::Argument {
+            Self::new(Class::Buffer, error.to_string())
+        } else {
+            error.into()
+        }
+    }
+
     /// The kind of error.
     pub fn class(&self) -> Class {
         self.0.class

@@ -85,7 +85,7 @@ pub(super) fn send(mpi: &Mpi, buffer: Buffer, to: Destination) -> Result<()> {
     let copied = mpi.runtime.copy(buffer, packed);
     let mut engine = mpi.runtime.lock();
     let started =
-        copied.map_err(Error::from).and_then(|_| start_send(&mut engine, packed, to, Mode::Standard));
+        copied.map_err(Error::of_buffer).and_then(|_| start_send(&mut engine, packed, to, Mode::Standard));
     if let Some(attached) = &mut mpi.objects().attached {
         attached.fill(address, *started.as_ref().unwrap_or(&raw::Request::DONE));
     }

@@ -5,7 +5,7 @@
 
 use canele::raw::Engine;
 
-use super::request::Phase;
+use super::request::{Phase, without_object};
 use crate::constants::{SUCCESS, UNDEFINED};
 use crate::errors::code_for;
 use crate::process::Objects;
@@ -122,7 +122,7 @@ fn collect_any(
             objects.collect(engine, &mut requests[done], status)
         }
         Ok(Err(Phase::Pending)) => None,
-        Ok(Err(_)) => objects.collect(engine, &mut { RequestHandle::NULL }, status),
+        Ok(Err(_)) => Some(without_object(RequestHandle::NULL, status)),
         Err(error) => Some(Err(error)),
     }
 }
@@ -161,6 +161,9 @@ fn collect_some(
 /// `MPI_Wait`
 #[inline(always)]
 pub fn wait(mpi: &Mpi, request: &mut RequestHandle, mut status: Option<&mut Status>) -> Result<()> {
+    if *request == RequestHandle::SENT {
+        return without_object(std::mem::replace(request, RequestHandle::NULL), status);
+    }
     mpi.runtime.wait_until(
         #[inline(always)]
         |engine| mpi.objects().collect(engine, request, status.as_deref_mut()),

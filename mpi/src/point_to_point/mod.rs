@@ -19,30 +19,36 @@ use crate::{Class, CommHandle, Data, Error, Mpi, RequestHandle, Result, Status};
 use peer::{Destination, Origin};
 use request::{Request, State};
 
-/// Checks a buffer and a communicator, and lets `start` use them.
+/// Checks a buffer and a communicator, and lets `start` use them under the engine's lock.
 #[inline(always)]
 fn begin<T>(
     mpi: &Mpi,
     data: Data,
     comm: CommHandle,
-    start: impl FnOnce(Buffer, &Team) -> Result<T>,
+    start: impl FnOnce(&mut Engine, Buffer, &Team) -> Result<T>,
 ) -> Result<T> {
-    let objects;
-    let (buffer, team) = match data.plain() {
-        Some(buffer) if comm == CommHandle::WORLD => (buffer, &mpi.world),
-        _ => {
-            objects = mpi.objects();
-            let team = &objects.comms.get(comm, "comm")?.team;
-            (data.buffer(&objects.types)?, team)
-        }
-    };
-    start(buffer, team)
+    match data.plain() {
+        Some(buffer) if comm == CommHandle::WORLD => start(&mut mpi.runtime.lock(), buffer, &mpi.world),
+        _ => look_up_and_begin(mpi, data, comm, start),
+    }
+}
+
+#[inline(never)]
+fn look_up_and_begin<T>(
+    mpi: &Mpi,
+    data: Data,
+    comm: CommHandle,
+    start: impl FnOnce(&mut Engine, Buffer, &Team) -> Result<T>,
+) -> Result<T> {
+    let (mut engine, objects) = (mpi.runtime.lock(), mpi.objects());
+    let team = &objects.comms.get(comm, "comm")?.team;
+    start(&mut engine, data.buffer(&objects.types)?, team)
 }
 
 #[inline(always)]
 fn start_send(engine: &mut Engine, buffer: Buffer, to: Destination, mode: Mode) -> Result<raw::Request> {
     match to.0 {
-        Some(envelope) => Ok(engine.start_send(buffer, envelope, mode)?),
+        Some(envelope) => engine.start_send(buffer, envelope, mode).map_err(Error::of_buffer),
         None => Ok(raw::Request::DONE),
     }
 }
@@ -51,7 +57,7 @@ fn start_send(engine: &mut Engine, buffer: Buffer, to: Destination, mode: Mode) 
 #[inline(always)]
 fn start_receive(engine: &mut Engine, buffer: Buffer, from: Origin) -> Result<Option<raw::Request>> {
     match from.0 {
-        Some(pattern) => Ok(Some(engine.start_receive(buffer, pattern)?)),
+        Some(pattern) => engine.start_receive(buffer, pattern).map(Some).map_err(Error::of_buffer),
         None => Ok(None),
     }
 }
@@ -78,20 +84,30 @@ fn finish_receive(
         Status::NO_PROCESS.report(status);
         return Ok(());
     };
-    // Another thread may free the communicator meanwhile, and it is needed to name the sender.
-    let needs_team = source == ANY_SOURCE && comm != CommHandle::WORLD && status.is_some();
-    let team = if needs_team { mpi.share_team(comm).ok() } else { None };
+    if source == ANY_SOURCE && comm != CommHandle::WORLD && status.is_some() {
+        return finish_wildcard(mpi, receive, comm, status);
+    }
     let ended = mpi.runtime.wait(receive);
-    if status.is_some() {
-        Status::of(&ended, peer::sender(&ended, source, || team.as_deref())).report(status);
-    }
-    if let Some(team) = team {
-        mpi.return_team(comm, team);
-    }
+    Status::of(&ended, peer::sender(&ended, source, || None)).report(status);
     request::outcome(ended)
 }
 
-/// Takes back one half of an exchange, whose other half could not start.
+/// The team names the sender. It is held throughout, since another thread may free the communicator.
+#[inline(never)]
+fn finish_wildcard(
+    mpi: &Mpi,
+    receive: raw::Request,
+    comm: CommHandle,
+    status: Option<&mut Status>,
+) -> Result<()> {
+    let team = mpi.share_team(comm).map_err(|error| withdraw(mpi, Some(receive), error))?;
+    let ended = mpi.runtime.wait(receive);
+    Status::of(&ended, peer::sender(&ended, ANY_SOURCE, || Some(&team))).report(status);
+    mpi.return_team(comm, team);
+    request::outcome(ended)
+}
+
+/// Takes back an operation of a call that cannot go on.
 #[cold]
 fn withdraw(mpi: &Mpi, started: Option<raw::Request>, error: impl Into<Error>) -> Error {
     if let Some(request) = started {
@@ -103,15 +119,13 @@ fn withdraw(mpi: &Mpi, started: Option<raw::Request>, error: impl Into<Error>) -
 
 #[inline(always)]
 fn send_in(mode: Mode, mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> Result<()> {
-    let mut engine = mpi.runtime.lock();
     let send = begin(
         mpi,
         data,
         comm,
         #[inline(always)]
-        |buffer, team| start_send(&mut engine, buffer, Destination::new(team, dest, tag)?, mode),
+        move |engine, buffer, team| start_send(engine, buffer, Destination::new(team, dest, tag)?, mode),
     )?;
-    drop(engine);
     finish_send(mpi, send)
 }
 
@@ -175,15 +189,13 @@ pub fn recv(
     comm: CommHandle,
     status: Option<&mut Status>,
 ) -> Result<()> {
-    let mut engine = mpi.runtime.lock();
     let receive = begin(
         mpi,
         data,
         comm,
         #[inline(always)]
-        |buffer, team| start_receive(&mut engine, buffer, Origin::new(team, source, tag)?),
+        move |engine, buffer, team| start_receive(engine, buffer, Origin::new(team, source, tag)?),
     )?;
-    drop(engine);
     finish_receive(mpi, receive, source, comm, status)
 }
 
@@ -244,7 +256,7 @@ pub fn sendrecv_replace(
             |_| Error::new(Class::NoMem, format!("no memory to copy {len} bytes; use MPI_Sendrecv"));
         packed.try_reserve_exact(len).map_err(refused)?;
         packed.resize(len, 0);
-        mpi.runtime.pack(data.buffer(), &mut packed)?;
+        mpi.runtime.pack(data.buffer(), &mut packed).map_err(Error::of_buffer)?;
     }
     let receive = start_receive(&mut mpi.runtime.lock(), data.buffer(), from)?;
     if let Some(envelope) = to.0 {

@@ -117,7 +117,7 @@ pub fn imrecv(mpi: &Mpi, data: Data, handle: &mut MessageHandle) -> Result<Reque
         let claimed = message.claimed.take().expect("a message keeps its claim until it is received");
         let receive = engine.receive_claimed(buffer, claimed).map_err(|(error, claimed)| {
             message.claimed = Some(claimed);
-            Error::from(error).on(comm)
+            Error::of_buffer(error).on(comm)
         })?;
         objects.messages.remove(*handle);
         Request::new(comm, source, State::Receiving(receive))

@@ -6,8 +6,9 @@ use canele::raw::{self, Engine};
 
 use super::peer;
 use super::persistent::Persistent;
+use crate::communicators::Comms;
 use crate::process::Objects;
-use crate::{CommHandle, Error, Handle, RequestHandle, Result, Status};
+use crate::{CommHandle, Handle, RequestHandle, Result, Status};
 
 pub(crate) struct Request {
     /// Its communicator, which may have been freed since.
@@ -63,6 +64,32 @@ impl Request {
     pub(super) fn new(comm: CommHandle, peer: i32, state: State) -> Self {
         Self { comm, peer, state, persistent: None }
     }
+
+    /// Its status and outcome, unless it is pending. `ended` asks the engine about its operation.
+    #[inline(always)]
+    fn examine(
+        &self,
+        comms: &Comms,
+        status: Option<&mut Status>,
+        ended: impl FnOnce(raw::Request) -> Option<raw::Status>,
+    ) -> Option<Result<()>> {
+        let Some(operation) = self.state.operation() else {
+            if matches!(self.state, State::NoProcess) { Status::NO_PROCESS } else { Status::EMPTY }
+                .report(status);
+            return Some(Ok(()));
+        };
+        let ended = ended(operation)?;
+        if status.is_some() {
+            let sender = || peer::sender(&ended, self.peer, || comms.team_in_use(self.comm));
+            let found = match self.state {
+                _ if ended.cancelled => Status::CANCELLED,
+                State::Receiving(_) => Status::of(&ended, sender()),
+                _ => Status::EMPTY,
+            };
+            found.report(status);
+        }
+        Some(outcome(ended).map_err(|error| error.on(self.comm)))
+    }
 }
 
 /// Whether an operation that has ended succeeded.
@@ -76,9 +103,7 @@ impl Objects {
     #[inline(always)]
     pub(super) fn request(&self, handle: RequestHandle) -> Result<Option<&Request>> {
         match self.requests.get(handle) {
-            None if !matches!(handle, RequestHandle::NULL | RequestHandle::SENT) => {
-                Err(handle.invalid("a request"))
-            }
+            None => without_object(handle, None).map(|()| None),
             found => Ok(found),
         }
     }
@@ -100,7 +125,10 @@ impl Objects {
         handle: RequestHandle,
         status: Option<&mut Status>,
     ) -> Option<Result<()>> {
-        self.examine(handle, status, |operation| engine.peek(operation))
+        match self.requests.get(handle) {
+            Some(request) => request.examine(&self.comms, status, |operation| engine.peek(operation)),
+            None => Some(without_object(handle, status)),
+        }
     }
 
     /// Unless a request is pending, gives its status and outcome, and frees it or makes it inactive.
@@ -111,56 +139,32 @@ impl Objects {
         handle: &mut RequestHandle,
         status: Option<&mut Status>,
     ) -> Option<Result<()>> {
-        if *handle == RequestHandle::SENT {
-            *handle = RequestHandle::NULL;
-            Status::EMPTY.report(status);
-            return Some(Ok(()));
-        }
-        let outcome = self.examine(
-            *handle,
+        let Some(mut entry) = self.requests.entry(*handle) else {
+            return Some(without_object(*handle, status).map(|()| *handle = RequestHandle::NULL));
+        };
+        let request = entry.get_mut();
+        let outcome = request.examine(
+            &self.comms,
             status,
             #[inline(always)]
             |operation| engine.take(operation),
         )?;
-        match self.requests.get_mut(*handle) {
-            Some(request) if request.persistent.is_some() => request.state = State::Inactive,
-            Some(_) => _ = self.requests.remove(std::mem::replace(handle, RequestHandle::NULL)),
-            None => {}
+        if request.persistent.is_some() {
+            request.state = State::Inactive;
+        } else {
+            entry.remove();
+            *handle = RequestHandle::NULL;
         }
         Some(outcome)
     }
+}
 
-    /// `ended` gives the status of the engine's operation, if that has ended.
-    #[inline(always)]
-    fn examine(
-        &self,
-        handle: RequestHandle,
-        status: Option<&mut Status>,
-        ended: impl FnOnce(raw::Request) -> Option<raw::Status>,
-    ) -> Option<Result<()>> {
-        let request = match self.request(handle) {
-            Ok(request) => request,
-            Err(error) => return Some(Err(error)),
-        };
-        let Some((request, operation)) =
-            request.and_then(|request| Some((request, request.state.operation()?)))
-        else {
-            let from_nobody = request.is_some_and(|request| matches!(request.state, State::NoProcess));
-            if from_nobody { Status::NO_PROCESS } else { Status::EMPTY }.report(status);
-            return Some(Ok(()));
-        };
-        let ended = ended(operation)?;
-        if status.is_some() {
-            match request.state {
-                _ if ended.cancelled => Status::CANCELLED,
-                State::Receiving(_) => Status::of(
-                    &ended,
-                    peer::sender(&ended, request.peer, || self.comms.team_in_use(request.comm)),
-                ),
-                _ => Status::EMPTY,
-            }
-            .report(status);
-        }
-        Some(outcome(ended).map_err(|error: Error| error.on(request.comm)))
+/// The status of a handle that has no object, if it should have none.
+#[inline(always)]
+pub(super) fn without_object(handle: RequestHandle, status: Option<&mut Status>) -> Result<()> {
+    if !matches!(handle, RequestHandle::NULL | RequestHandle::SENT) {
+        return Err(handle.invalid("a request"));
     }
+    Status::EMPTY.report(status);
+    Ok(())
 }
