@@ -152,8 +152,9 @@ impl<'a> Execution<'a> {
 
 #[cold]
 fn too_short(source: u32, len: usize, wanted: usize) -> Error {
+    let or_failed = if len == 0 { ", or met an error itself" } else { "" };
     argument(format!(
-        "in a collective, rank {source} of the job sent {len} bytes where {wanted} were due; every process \
-         must pass the same amount of data"
+        "in a collective, rank {source} of the job sent {len} bytes where {wanted} were due{or_failed}; every \
+         process must pass the same amount of data"
     ))
 }

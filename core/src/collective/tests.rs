@@ -261,7 +261,9 @@ fn members_that_disagree_on_a_count_get_errors_and_can_go_on() {
         assert_eq!(one, [9]);
         error.to_string()
     });
-    assert!(errors.iter().all(|error| error.contains("same amount of data")), "{errors:?}");
+    for (member, error) in errors.iter().enumerate() {
+        assert!(error.contains(if member == 4 { "cut to fit" } else { "same amount of data" }), "{error}");
+    }
 }
 
 #[test]

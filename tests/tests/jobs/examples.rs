@@ -77,10 +77,10 @@ fn a_tree_that_was_moved_runs_the_demo_from_elsewhere() {
 
 #[test]
 fn the_command_alone_runs_the_demo() {
-    let home = scratch();
+    let (home, cache) = (scratch(), scratch());
     let alone = home.path().join("canele");
     assert!(Command::new("cp").arg(tree().join("bin/canele")).arg(&alone).status().unwrap().success());
-    was_right(&demo(Job::new(alone).without_launcher()).env("XDG_CACHE_HOME", home.path()).run());
+    was_right(&demo(Job::new(alone).without_launcher()).env("XDG_CACHE_HOME", cache.path()).run());
 }
 
 #[test]

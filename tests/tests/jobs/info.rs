@@ -22,7 +22,7 @@ fn it_says_why_something_is_unusable() {
         ("NMAD_GPU_SUPPORT", "0", "none: NMAD_GPU_SUPPORT is off"),
         ("CANELE_CUDA_LIBRARY", "libnothing.so", "libnothing.so"),
         ("CANELE_EMULATOR_DEVICES", "0", "none: the CUDA driver finds no GPU"),
-        ("CANELE_EMULATOR_FAIL", "*=34", "cuInit"),
+        ("CANELE_EMULATOR_FAIL", "*=34", "none: no usable CUDA driver"),
     ] {
         info().emulated().env(name, value).run().succeeded().printed(why);
     }
