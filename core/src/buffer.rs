@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
-use canele_datatype::{Cursor, Layout};
+use canele_datatype::{Cursor, Layout, Streamer};
 use canele_transports::Span;
 
 /// An address in host or device memory, for which someone has vouched.
@@ -145,6 +145,18 @@ impl<'a> HostBuffer<'a> {
             None => unsafe { copy(self.0.address.0.wrapping_add(offset), start, len) },
             // SAFETY: as above.
             Some(mut cursor) => _ = unsafe { cursor.pack(start, len) },
+        }
+    }
+
+    /// [`pack`](Self::pack), but past this core's caches.
+    pub fn stream(self, offset: usize, to: &mut [MaybeUninit<u8>], streamer: &mut Streamer) {
+        assert!(offset + to.len() <= self.len());
+        let (start, len) = (to.as_mut_ptr().cast(), to.len());
+        match self.cursor(offset) {
+            // SAFETY: as for `pack`.
+            None => unsafe { Streamer::copy(self.0.address.0.wrapping_add(offset), start, len) },
+            // SAFETY: as for `pack`.
+            Some(mut cursor) => _ = unsafe { streamer.pack(&mut cursor, start, len) },
         }
     }
 

@@ -36,7 +36,7 @@ pub(crate) fn describe(memory: &Memory, route: Route, drivers: Drivers, threshol
         Route::Copy(Cause::Small) => format!(", under {} B in all", thresholds.large),
         Route::Copy(Cause::Sparse) if !is_sparse => ", the other end is sparse".into(),
         Route::Copy(Cause::Unreachable) => ", cma is off or denied".into(),
-        Route::Copy(Cause::Faster) => ", faster than by cma".into(),
+        Route::Copy(Cause::Faster) => ", cma is not known to be faster".into(),
         Route::Staged if memory.device().is_none() => ", the other end is on a device".into(),
         _ => String::new(),
     };

@@ -35,6 +35,7 @@ mod lock;
 mod matching;
 mod memory;
 mod message;
+mod race;
 #[doc(hidden)]
 pub mod raw;
 mod route;

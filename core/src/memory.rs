@@ -85,7 +85,7 @@ impl Memory {
         }
         match self.plan(thresholds, span_limit) {
             None => End::Dense { mean_block: self.count },
-            Some(Plan { method: Method::Copy { .. }, .. }) => End::Sparse,
+            Some(Plan { method: Method::Copy { .. }, mean_block, .. }) => End::Sparse { mean_block },
             Some(Plan { mean_block, .. }) => End::Dense { mean_block },
         }
     }

@@ -2,6 +2,9 @@
 
 use canele_base::Counter;
 use canele_transports::Limits;
+use smallvec::SmallVec;
+
+use crate::race::MOST_WAYS;
 
 /// The way that a message's bytes go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,7 +31,7 @@ pub enum Cause {
     Small,
     /// No driver reaches the other end's memory.
     Unreachable,
-    /// The copy is faster.
+    /// It could go by iovec, but that is not faster.
     Faster,
 }
 
@@ -56,15 +59,46 @@ impl Route {
     }
 }
 
+/// A route, and how its sender writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Way {
+    pub route: Route,
+    pub stores: Stores,
+}
+
+/// Where the sender of a pipelined copy leaves its bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stores {
+    /// In its cache, which suits a receiver nearby.
+    Cached,
+    /// In memory, which suits a receiver on another die.
+    Streamed,
+}
+
+impl From<Route> for Way {
+    fn from(route: Route) -> Self {
+        Self { route, stores: Stores::Cached }
+    }
+}
+
 /// Where one end's bytes lie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum End {
     /// On the host, in blocks long enough for an iovec.
     Dense { mean_block: usize },
     /// On the host, in shorter blocks.
-    Sparse,
+    Sparse { mean_block: usize },
     /// Wholly or partly on a device.
     Device,
+}
+
+impl End {
+    fn mean_block(self) -> usize {
+        match self {
+            Self::Dense { mean_block } | Self::Sparse { mean_block } => mean_block,
+            Self::Device => usize::MAX,
+        }
+    }
 }
 
 /// Whether the two ends can copy between their memories.
@@ -87,8 +121,15 @@ pub(crate) struct Facts {
     pub large_threshold: usize,
 }
 
-/// The least mean block for which the kernel's one copy beats the two overlapped copies of the pipeline.
-const KERNEL_WINS_FROM: usize = 64 << 10;
+impl Facts {
+    /// Of the end whose blocks are shorter.
+    pub fn mean_block(&self) -> usize {
+        self.sender.mean_block().min(self.receiver.mean_block())
+    }
+}
+
+/// The least message, and the least mean block, for which a system call or a trip through memory can pay.
+const CONTESTED_FROM: usize = 16 << 10;
 
 /// The route of a message that goes without a rendezvous.
 #[inline(always)]
@@ -96,26 +137,32 @@ pub(crate) fn eager(len: usize, limits: &Limits) -> Route {
     if len <= limits.short { Route::Short } else { Route::Eager }
 }
 
-/// The route of a rendezvous.
-pub(crate) fn rendezvous(Facts { len, sender, receiver, reach, large_threshold }: Facts) -> Route {
-    let mean_block = match (sender, receiver) {
-        (End::Device, _) | (_, End::Device) => return Route::Staged,
-        _ if len < large_threshold.max(1) => return Route::Copy(Cause::Small),
-        (End::Dense { mean_block: one }, End::Dense { mean_block: other }) => one.min(other),
-        _ => return Route::Copy(Cause::Sparse),
+/// The ways that suit a rendezvous, the likeliest first. Where there are several, [timing](crate::race) decides.
+pub(crate) fn rendezvous(facts: &Facts) -> SmallVec<[Way; MOST_WAYS]> {
+    let only = |route: Route| SmallVec::from_iter([route.into()]);
+    let cause = match (facts.sender, facts.receiver, facts.reach) {
+        (End::Device, ..) | (_, End::Device, _) => return only(Route::Staged),
+        _ if facts.len < facts.large_threshold.max(1) => Cause::Small,
+        (End::Sparse { .. }, ..) | (_, End::Sparse { .. }, _) => Cause::Sparse,
+        (.., Reach::No) => Cause::Unreachable,
+        (.., Reach::WhereFaster) => Cause::Faster,
+        (.., Reach::Always) => return only(Route::Iovec),
     };
-    match reach {
-        Reach::No => Route::Copy(Cause::Unreachable),
-        Reach::WhereFaster if mean_block < KERNEL_WINS_FROM => Route::Copy(Cause::Faster),
-        Reach::WhereFaster | Reach::Always => Route::Iovec,
+    let mut ways = only(Route::Copy(cause));
+    if facts.len >= CONTESTED_FROM {
+        ways.push(Way { route: Route::Copy(cause), stores: Stores::Streamed });
+        if cause == Cause::Faster && facts.mean_block() >= CONTESTED_FROM {
+            ways.push(Route::Iovec.into());
+        }
     }
+    ways
 }
 
 /// The size of the packets of a pipelined copy: small enough that the two ends overlap from early on,
 /// large enough to hide the cost of a packet. `block_size` is `NMAD_DATA_COPY_BLOCKSIZE`.
 pub(crate) fn slice(len: usize, grain: usize, block_size: usize, limits: &Limits) -> usize {
-    let wanted = (len / 8).clamp(4 << 10, 32 << 10).next_multiple_of(64).next_multiple_of(grain);
-    capped(wanted, block_size).min(limits.packet)
+    let wanted = (len / 8).clamp(4 << 10, 32 << 10).next_multiple_of(64);
+    capped(grain.max(wanted - wanted % grain), block_size).min(limits.packet)
 }
 
 /// The size of the chunks of a staged message. A device's copy takes microseconds to start, so they are large.
@@ -132,26 +179,29 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_set_of_facts_has_its_route() {
+    fn each_set_of_facts_has_its_ways() {
         use {Cause::*, End::Device, Reach::*, Route::*};
         const LARGE: usize = 64 << 20;
-        let (whole, rows, sparse) =
-            (End::Dense { mean_block: LARGE }, End::Dense { mean_block: 512 }, End::Sparse);
-        for (len, sender, receiver, reach, route) in [
-            (LARGE, Device, Device, Always, Staged),
-            (LARGE, whole, Device, Always, Staged),
-            (1, Device, sparse, No, Staged),
-            (LARGE, whole, whole, WhereFaster, Iovec),
-            (LARGE, whole, whole, No, Copy(Unreachable)),
-            (LARGE, rows, whole, Always, Iovec),
-            (LARGE, whole, rows, WhereFaster, Copy(Faster)),
-            (LARGE, sparse, whole, Always, Copy(Sparse)),
-            (LARGE, whole, sparse, Always, Copy(Sparse)),
-            (4096, rows, rows, Always, Iovec),
-            (4095, rows, rows, Always, Copy(Small)),
+        let [whole, rows] = [LARGE, 512].map(|mean_block| End::Dense { mean_block });
+        let sparse = End::Sparse { mean_block: 8 };
+        let one = |route: Route| vec![Way::from(route)];
+        let copies = |cause| vec![Copy(cause).into(), Way { route: Copy(cause), stores: Stores::Streamed }];
+        for (len, sender, receiver, reach, ways) in [
+            (LARGE, Device, Device, Always, one(Staged)),
+            (LARGE, whole, Device, Always, one(Staged)),
+            (1, Device, sparse, No, one(Staged)),
+            (LARGE, whole, whole, WhereFaster, [copies(Faster), one(Iovec)].concat()),
+            (8192, whole, whole, WhereFaster, one(Copy(Faster))),
+            (LARGE, whole, whole, No, copies(Unreachable)),
+            (LARGE, rows, whole, Always, one(Iovec)),
+            (LARGE, whole, rows, WhereFaster, copies(Faster)),
+            (LARGE, sparse, whole, Always, copies(Sparse)),
+            (LARGE, whole, sparse, Always, copies(Sparse)),
+            (4096, rows, rows, Always, one(Iovec)),
+            (4095, rows, rows, Always, one(Copy(Small))),
         ] {
             let facts = Facts { len, sender, receiver, reach, large_threshold: 4096 };
-            assert_eq!(rendezvous(facts), route, "{facts:?}");
+            assert_eq!(rendezvous(&facts).to_vec(), ways, "{facts:?}");
         }
     }
 

@@ -1,7 +1,8 @@
 //! A process's part in a job: the engine behind its lock, and the calls that wait.
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use canele_base::{Counter, Directory, Rank, Result, Settings, report};
 use canele_launch::Job;
@@ -39,7 +40,7 @@ impl Runtime {
             display(&settings);
         }
         let links = Links::open(&mut job, &settings)?;
-        let mut engine = Engine::new(job.rank(), job.size(), links, &settings);
+        let mut engine = Engine::new(job.rank(), job.size(), links, &settings, uptime);
         if settings.display_drivers {
             report(format_args!("rank {}: {}", job.rank(), engine.describe_drivers()));
         }
@@ -246,6 +247,11 @@ impl Runtime {
             None => panic!("rank {} of a simulation aborted with {code}", self.rank),
         }
     }
+}
+
+fn uptime() -> Duration {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed()
 }
 
 /// Prints what `PUK_DISPLAY_ENV` and `PUK_DISPLAY_PROFILE` ask for.

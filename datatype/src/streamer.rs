@@ -21,6 +21,16 @@ pub struct Streamer {
 }
 
 impl Streamer {
+    /// The same as [`pack`](Self::pack), for contiguous bytes.
+    ///
+    /// # Safety
+    /// As for [`copy_nonoverlapping`].
+    pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: the caller vouches for the bytes, and the fence follows.
+        unsafe { stream(from, to, len) };
+        lines::fence();
+    }
+
     /// Does what [`Cursor::pack`] does, but leaves the bytes in memory and not in this core's cache. They
     /// are ordered before any later store, as usual. It is fastest if `to` begins a cache line.
     ///

@@ -31,7 +31,7 @@ impl State {
         match Record::decode(&packet) {
             Record::Data { receive, offset, bytes } => {
                 self.operations[receive].memory.host().unpack(offset, bytes);
-                self.operations.settle(receive, bytes.len());
+                self.settle(receive, bytes.len());
             }
             Record::Batch(batch) => batch.for_each(|(envelope, bytes)| self.arrive_eager(envelope, bytes)),
             Record::Offer(envelope, offer) => self.arrive_offer(envelope, offer),
@@ -45,9 +45,9 @@ impl State {
 
     fn obey(&mut self, peer: Rank, control: Control) {
         match control {
-            Control::Want { send, receive, range, route } => {
-                self.answered(send, route);
-                self.outbox(peer).transfers.push_back(Transfer { ours: send, theirs: receive, range, route });
+            Control::Want { send, receive, range, way } => {
+                self.answered(send, way.route);
+                self.outbox(peer).transfers.push_back(Transfer { ours: send, theirs: receive, range, way });
             }
             Control::Staged { receive, range, block, failed } => {
                 self.chores.push_back(Chore::Unstage { receive, range, block, failed });
@@ -56,7 +56,7 @@ impl State {
                 if copied {
                     self.answered(request, Route::Iovec);
                 }
-                self.operations.settle(request, bytes);
+                self.settle(request, bytes);
             }
             Control::Cancel(send) => {
                 let is_meant = |content: &_| matches!(content, Content::Offer(offer) if offer.send == send);
@@ -64,7 +64,10 @@ impl State {
                     self.tell(peer, Control::Cancelled(send));
                 }
             }
-            Control::Cancelled(send) => self.operations.cancel(send),
+            Control::Cancelled(send) => {
+                self.sending -= 1;
+                self.operations.cancel(send);
+            }
             Control::Credit(credit) => self.peers[peer as usize].credit += credit,
         }
     }

@@ -1,7 +1,8 @@
 //! The route `iovec`: one end lends its blocks, and the other copies straight from or to them.
 //!
 //! The receiver pulls. For a long message it also lends the second half of its own buffer, so that the
-//! sender pushes meanwhile. A range that the driver refuses goes by the pipelined copy instead.
+//! sender pushes meanwhile; but not while it is sending too, as then both have work. A range that the driver
+//! refuses goes by the pipelined copy instead.
 
 use canele_base::{Counter, Rank};
 use canele_transports::{Direction, Refused, Span};
@@ -53,11 +54,14 @@ impl Loan {
 impl State {
     pub(super) fn begin_iovec(&mut self, receive: Request, Offer { send, address, .. }: Offer) {
         let operation = &self.operations[receive];
-        let (peer, len) = (operation.peer(), operation.status.len);
-        let pulled =
-            if peer != self.rank && len >= SHARE_FROM { (len / 2).next_multiple_of(4096) } else { len };
+        let (peer, len, way) = (operation.peer(), operation.status.len, Route::Iovec.into());
+        let pulled = if peer != self.rank && len >= SHARE_FROM && self.sending == 0 {
+            (len / 2).next_multiple_of(4096)
+        } else {
+            len
+        };
         if pulled < len {
-            let pushed = Transfer { ours: receive, theirs: send, range: pulled..len, route: Route::Iovec };
+            let pushed = Transfer { ours: receive, theirs: send, range: pulled..len, way };
             self.outbox(peer).transfers.push_back(pushed);
         }
         match address {
@@ -69,7 +73,7 @@ impl State {
                     vec![Span { address, len: pulled }],
                 )));
             }
-            None => self.tell(peer, Control::Want { send, receive, range: 0..pulled, route: Route::Iovec }),
+            None => self.tell(peer, Control::Want { send, receive, range: 0..pulled, way }),
         }
     }
 }
@@ -102,11 +106,10 @@ impl Engine {
             state.counters[Counter::CmaRefusals] += 1;
             let (range, route) = (loan.offset..loan.offset + loan.len(), Route::Copy(Cause::Unreachable));
             state.operations[ours].status.route = route;
+            let way = route.into();
             match role {
-                Role::Send => state.outbox(peer).transfers.push_back(Transfer { ours, theirs, range, route }),
-                Role::Receive => {
-                    state.tell(peer, Control::Want { send: theirs, receive: ours, range, route })
-                }
+                Role::Send => state.outbox(peer).transfers.push_back(Transfer { ours, theirs, range, way }),
+                Role::Receive => state.tell(peer, Control::Want { send: theirs, receive: ours, range, way }),
             }
         }
         if let bytes @ 1.. = loan.copied {

@@ -3,7 +3,7 @@
 //! A small message leaves at once, in one packet, while its sender has credit. Any other is offered;
 //! its receiver picks the route, and both ends count bytes until all are settled.
 //!
-//! The engine has one owner, reads no clock and never waits. A packet is handled while its link is
+//! The engine has one owner, has no timers and never waits. A packet is handled while its link is
 //! borrowed, so [`State`] only notes what must follow, and [`Engine::progress`] then does it in bounded steps.
 
 mod arrival;
@@ -20,7 +20,7 @@ mod wire;
 use std::collections::VecDeque;
 
 use canele_base::{Counter, Counters, Error, ErrorKind, MemoryKind, Rank, Result, Settings, report};
-use canele_datatype::Thresholds;
+use canele_datatype::{Streamer, Thresholds};
 use canele_gpu::Gpu;
 use canele_transports::{Alarm, Awaited, Links, Span};
 use operation::{Operations, Stage};
@@ -36,6 +36,7 @@ use crate::explain::{Drivers, Explainer, describe};
 use crate::matching::{Arrived, Posted};
 use crate::memory::Memory;
 use crate::message::{Request, Status};
+use crate::race::{Clock, Races};
 use crate::route::Route;
 
 /// Sends and receives messages for one process.
@@ -44,6 +45,7 @@ pub struct Engine {
     state: State,
     /// Room for the spans of one copy.
     spans: Vec<Span>,
+    streamer: Streamer,
 }
 
 /// All but the links.
@@ -62,6 +64,10 @@ struct State {
     chores: VecDeque<Chore>,
     /// What the devices are doing, oldest first.
     copies: VecDeque<DeviceCopy>,
+    /// The rendezvous that have been offered, and those that have been answered, and have not ended.
+    sending: usize,
+    receiving: usize,
+    races: Races,
     /// The credit that each peer starts with.
     window: usize,
     gpu: Gpu,
@@ -72,7 +78,7 @@ struct State {
 }
 
 impl Engine {
-    pub(crate) fn new(rank: Rank, size: u32, mut links: Links, settings: &Settings) -> Self {
+    pub(crate) fn new(rank: Rank, size: u32, mut links: Links, settings: &Settings, clock: Clock) -> Self {
         let thresholds = Thresholds {
             large: settings.large_threshold as usize,
             iov: settings.iov_threshold as usize,
@@ -90,6 +96,9 @@ impl Engine {
             busy: Vec::new(),
             chores: VecDeque::new(),
             copies: VecDeque::new(),
+            sending: 0,
+            receiving: 0,
+            races: Races::new(clock),
             window,
             gpu,
             counters: Counters::default(),
@@ -97,7 +106,7 @@ impl Engine {
             thresholds,
             settings: settings.clone(),
         };
-        Self { links, state, spans: Vec::new() }
+        Self { links, state, spans: Vec::new(), streamer: Streamer::default() }
     }
 
     /// This process's rank in the job.

@@ -80,15 +80,6 @@ impl Operations {
         self.0.remove(request.0 as usize);
     }
 
-    /// Accounts for some bytes. The last of them end the operation.
-    pub fn settle(&mut self, request: Request, bytes: usize) {
-        let operation = &mut self[request];
-        operation.unsettled -= bytes;
-        if operation.unsettled == 0 {
-            self.finish(request);
-        }
-    }
-
     pub fn cancel(&mut self, request: Request) {
         self[request].status.cancelled = true;
         self.finish(request);

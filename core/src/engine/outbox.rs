@@ -14,7 +14,7 @@ use super::operation::Stage;
 use super::wire::{self, Batch, Control, Encoded};
 use super::{Engine, State};
 use crate::message::{Envelope, Request};
-use crate::route::{self, Route};
+use crate::route::{self, Route, Stores, Way};
 
 /// The most that one step of a pipelined copy sends, so that packets are also received meanwhile.
 const STEP: usize = 64 << 10;
@@ -42,7 +42,7 @@ pub(super) struct Transfer {
     pub ours: Request,
     pub theirs: Request,
     pub range: Range<usize>,
-    pub route: Route,
+    pub way: Way,
 }
 
 impl State {
@@ -104,7 +104,7 @@ impl Engine {
             && self.emit(peer, control.encode())
         {
             if let Some((request, bytes)) = *settles {
-                self.state.operations.settle(request, bytes);
+                self.state.settle(request, bytes);
             }
             outbox.controls.pop_front();
         }
@@ -182,7 +182,7 @@ impl Engine {
     fn flush_transfer(&mut self, peer: Rank, outbox: &mut Outbox) -> bool {
         let Some(transfer) = outbox.transfers.front_mut() else { return false };
         let before = transfer.range.start;
-        match transfer.route {
+        match transfer.way.route {
             Route::Iovec => self.lend(peer, transfer),
             Route::Staged => {
                 let filled = self.stage(peer, transfer);
@@ -198,19 +198,23 @@ impl Engine {
     }
 
     /// The pipelined copy: packs slices straight into the link.
-    fn stream(&mut self, peer: Rank, Transfer { ours, theirs, range, .. }: &mut Transfer) {
+    fn stream(&mut self, peer: Rank, Transfer { ours, theirs, range, way }: &mut Transfer) {
         let State { operations, peers, thresholds, counters, .. } = &mut self.state;
         let (buffer, first) = (operations[*ours].memory.host(), range.start);
         let slice =
             route::slice(buffer.len(), buffer.grain(), thresholds.copy_block, &peers[peer as usize].limits);
         while range.start < range.end.min(first + STEP) {
             let (offset, len) = (range.start, slice.min(range.len()));
-            if !self.links.send(peer, wire::data(*theirs, offset), len, |room| buffer.pack(offset, room)) {
+            let pack = |room: &mut _| match way.stores {
+                Stores::Cached => buffer.pack(offset, room),
+                Stores::Streamed => buffer.stream(offset, room, &mut self.streamer),
+            };
+            if !self.links.send(peer, wire::data(*theirs, offset), len, pack) {
                 break;
             }
             counters[Counter::CopyBlocks] += 1;
             range.start += len;
         }
-        operations.settle(*ours, range.start - first);
+        self.state.settle(*ours, range.start - first);
     }
 }

@@ -4,17 +4,38 @@ use std::ops::Range;
 
 use canele_base::{Counter, Rank, Result};
 
-use super::Engine;
 use super::iovec::Loan;
+use super::operation::Role;
 use super::wire::{Control, Offer};
+use super::{Engine, State};
 use crate::memory::Memory;
 use crate::message::Request;
-use crate::route::{self, End, Facts, Reach, Route};
+use crate::race::Kind;
+use crate::route::{self, End, Facts, Reach, Route, Way};
 
 pub(super) enum Chore {
     Answer { receive: Request, offer: Offer },
     Copy(Loan),
     Unstage { receive: Request, range: Range<usize>, block: u8, failed: bool },
+}
+
+impl State {
+    /// Accounts for some bytes of a rendezvous. The last of them end it.
+    pub(super) fn settle(&mut self, request: Request, bytes: usize) {
+        let operation = &mut self.operations[request];
+        operation.unsettled -= bytes;
+        if operation.unsettled > 0 {
+            return;
+        }
+        match operation.role {
+            Role::Send => self.sending -= 1,
+            Role::Receive => {
+                self.receiving -= 1;
+                self.races.end(request);
+            }
+        }
+        self.operations.finish(request);
+    }
 }
 
 impl Engine {
@@ -55,7 +76,15 @@ impl Engine {
         };
         let receiver = operation.memory.end(&state.thresholds, span_limit.unwrap_or(usize::MAX));
         let large_threshold = state.thresholds.large;
-        let route = route::rendezvous(Facts { len, sender: offer.end, receiver, reach, large_threshold });
+        let facts = Facts { len, sender: offer.end, receiver, reach, large_threshold };
+        let way @ Way { route, .. } = match &route::rendezvous(&facts)[..] {
+            &[only] => only,
+            ways => {
+                let kind = Kind::new(peer, len, facts.mean_block(), ways.len());
+                ways[state.races.begin(receive, kind, len, state.receiving == 0)]
+            }
+        };
+        state.receiving += 1;
 
         operation.status.route = route;
         state.counters[route.counter()] += 1;
@@ -76,7 +105,7 @@ impl Engine {
         match route {
             _ if len == 0 => {}
             Route::Iovec => state.begin_iovec(receive, offer),
-            _ => state.tell(peer, Control::Want { send: offer.send, receive, range: 0..len, route }),
+            _ => state.tell(peer, Control::Want { send: offer.send, receive, range: 0..len, way }),
         }
     }
 }

@@ -81,6 +81,7 @@ impl Engine {
         let address = address.map(|first| first.pointer().expose_provenance());
         let send = self.state.operations.add(Role::Send, Stage::Offered, memory, to.peer);
         self.count(Counter::Rendezvous);
+        self.state.sending += 1;
         self.emit_in_order(to.peer, Offer { send, len, end, address }.encode(&to));
         send
     }

@@ -129,7 +129,7 @@ impl Engine {
             receive.memory.host().unpack(range.start, filled);
         }
         self.links.link(peer).release_block(peer, number);
-        self.state.operations.settle(request, bytes);
+        self.state.settle(request, bytes);
     }
 
     /// Follows up the copies that have ended, oldest first, and tells whether there were any.
@@ -157,7 +157,7 @@ impl Engine {
                 }
                 Purpose::Drain { bytes, block } => {
                     self.links.link(peer).release_block(peer, block);
-                    self.state.operations.settle(request, bytes);
+                    self.state.settle(request, bytes);
                 }
             }
         }

@@ -9,7 +9,7 @@ use bytemuck::{Pod, cast_slice, pod_read_unaligned};
 use canele_transports::{Header, Packet, Span};
 
 use crate::message::{Envelope, Request};
-use crate::route::{End, Route};
+use crate::route::{End, Route, Stores, Way};
 
 /// A whole message. The header has its space and tag.
 pub(super) const EAGER: u8 = 0;
@@ -58,12 +58,12 @@ pub(super) struct Offer {
 /// A record that is small, and may overtake messages.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Control {
-    /// The receiver asks for some bytes by a route.
+    /// The receiver asks for some bytes to come in a certain way.
     Want {
         send: Request,
         receive: Request,
         range: Range<usize>,
-        route: Route,
+        way: Way,
     },
     /// Some bytes are in a block, unless the sender's device failed to put them there.
     Staged {
@@ -123,8 +123,8 @@ impl Offer {
     pub fn encode(self, to: &Envelope) -> Encoded {
         let end = match self.end {
             End::Device => 0,
-            End::Sparse => 1,
-            End::Dense { mean_block } => 2 + mean_block,
+            End::Sparse { mean_block } => mean_block << 2 | 1,
+            End::Dense { mean_block } => mean_block << 2 | 2,
         };
         (
             Header { kind: OFFER, ..eager(to) },
@@ -133,10 +133,10 @@ impl Offer {
     }
 
     fn decode([send, len, end, address]: [usize; 4]) -> Self {
-        let end = match end {
+        let end = match end & 3 {
             0 => End::Device,
-            1 => End::Sparse,
-            _ => End::Dense { mean_block: end - 2 },
+            1 => End::Sparse { mean_block: end >> 2 },
+            _ => End::Dense { mean_block: end >> 2 },
         };
         Self { send: Request(send as u32), len, end, address: (address != 0).then_some(address) }
     }
@@ -145,9 +145,18 @@ impl Offer {
 impl Control {
     pub fn encode(&self) -> Encoded {
         let (kind, request, words) = match *self {
-            Self::Want { send, receive, ref range, route } => {
+            Self::Want { send, receive, ref range, way: Way { route, stores } } => {
                 let route = Route::ALL.iter().position(|&each| each == route).expect("all routes are listed");
-                (WANT, send, [range.start, range.end, receive.0 as usize, route])
+                (
+                    WANT,
+                    send,
+                    [
+                        range.start,
+                        range.end,
+                        receive.0 as usize,
+                        route << 1 | usize::from(stores == Stores::Streamed),
+                    ],
+                )
             }
             Self::Staged { receive, ref range, block, failed } => {
                 (STAGED, receive, [range.start, range.end, block.into(), failed.into()])
@@ -163,7 +172,9 @@ impl Control {
     fn decode(kind: u8, request: Request, [a, b, c, d]: [usize; 4]) -> Self {
         match kind {
             WANT => {
-                Self::Want { send: request, receive: Request(c as u32), range: a..b, route: Route::ALL[d] }
+                let way =
+                    Way { route: Route::ALL[d >> 1], stores: [Stores::Cached, Stores::Streamed][d & 1] };
+                Self::Want { send: request, receive: Request(c as u32), range: a..b, way }
             }
             STAGED => Self::Staged { receive: request, range: a..b, block: c as u8, failed: d != 0 },
             SETTLED => Self::Settled { request, bytes: a, copied: b != 0 },

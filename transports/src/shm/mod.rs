@@ -28,6 +28,7 @@ use crate::{Block, Header, Limits, Link, Packet};
 
 /// The most packets taken from one peer in one poll, so that none can starve the others.
 const BATCH: usize = 32;
+const LONGEST_PACKET: usize = 64 << 10;
 const DIRECTORY_KEY: &str = "shm";
 
 /// One end of a channel. The ring lies in the mapping beside it.
@@ -186,7 +187,11 @@ impl Link for Shm {
             self.segment.callers(member)[self.member].store(true, Release);
             self.segment.mailbox(member).callers.fetch_add(1, Release);
         }
-        Ok(Limits { short: ring::INLINE, packet: self.segment.ring_size() / 4, block: segment::BLOCK_SIZE })
+        Ok(Limits {
+            short: ring::INLINE,
+            packet: LONGEST_PACKET.min(self.segment.ring_size() / 4),
+            block: segment::BLOCK_SIZE,
+        })
     }
 
     fn send(

@@ -69,8 +69,9 @@ struct Plan {
 impl Plan {
     fn new(members: usize) -> Self {
         let mailbox = (size_of::<Mailbox>() + members).next_multiple_of(align_of::<Mailbox>());
-        // A ring stays well inside a core's cache, and a rank's rings inside 8 MiB while they can.
-        let ring = ((8 << 20) / members.next_power_of_two()).clamp(PAGE, 256 << 10);
+        // A long ring lets its lines leave the reader's own cache before they are written again, which
+        // makes that cheaper. A rank's rings stay inside 8 MiB while they can.
+        let ring = ((8 << 20) / members.next_power_of_two()).clamp(PAGE, 1 << 20);
         Self { members, mailbox, ring }
     }
 
