@@ -14,7 +14,7 @@ static void measure(struct end end) {
 }
 
 static void a_million_blocks(void) {
-    enum { BLOCKS = 1000000, CHUNKS = BLOCKS * sizeof(int) / (32 * KIB) + 1, CALLS_PER_CHUNK = 40 };
+    enum { BLOCKS = 1000000, CHUNKS = BLOCKS * sizeof(int) / (64 * KIB) + 1, CALLS_PER_CHUNK = 40 };
     use_device(0);
     for (enum shape shape = VECTOR; shape < SHAPES; shape++) {
         struct end end = end_of(DEVICE, shape, BLOCKS);
