@@ -163,6 +163,8 @@ static void names_and_predefined_types(void) {
     MPI_Datatype type = spaced_int();
     MPI_Type_get_name(MPI_DOUBLE, name, &length);
     CHECK(!strcmp(name, "MPI_DOUBLE") && length == 10);
+    MPI_Type_get_name(MPI_C_FLOAT_COMPLEX, name, &length);
+    CHECK(!strcmp(name, "MPI_C_COMPLEX"));
     MPI_Type_set_name(type, "halo");
     MPI_Type_get_name(type, name, &length);
     CHECK(!strcmp(name, "halo"));

@@ -139,6 +139,7 @@ fn rooted(
         let root = check_root(team, root)?;
         let own = unless_in_place(mpi, own, root == team.index())?;
         let all = (root == team.index()).then(|| all.divide(mpi, team.size())).transpose()?;
+        all.as_ref().map_or(Ok(()), |all| check_apart(own.as_ref(), &all.first))?;
         let mut list = Vec::new();
         Ok(run(team, own.as_ref().map(Checked::buffer), all.as_ref().map(|all| all.parts(&mut list)), root)?)
     })
@@ -148,6 +149,7 @@ fn rooted(
 pub fn allgather(mpi: &Mpi, send: Data, receive: impl Divided, comm: CommHandle) -> Result<()> {
     mpi.with_team(comm, |team| {
         let (own, all) = (unless_in_place(mpi, &send, true)?, receive.divide(mpi, team.size())?);
+        check_apart(own.as_ref(), &all.first)?;
         Ok(team.allgather(&mpi.runtime, own.as_ref().map(Checked::buffer), all.parts(&mut Vec::new()))?)
     })
 }

@@ -61,7 +61,7 @@ predefined! {
     MPI_FLOAT = 0x4c00_040a, [F32], Some(F32);
     MPI_DOUBLE = 0x4c00_080b, [F64], Some(F64);
     MPI_LONG_DOUBLE = 0x4c00_100c, [LongDouble], Some(LongDouble);
-    MPI_C_FLOAT_COMPLEX = 0x4c00_0840, [ComplexF32], Some(ComplexF32);
+    MPI_C_COMPLEX = 0x4c00_0840, [ComplexF32], Some(ComplexF32);
     MPI_C_DOUBLE_COMPLEX = 0x4c00_1041, [ComplexF64], Some(ComplexF64);
     MPI_C_LONG_DOUBLE_COMPLEX = 0x4c00_2042, [ComplexLongDouble], Some(ComplexLongDouble);
     MPI_C_BOOL = 0x4c00_013f, [Bool], Some(Bool);
