@@ -60,6 +60,16 @@ fn everything_works_on_device_memory() {
 }
 
 #[test]
+fn small_messages_allocate_nothing() {
+    passes(Job::c("mpi_costs").arg("small_messages_allocate_nothing"));
+}
+
+#[test]
+fn one_element_may_exceed_2_gib() {
+    passes(Job::c("mpi_costs").arg("one_element_of_more_than_2_gib"));
+}
+
+#[test]
 fn a_program_starts_and_ends_cleanly() {
     passes(Job::c("mpi_environment"));
     passes(Job::c("mpi_environment").without_launcher());
