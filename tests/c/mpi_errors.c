@@ -154,7 +154,7 @@ static void bad_collectives(void) {
     FAILS(MPI_ERR_BUFFER, MPI_Allreduce(out, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, WORLD));
     FAILS(MPI_ERR_BUFFER, MPI_Alltoall(in, 1, MPI_INT, in, 1, MPI_INT, WORLD));
     FAILS(MPI_ERR_BUFFER, MPI_Allgather(in, 1, MPI_INT, in, 1, MPI_INT, WORLD));
-    FAILS(MPI_ERR_BUFFER, MPI_Scatter(in, 1, MPI_INT, in, 1, MPI_INT, 0, MPI_COMM_SELF));
+    FAILS(MPI_ERR_BUFFER, MPI_Scatter(in, 1, MPI_INT, in, 1, MPI_INT, rank, WORLD));
     FAILS(MPI_ERR_COUNT, MPI_Alltoall(out, -1, MPI_INT, in, 1, MPI_INT, WORLD));
     FAILS(MPI_ERR_ARG, MPI_Allgatherv(out, 1, MPI_INT, in, NULL, NULL, MPI_INT, WORLD));
     HOLDS(in, 2 * ranks, -1);
