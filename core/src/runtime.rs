@@ -218,13 +218,29 @@ impl Runtime {
         // After the first round every message has been sent, so the second sees every match to its end.
         for _ in 0..2 {
             self.wait_until(|engine| engine.is_settled().then_some(()));
+            self.await_arrivals()?;
             self.barrier()?;
         }
         self.lock().close();
         self.job.lock().as_mut().map_or(Ok(()), Job::finalize)
     }
 
-    /// By dissemination. It also waits until every packet sent to this rank before the barrier has come.
+    /// Waits until all that this rank has sent has arrived. An offer that nobody receives is taken back
+    /// from each peer, whose answer comes once it has handled everything before.
+    fn await_arrivals(&self) -> Result<()> {
+        let mut engine = self.lock();
+        let mut offers = Vec::new();
+        for peer in engine.connected_peers() {
+            let to = Envelope { space: Envelope::RESERVED_SPACE, peer, tag: u64::MAX };
+            let offer = engine.start_send(Buffer::EMPTY, to, Mode::Synchronous)?;
+            engine.cancel(offer);
+            offers.push(offer);
+        }
+        drop(engine);
+        offers.into_iter().try_for_each(|offer| self.finish_send(offer))
+    }
+
+    /// By dissemination.
     fn barrier(&self) -> Result<()> {
         let at = |distance: u64| {
             let peer = ((u64::from(self.rank) + distance) % u64::from(self.size)) as Rank;
@@ -236,7 +252,6 @@ impl Runtime {
             self.send(Buffer::EMPTY, at(distance), Mode::Standard)?;
             self.wait(receive).into_result()?;
         }
-        while self.progress(&mut self.lock()) {}
         Ok(())
     }
 

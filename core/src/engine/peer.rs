@@ -48,6 +48,11 @@ impl Engine {
         }
         Ok(())
     }
+
+    /// The ranks to which a link is open.
+    pub(crate) fn connected_peers(&self) -> Vec<Rank> {
+        (0..).zip(&self.state.peers).filter(|(_, peer)| peer.eager_below > 0).map(|(rank, _)| rank).collect()
+    }
 }
 
 impl State {
