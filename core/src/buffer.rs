@@ -172,28 +172,18 @@ impl<'a> HostBuffer<'a> {
     }
 
     /// Copies the first `len` bytes to another buffer.
+    #[inline(always)]
     pub fn copy_to(self, to: HostBuffer<'_>, len: usize) {
         assert!(len <= self.len().min(to.len()));
         let (source, target) = (self.0.address.0, to.0.address.0);
         match (self.cursor(0), to.cursor(0)) {
-            (None, None) if len == 0 => {}
             // SAFETY: both buffers have `len` bytes, which their addresses vouch for.
-            (None, None) => unsafe { std::ptr::copy(source, target, len) },
+            (None, None) => unsafe { copy(source, target, len) },
             // SAFETY: as above.
             (Some(mut from), None) => _ = unsafe { from.pack(target, len) },
             // SAFETY: as above.
             (None, Some(mut to)) => _ = unsafe { to.unpack(source, len) },
-            (Some(mut from), Some(mut to)) => {
-                let mut bounce = [MaybeUninit::<u8>::uninit(); 16 << 10];
-                while from.position() < len {
-                    let piece = bounce.len().min(len - from.position());
-                    // SAFETY: `bounce` has room for the piece, which is written before it is read.
-                    unsafe {
-                        from.pack(bounce.as_mut_ptr().cast(), piece);
-                        to.unpack(bounce.as_ptr().cast(), piece);
-                    }
-                }
-            }
+            (Some(from), Some(to)) => bounce(from, to, len),
         }
     }
 
@@ -222,10 +212,39 @@ impl<'a> HostBuffer<'a> {
     }
 }
 
+/// Copies `len` bytes between two layouts, by way of the stack.
+#[inline(never)]
+fn bounce(mut from: Cursor<'_>, mut to: Cursor<'_>, len: usize) {
+    let mut room = [MaybeUninit::<u8>::uninit(); 16 << 10];
+    while from.position() < len {
+        let piece = room.len().min(len - from.position());
+        // SAFETY: there is room for the piece, which is written before it is read.
+        unsafe {
+            from.pack(room.as_mut_ptr().cast(), piece);
+            to.unpack(room.as_ptr().cast(), piece);
+        }
+    }
+}
+
+/// Copies bytes; a word or two without a call.
+///
 /// # Safety
-/// As for [`std::ptr::copy_nonoverlapping`].
+/// As for [`std::ptr::copy`].
 #[inline(always)]
 unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: the caller's promise.
-    unsafe { std::ptr::copy_nonoverlapping(from, to, len) }
+    type Word = MaybeUninit<u64>;
+    // SAFETY: the caller's promise covers `len` bytes, which is all that each arm touches.
+    unsafe {
+        match len {
+            0 => {}
+            8..=16 => {
+                let last = len - size_of::<Word>();
+                let words =
+                    (from.cast::<Word>().read_unaligned(), from.add(last).cast::<Word>().read_unaligned());
+                to.cast::<Word>().write_unaligned(words.0);
+                to.add(last).cast::<Word>().write_unaligned(words.1);
+            }
+            _ => std::ptr::copy(from, to, len),
+        }
+    }
 }

@@ -22,11 +22,11 @@ impl Memory {
     /// Asks the classifier, once.
     #[inline(always)]
     pub fn locate(buffer: Buffer<'_>, gpu: &mut Gpu) -> Result<Self> {
-        let mut memory = Self::on_host(buffer);
-        if gpu.is_on() {
-            memory.classify(buffer, gpu)?;
+        if !gpu.is_on() {
+            return Ok(Self::on_host(buffer));
         }
-        Ok(memory)
+        let (kind, device) = classify(buffer.address(), buffer.count(), buffer.layout(), gpu)?;
+        Ok(Self { kind, device, ..Self::on_host(buffer) })
     }
 
     /// For a buffer that is known to be in host memory.
@@ -37,14 +37,10 @@ impl Memory {
         Self { address, count, layout, device: None, kind: MemoryKind::Host }
     }
 
-    #[inline(never)]
-    fn classify(&mut self, buffer: Buffer<'_>, gpu: &mut Gpu) -> Result<()> {
-        let location = gpu.locate(buffer.address().pointer(), buffer.count(), buffer.layout())?;
-        self.kind = location.kind();
-        if let Location::Device(device) = location {
-            self.device = Some(Box::new(device));
-        }
-        Ok(())
+    /// Whether dropping it does anything.
+    #[inline(always)]
+    pub fn owns_anything(&self) -> bool {
+        self.layout.is_some() || self.device.is_some()
     }
 
     #[inline(always)]
@@ -89,4 +85,18 @@ impl Memory {
             Some(Plan { mean_block, .. }) => End::Dense { mean_block },
         }
     }
+}
+
+/// It takes a buffer's parts, which then never have to leave their registers.
+#[inline(never)]
+fn classify(
+    address: Address,
+    count: usize,
+    layout: Option<&Arc<Layout>>,
+    gpu: &mut Gpu,
+) -> Result<(MemoryKind, Option<Box<DeviceBuffer>>)> {
+    Ok(match gpu.locate(address.pointer(), count, layout)? {
+        Location::Host(kind) => (kind, None),
+        Location::Device(device) => (device.kind(), Some(Box::new(device))),
+    })
 }

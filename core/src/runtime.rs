@@ -9,7 +9,7 @@ use canele_launch::Job;
 use canele_transports::Links;
 use parking_lot::Mutex;
 
-use crate::buffer::{Address, Buffer};
+use crate::buffer::{Address, Buffer, HostBuffer};
 use crate::engine::{Engine, truncated};
 use crate::lock::{Guard, Lock, Threads};
 use crate::memory::Memory;
@@ -24,6 +24,7 @@ pub struct Runtime {
     rank: Rank,
     size: u32,
     crowded: bool,
+    has_gpu_support: bool,
     /// Absent in a simulation.
     job: Mutex<Option<Job>>,
     /// The tag of the next local copy. Barriers have tag 0.
@@ -49,8 +50,9 @@ impl Runtime {
 
     pub(crate) fn over(engine: Engine, job: Option<Job>, threads: Threads) -> Self {
         let (rank, size, crowded) = (engine.rank(), engine.size(), job.as_ref().is_none_or(Job::is_crowded));
+        let has_gpu_support = engine.has_gpu_support();
         let (engine, job) = (Lock::new(engine, threads), Mutex::new(job));
-        Self { engine, rank, size, crowded, job, next_copy: AtomicU64::new(1) }
+        Self { engine, rank, size, crowded, has_gpu_support, job, next_copy: AtomicU64::new(1) }
     }
 
     /// This process's rank in the job.
@@ -89,42 +91,42 @@ impl Runtime {
     #[inline(always)]
     pub fn wait_until<T>(&self, mut look: impl FnMut(&mut Engine) -> Option<T>) -> T {
         let mut patience = Patience::new(self.crowded);
+        let mut sleep = None;
         loop {
             let mut engine = self.lock();
             if let Some(found) = look(&mut engine) {
                 return found;
             }
-            let worked = self.progress(&mut engine);
+            let worked = match sleep.take() {
+                None => self.progress(&mut engine),
+                Some(limit) => {
+                    if self.sleep(engine, limit) {
+                        patience.renew();
+                    }
+                    continue;
+                }
+            };
             drop(engine);
             if worked {
                 patience.renew();
-            } else if let Some(limit) = patience.pause()
-                && let Some(found) = self.sleep(limit, &mut look, &mut patience)
-            {
-                return found;
+            } else {
+                sleep = patience.pause();
             }
         }
     }
 
+    /// Sleeps, unless a last try makes progress, which it tells. The caller has looked under this guard, so
+    /// whatever another thread does for it later follows the arming.
     #[cold]
-    fn sleep<T>(
-        &self,
-        limit: Duration,
-        look: &mut dyn FnMut(&mut Engine) -> Option<T>,
-        patience: &mut Patience,
-    ) -> Option<T> {
-        let mut engine = self.lock();
-        let alarm = engine.arm()?;
-        if self.progress(&mut engine) {
-            patience.renew();
-            return None;
-        }
-        look(&mut engine).or_else(|| {
+    fn sleep(&self, mut engine: Guard<'_, Engine>, limit: Duration) -> bool {
+        let alarm = engine.arm();
+        let worked = self.progress(&mut engine);
+        if let Some(alarm) = alarm.filter(|_| !worked) {
             engine.count(Counter::Sleeps);
             drop(engine);
             alarm.sleep(limit);
-            None
-        })
+        }
+        worked
     }
 
     #[inline(always)]
@@ -136,9 +138,12 @@ impl Runtime {
     }
 
     /// Waits for an operation, and takes its status.
-    #[inline]
+    #[inline(always)]
     pub fn wait(&self, request: Request) -> Status {
-        self.wait_until(|engine| engine.take(request))
+        self.wait_until(
+            #[inline(always)]
+            |engine| engine.take(request),
+        )
     }
 
     /// Sends, and returns once the send is done.
@@ -176,15 +181,24 @@ impl Runtime {
     ///
     /// # Errors
     /// If `to` is too short, in which case it is filled; or if a device fails.
+    #[inline(always)]
     pub fn copy(&self, from: Buffer<'_>, to: Buffer<'_>) -> Result<usize> {
+        if self.has_gpu_support {
+            self.locate_and_copy(from, to)
+        } else {
+            copy_on_host(HostBuffer::new(from), HostBuffer::new(to))
+        }
+    }
+
+    #[inline(never)]
+    fn locate_and_copy(&self, from: Buffer<'_>, to: Buffer<'_>) -> Result<usize> {
         let mut engine = self.lock();
         let (source, target) = (engine.locate(from)?, engine.locate(to)?);
         drop(engine);
         if source.device().is_some() || target.device().is_some() {
             return self.copy_by_message(source, target);
         }
-        source.host().copy_to(target.host(), from.len().min(to.len()));
-        if from.len() > to.len() { Err(truncated(from.len(), to.len())) } else { Ok(from.len()) }
+        copy_on_host(source.host(), target.host())
     }
 
     #[inline(never)]
@@ -262,6 +276,12 @@ impl Runtime {
             None => panic!("rank {} of a simulation aborted with {code}", self.rank),
         }
     }
+}
+
+#[inline(always)]
+fn copy_on_host(from: HostBuffer<'_>, to: HostBuffer<'_>) -> Result<usize> {
+    from.copy_to(to, from.len().min(to.len()));
+    if from.len() > to.len() { Err(truncated(from.len(), to.len())) } else { Ok(from.len()) }
 }
 
 fn uptime() -> Duration {

@@ -11,7 +11,7 @@ use canele_base::{Directory, ErrorKind, Rank, Result, Settings};
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-use crate::{Awaited, Block, Direction, Header, Limits, Links, Refused, Span, simulated};
+use crate::{Appetite, Awaited, Block, Direction, Header, Limits, Links, Refused, Span, simulated};
 
 /// A wait that takes this long has failed.
 const NEVER: Duration = Duration::from_secs(30);
@@ -58,6 +58,7 @@ impl Job {
             let Letter { header, payload } = expected.pop_front().expect("a packet was made up");
             assert_eq!((packet.source, packet.header), (source, header));
             assert!(packet.payload == payload, "{} bytes are wrong", payload.len());
+            if payload.len() % 3 == 0 { Appetite::Enough } else { Appetite::More }
         });
         assert_eq!(any, Ok(expected.len() < before));
     }
@@ -163,6 +164,7 @@ fn ranks_that_all_send_at_once_lose_nothing(job: Job) {
             let polled = links.poll(|packet| {
                 let letter = incoming[packet.source as usize].next().expect("a packet was made up");
                 assert!(packet.header == letter.header && packet.payload == letter.payload);
+                Appetite::More
             });
             polled.unwrap();
             outgoing.iter().chain(&incoming).all(|letters| letters.len() == 0)

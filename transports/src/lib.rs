@@ -17,6 +17,6 @@ pub mod simulated;
 mod sync;
 
 pub use bulk::{Bulk, Direction, Refused, Span};
-pub use link::{Block, Header, Limits, Link, Packet};
+pub use link::{Appetite, Block, Header, Limits, Link, Packet};
 pub use links::{DriverReport, Links, survey};
 pub use shm::{Alarm, Awaited};

@@ -28,6 +28,15 @@ pub struct Packet<'a> {
     pub payload: &'a [u8],
 }
 
+/// What the taker of a packet says of those behind it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Appetite {
+    /// It wants them now.
+    More,
+    /// Those of the same source may wait for the next poll.
+    Enough,
+}
+
 /// The sizes that a link works in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Limits {

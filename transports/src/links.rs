@@ -8,7 +8,7 @@ use canele_base::{Directory, Error, ErrorKind, Rank, Result, Settings};
 use crate::cma::Identity;
 use crate::loopback::Loopback;
 use crate::shm::Shm;
-use crate::{Alarm, Awaited, Bulk, Header, Link, Packet};
+use crate::{Alarm, Appetite, Awaited, Bulk, Header, Link, Packet};
 
 /// A process's drivers. Shared memory is concrete, so that its calls are inlined.
 pub struct Links {
@@ -91,13 +91,13 @@ impl Links {
 
     /// [`Link::poll`] on every link.
     #[inline(always)]
-    pub fn poll(&mut self, mut deliver: impl FnMut(Packet<'_>)) -> Result<bool> {
+    pub fn poll(&mut self, mut deliver: impl FnMut(Packet<'_>) -> Appetite) -> Result<bool> {
         let mut any = false;
         if let Some(shm) = &mut self.shm {
             any |= shm.drain(&mut deliver)?;
         }
         if let Some(network) = &mut self.network {
-            any |= network.poll(&mut deliver)?;
+            any |= network.poll(&mut |packet| _ = deliver(packet))?;
         }
         Ok(any)
     }

@@ -1,7 +1,7 @@
 //! What each packet does when it arrives.
 
 use canele_base::Rank;
-use canele_transports::Packet;
+use canele_transports::{Appetite, Header, Packet};
 
 use super::State;
 use super::iovec::Loan;
@@ -11,42 +11,48 @@ use super::receive::Content;
 use super::rendezvous::Chore;
 use super::wire::{self, Control, Record};
 use crate::message::Request;
-use crate::route::Route;
+use crate::route::{Route, Way};
 
 impl State {
+    /// After the last posted receive, further packets are left to the next poll: to look for them would
+    /// delay its caller by a cache miss, and they would only be copied aside.
     #[inline(always)]
-    pub(super) fn arrive(&mut self, packet: Packet<'_>) {
-        if packet.header.kind == wire::EAGER {
-            self.arrive_eager(wire::envelope(&packet), packet.payload);
-        } else {
-            self.arrive_record(packet);
+    pub(super) fn arrive(&mut self, packet: Packet<'_>) -> Appetite {
+        if packet.header.kind != wire::EAGER {
+            let Packet { source, header, payload } = packet;
+            self.arrive_record(source, header, payload);
+            return Appetite::More;
         }
+        let matched = self.arrive_eager(wire::envelope(&packet), packet.payload);
+        if matched && self.posted.is_empty() { Appetite::Enough } else { Appetite::More }
     }
 
     #[inline(never)]
-    fn arrive_record(&mut self, packet: Packet<'_>) {
+    fn arrive_record(&mut self, source: Rank, header: Header, payload: &[u8]) {
         if self.is_closed {
             return;
         }
-        match Record::decode(&packet) {
+        match Record::decode(&Packet { source, header, payload }) {
             Record::Data { receive, offset, bytes } => {
                 self.operations[receive].memory.host().unpack(offset, bytes);
                 self.settle(receive, bytes.len());
             }
-            Record::Batch(batch) => batch.for_each(|(envelope, bytes)| self.arrive_eager(envelope, bytes)),
+            Record::Batch(batch) => {
+                batch.for_each(|(envelope, bytes)| _ = self.arrive_eager(envelope, bytes))
+            }
             Record::Offer(envelope, offer) => self.arrive_offer(envelope, offer),
             Record::Lend { ours, theirs, offset, spans } => {
-                self.answered(ours, Route::Iovec);
+                self.answered(ours, Route::Iovec.into());
                 self.chores.push_back(Chore::Copy(Loan::new(ours, theirs, offset, spans)));
             }
-            Record::Control(control) => self.obey(packet.source, control),
+            Record::Control(control) => self.obey(source, control),
         }
     }
 
     fn obey(&mut self, peer: Rank, control: Control) {
         match control {
             Control::Want { send, receive, range, way } => {
-                self.answered(send, way.route);
+                self.answered(send, way);
                 self.outbox(peer).transfers.push_back(Transfer { ours: send, theirs: receive, range, way });
             }
             Control::Staged { receive, range, block, failed } => {
@@ -54,7 +60,7 @@ impl State {
             }
             Control::Settled { request, bytes, copied } => {
                 if copied {
-                    self.answered(request, Route::Iovec);
+                    self.answered(request, Route::Iovec.into());
                 }
                 self.settle(request, bytes);
             }
@@ -65,7 +71,7 @@ impl State {
                 }
             }
             Control::Cancelled(send) => {
-                self.sending -= 1;
+                self.peers[peer as usize].offers -= 1;
                 self.operations.cancel(send);
             }
             Control::Credit(credit) => self.peers[peer as usize].credit += credit,
@@ -73,12 +79,13 @@ impl State {
     }
 
     /// The first answer to an offer tells the sender its route.
-    fn answered(&mut self, request: Request, route: Route) {
+    fn answered(&mut self, request: Request, way: Way) {
         let operation = &mut self.operations[request];
         if operation.stage == Stage::Offered {
-            (operation.stage, operation.status.route) = (Stage::Moving, route);
+            (operation.stage, operation.status.route) = (Stage::Moving, way.route);
+            self.peers[operation.peer() as usize].last_asked = way;
             if let Some(explainer) = &mut self.explainer {
-                explainer.note("sends", &operation.memory, route, operation.peer());
+                explainer.note("sends", &operation.memory, way.route, operation.peer());
             }
         }
     }

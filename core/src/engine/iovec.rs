@@ -1,7 +1,7 @@
 //! The route `iovec`: one end lends its blocks, and the other copies straight from or to them.
 //!
 //! The receiver pulls. For a long message it also lends the second half of its own buffer, so that the
-//! sender pushes meanwhile; but not while it is sending too, as then both have work. A range that the driver
+//! sender pushes meanwhile; but not in an exchange, in which both have work. A range that the driver
 //! refuses goes by the pipelined copy instead.
 
 use canele_base::{Counter, Rank};
@@ -55,7 +55,7 @@ impl State {
     pub(super) fn begin_iovec(&mut self, receive: Request, Offer { send, address, .. }: Offer) {
         let operation = &self.operations[receive];
         let (peer, len, way) = (operation.peer(), operation.status.len, Route::Iovec.into());
-        let pulled = if peer != self.rank && len >= SHARE_FROM && self.sending == 0 {
+        let pulled = if self.peers[peer as usize].offers == 0 && len >= SHARE_FROM {
             (len / 2).next_multiple_of(4096)
         } else {
             len

@@ -64,8 +64,7 @@ struct State {
     chores: VecDeque<Chore>,
     /// What the devices are doing, oldest first.
     copies: VecDeque<DeviceCopy>,
-    /// The rendezvous that have been offered, and those that have been answered, and have not ended.
-    sending: usize,
+    /// The rendezvous that have been answered, and have not ended.
     receiving: usize,
     races: Races,
     /// The credit that each peer starts with.
@@ -96,7 +95,7 @@ impl Engine {
             busy: Vec::new(),
             chores: VecDeque::new(),
             copies: VecDeque::new(),
-            sending: 0,
+
             receiving: 0,
             races: Races::new(clock),
             window,
@@ -191,7 +190,10 @@ impl Engine {
     #[inline(always)]
     pub(crate) fn progress(&mut self) -> Result<bool> {
         let Self { links, state, .. } = self;
-        let heard = links.poll(|packet| state.arrive(packet))?;
+        let heard = links.poll(
+            #[inline(always)]
+            |packet| state.arrive(packet),
+        )?;
         if state.chores.is_empty() && state.copies.is_empty() && state.busy.is_empty() {
             return Ok(heard);
         }
@@ -210,10 +212,10 @@ impl Engine {
         (chores.is_empty() && copies.is_empty()).then(|| self.links.arm(awaited))?
     }
 
-    /// Whether nothing waits to leave, and no matched message is unfinished.
+    /// Whether nothing waits to leave, and no matched receive is unfinished.
     pub(crate) fn is_settled(&self) -> bool {
-        let State { chores, copies, busy, operations, .. } = &self.state;
-        chores.is_empty() && copies.is_empty() && busy.is_empty() && !operations.any_moving()
+        let State { chores, copies, busy, receiving, .. } = &self.state;
+        chores.is_empty() && copies.is_empty() && busy.is_empty() && *receiving == 0
     }
 
     /// Lets go of every buffer and of the devices, and prints the counters that were asked for.

@@ -3,8 +3,8 @@
 use std::ops::{Index, IndexMut};
 
 use canele_base::{Error, Rank};
-use slab::Slab;
 
+use crate::buffer::Buffer;
 use crate::memory::Memory;
 use crate::message::{Request, Status};
 
@@ -27,6 +27,8 @@ pub(super) enum Stage {
     /// Matched.
     Moving,
     Done,
+    /// No operation at all.
+    Vacant,
 }
 
 pub(super) struct Operation {
@@ -47,23 +49,50 @@ impl Operation {
         self.status.source
     }
 
+    #[inline(never)]
+    fn let_go(&mut self) {
+        (self.memory, self.scratch) = (Memory::on_host(Buffer::EMPTY), None);
+    }
+
     /// Notes a failure. The first is the one that is reported.
     pub fn fail(&mut self, error: Error) {
         self.status.error.get_or_insert(error);
     }
 }
 
+/// Slots are written and read in place, field by field. To move a whole operation in or out, as a slab
+/// would, costs more than the rest of a small receive.
 #[derive(Default)]
-pub(super) struct Operations(Slab<Operation>);
+pub(super) struct Operations {
+    slots: Vec<Operation>,
+    /// These slots own nothing, and show neither an error nor a cancellation.
+    vacant: Vec<Request>,
+}
 
 impl Operations {
     #[inline(always)]
     pub fn add(&mut self, role: Role, stage: Stage, memory: Memory, peer: Rank) -> Request {
-        let status = Status { source: peer, ..Status::default() };
-        let unsettled = memory.len();
-        let operation =
-            Operation { memory, status, unsettled, scratch: None, role, stage, is_forgotten: false };
-        Request(self.0.insert(operation) as u32)
+        let request = self.vacant.pop().unwrap_or_else(|| self.grow());
+        let slot = &mut self.slots[request.0 as usize];
+        (slot.role, slot.stage, slot.is_forgotten) = (role, stage, false);
+        (slot.status.source, slot.status.len, slot.unsettled) = (peer, 0, memory.len());
+        // What was there owns nothing. Saying so keeps the code for dropping it off this path.
+        std::mem::forget(std::mem::replace(&mut slot.memory, memory));
+        request
+    }
+
+    #[cold]
+    fn grow(&mut self) -> Request {
+        self.slots.push(Operation {
+            memory: Memory::on_host(Buffer::EMPTY),
+            status: Status::default(),
+            unsettled: 0,
+            scratch: None,
+            role: Role::Send,
+            stage: Stage::Vacant,
+            is_forgotten: false,
+        });
+        Request(self.slots.len() as u32 - 1)
     }
 
     #[inline(always)]
@@ -77,7 +106,7 @@ impl Operations {
 
     #[cold]
     fn discard(&mut self, request: Request) {
-        self.0.remove(request.0 as usize);
+        self.take(request);
     }
 
     pub fn cancel(&mut self, request: Request) {
@@ -87,15 +116,26 @@ impl Operations {
 
     #[inline(always)]
     pub fn take(&mut self, request: Request) -> Option<Status> {
-        (self[request].stage == Stage::Done).then(|| self.0.remove(request.0 as usize).status)
-    }
-
-    pub fn any_moving(&self) -> bool {
-        self.0.iter().any(|(_, operation)| operation.stage == Stage::Moving)
+        let slot = &mut self[request];
+        if slot.stage != Stage::Done {
+            assert!(slot.stage != Stage::Vacant, "the request is spent");
+            return None;
+        }
+        slot.stage = Stage::Vacant;
+        if slot.memory.owns_anything() || slot.scratch.is_some() {
+            slot.let_go();
+        }
+        let Status { source, tag, len, route, ref mut cancelled, ref mut error } = slot.status;
+        let status =
+            Status { source, tag, len, route, cancelled: std::mem::take(cancelled), error: error.take() };
+        self.vacant.push(request);
+        Some(status)
     }
 
     pub fn fail_all(&mut self, error: &Error) {
-        for (_, operation) in self.0.iter_mut().filter(|(_, operation)| operation.stage != Stage::Done) {
+        for operation in
+            self.slots.iter_mut().filter(|slot| !matches!(slot.stage, Stage::Done | Stage::Vacant))
+        {
             operation.fail(error.clone());
             operation.stage = Stage::Done;
         }
@@ -107,13 +147,13 @@ impl Index<Request> for Operations {
 
     #[inline(always)]
     fn index(&self, request: Request) -> &Operation {
-        self.0.get(request.0 as usize).expect("the request is not spent")
+        &self.slots[request.0 as usize]
     }
 }
 
 impl IndexMut<Request> for Operations {
     #[inline(always)]
     fn index_mut(&mut self, request: Request) -> &mut Operation {
-        self.0.get_mut(request.0 as usize).expect("the request is not spent")
+        &mut self.slots[request.0 as usize]
     }
 }

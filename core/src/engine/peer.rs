@@ -9,6 +9,7 @@ use canele_transports::Limits;
 use super::outbox::Outbox;
 use super::wire::Control;
 use super::{Engine, State};
+use crate::route::{Route, Way};
 
 pub(super) struct Peer {
     /// Shorter messages may be eager. It is 0 until the link is connected.
@@ -17,13 +18,25 @@ pub(super) struct Peer {
     owed: usize,
     /// Whether messages wait in the outbox, which no later one may overtake.
     pub is_held: bool,
+    /// Our rendezvous to it that have not ended, and the way in which it last asked for one.
+    pub offers: usize,
+    pub last_asked: Way,
     pub limits: Limits,
     pub outbox: Option<Box<Outbox>>,
 }
 
 impl Peer {
     pub fn new(credit: usize) -> Self {
-        Self { eager_below: 0, credit, owed: 0, is_held: false, limits: Limits::default(), outbox: None }
+        Self {
+            eager_below: 0,
+            credit,
+            owed: 0,
+            is_held: false,
+            offers: 0,
+            last_asked: Route::Short.into(),
+            limits: Limits::default(),
+            outbox: None,
+        }
     }
 }
 
@@ -40,6 +53,7 @@ pub(super) fn cost(len: usize) -> usize {
 
 impl Engine {
     /// Opens the link to `rank`, if that has not been done.
+    #[inline]
     pub(super) fn connect(&mut self, rank: Rank) -> Result<()> {
         let peer = &mut self.state.peers[rank as usize];
         if peer.eager_below == 0 {

@@ -1,6 +1,6 @@
 //! Starts receives and probes, and hands messages to the receives that they match.
 
-use canele_base::{Counter, Error, ErrorKind, Result};
+use canele_base::{Counter, Error, ErrorKind, Rank, Result};
 use smallvec::SmallVec;
 
 use super::operation::{Role, Stage};
@@ -88,18 +88,26 @@ impl Engine {
 }
 
 impl State {
+    /// Tells whether a receive took it.
     #[inline(always)]
-    pub(super) fn arrive_eager(&mut self, envelope: Envelope, bytes: &[u8]) {
-        match self.posted.take(&envelope) {
+    pub(super) fn arrive_eager(&mut self, envelope: Envelope, bytes: &[u8]) -> bool {
+        let receive = self.posted.take(&envelope);
+        match receive {
             Some(receive) => self.deliver(receive, envelope, bytes),
-            None => self.keep(envelope, bytes),
+            None => self.keep(envelope.space, envelope.peer, envelope.tag, bytes),
         }
+        receive.is_some()
     }
 
     #[inline(never)]
-    fn keep(&mut self, envelope: Envelope, bytes: &[u8]) {
+    fn keep(&mut self, space: u32, peer: Rank, tag: u64, bytes: &[u8]) {
         self.counters[Counter::Unexpected] += 1;
-        self.arrived.push(envelope, Content::Bytes(SmallVec::from_slice(bytes)));
+        if let Content::Bytes(kept) =
+            self.arrived.push(Envelope { space, peer, tag }, Content::Bytes(SmallVec::new()))
+        {
+            kept.reserve_exact(bytes.len());
+            kept.extend_from_slice(bytes);
+        }
     }
 
     pub(super) fn arrive_offer(&mut self, envelope: Envelope, offer: Offer) {

@@ -27,12 +27,13 @@ impl State {
         if operation.unsettled > 0 {
             return;
         }
+        let offers = &mut self.peers[operation.peer() as usize].offers;
         match operation.role {
-            Role::Send => self.sending -= 1,
-            Role::Receive => {
-                self.receiving -= 1;
-                self.races.end(request);
-            }
+            Role::Send => *offers -= 1,
+            Role::Receive => self.receiving -= 1,
+        }
+        if *offers == 0 && self.receiving == 0 {
+            self.races.end(operation.peer());
         }
         self.operations.finish(request);
     }
@@ -77,11 +78,15 @@ impl Engine {
         let receiver = operation.memory.end(&state.thresholds, span_limit.unwrap_or(usize::MAX));
         let large_threshold = state.thresholds.large;
         let facts = Facts { len, sender: offer.end, receiver, reach, large_threshold };
+        let (is_exchange, asked) =
+            (state.peers[peer as usize].offers > 0, state.peers[peer as usize].last_asked);
         let way @ Way { route, .. } = match &route::rendezvous(&facts)[..] {
             &[only] => only,
+            // The halves of an exchange slow each other, so one end times both and the other follows it.
+            ways if is_exchange && peer < state.rank && ways.contains(&asked) => asked,
             ways => {
-                let kind = Kind::new(peer, len, facts.mean_block(), ways.len());
-                ways[state.races.begin(receive, kind, len, state.receiving == 0)]
+                let kind = Kind::new(peer, len, facts.mean_block(), ways.len(), is_exchange);
+                ways[state.races.begin(kind, len, state.receiving == 0)]
             }
         };
         state.receiving += 1;

@@ -29,7 +29,13 @@ impl Engine {
         let sent = len < peer.eager_below
             && peer::cost(len) <= peer.credit
             && !peer.is_held
-            && self.links.send(to.peer, wire::eager(&to), len, |room| buffer.pack(0, room));
+            && self.links.send(
+                to.peer,
+                wire::eager(&to),
+                len,
+                #[inline(always)]
+                |room| buffer.pack(0, room),
+            );
         if sent {
             peer.credit -= peer::cost(len);
             self.state.counters[route::eager(len, &peer.limits).counter()] += 1;
@@ -43,6 +49,7 @@ impl Engine {
         self.send_located(memory, to, mode)
     }
 
+    #[inline(always)]
     pub(crate) fn send_located(&mut self, memory: Memory, to: Envelope, mode: Mode) -> Result<Request> {
         self.state.check(to.peer)?;
         self.connect(to.peer)?;
@@ -58,6 +65,7 @@ impl Engine {
         }
     }
 
+    #[inline(always)]
     fn send_eagerly(&mut self, memory: Memory, to: Envelope) -> Request {
         let len = memory.len();
         let route = route::eager(len, &self.state.peers[to.peer as usize].limits);
@@ -75,13 +83,14 @@ impl Engine {
         request
     }
 
+    #[inline(never)]
     fn offer(&mut self, memory: Memory, to: Envelope) -> Request {
         let (len, end) = (memory.len(), self.end(&memory, to.peer));
         let address = memory.buffer().contiguous().filter(|_| memory.device().is_none());
         let address = address.map(|first| first.pointer().expose_provenance());
         let send = self.state.operations.add(Role::Send, Stage::Offered, memory, to.peer);
         self.count(Counter::Rendezvous);
-        self.state.sending += 1;
+        self.state.peers[to.peer as usize].offers += 1;
         self.emit_in_order(to.peer, Offer { send, len, end, address }.encode(&to));
         send
     }

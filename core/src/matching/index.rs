@@ -87,9 +87,12 @@ impl Index {
     }
 
     /// Adds a place, which follows all that it has.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, key: Key, place: usize) {
-        self.cover(place + 1);
+        if self.next.len() < place {
+            self.cover(place);
+        }
+        self.next.push(0);
         let place = u32::try_from(place).expect("a queue has under 2^32 places");
         match self.chains.entry(key.hash(), |chain| chain.key == key, |chain| chain.key.hash()) {
             Entry::Vacant(vacant) => _ = vacant.insert(Chain { key, head: place, tail: place }),
@@ -101,7 +104,7 @@ impl Index {
     }
 
     /// The oldest place with this key that is no hole.
-    #[inline]
+    #[inline(always)]
     pub fn oldest<T>(&mut self, key: Key, entries: &[Option<T>]) -> Option<usize> {
         let chain = self.chains.find_mut(key.hash(), |chain| chain.key == key)?;
         while entries[chain.head as usize].is_none() {

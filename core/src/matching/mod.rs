@@ -4,7 +4,8 @@
 //! order of sending always finds its match. Only if that fails are hash indexes brought up to date: one
 //! for each [`Shape`] of pattern in use, which for MPI is four at most.
 //!
-//! Nothing here does I/O or takes a lock.
+//! Nothing here does I/O or takes a lock. Functions that are not inlined take a key field by field: a
+//! struct would be stored in pieces and loaded whole, which stalls the processor.
 
 mod index;
 mod queue;
@@ -36,13 +37,19 @@ impl<T> Posted<T> {
         self.queue.push((pattern, receive));
     }
 
+    /// Whether no receive waits.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
     /// Removes the oldest receive that takes this message.
     #[inline(always)]
     pub fn take(&mut self, envelope: &Envelope) -> Option<T> {
         let place = match self.queue.glance(|(pattern, _)| pattern.matches(envelope)) {
             Glance::Found(place) => place,
             Glance::Absent => return None,
-            Glance::Unsure => self.look_up(envelope)?,
+            Glance::Unsure => self.look_up(envelope.space, envelope.peer, envelope.tag)?,
         };
         Some(self.queue.remove(place).1)
     }
@@ -54,7 +61,7 @@ impl<T> Posted<T> {
     }
 
     #[inline(never)]
-    fn look_up(&mut self, envelope: &Envelope) -> Option<usize> {
+    fn look_up(&mut self, space: u32, peer: u32, tag: u64) -> Option<usize> {
         let (entries, indexes) = self.queue.indexes();
         let indexed = if indexes.iter().all(Index::is_blank) { 0 } else { self.indexed };
         for (place, entry) in entries.iter().enumerate().skip(indexed) {
@@ -64,7 +71,14 @@ impl<T> Posted<T> {
             }
         }
         self.indexed = entries.len();
-        indexes.iter_mut().filter_map(|index| index.oldest(index.shape.key(envelope), entries)).min()
+        let envelope = &Envelope { space, peer, tag };
+        indexes
+            .iter_mut()
+            .filter_map(
+                #[inline(always)]
+                |index| index.oldest(index.shape.key(envelope), entries),
+            )
+            .min()
     }
 }
 
@@ -80,10 +94,10 @@ impl<T> Default for Arrived<T> {
 }
 
 impl<T> Arrived<T> {
-    /// Adds the newest message.
+    /// Adds the newest message, which may then be filled in where it lies.
     #[inline(always)]
-    pub fn push(&mut self, envelope: Envelope, message: T) {
-        self.queue.push((envelope, message));
+    pub fn push(&mut self, envelope: Envelope, message: T) -> &mut T {
+        &mut self.queue.push((envelope, message)).1
     }
 
     /// Removes the oldest message that `pattern` takes.
@@ -108,12 +122,13 @@ impl<T> Arrived<T> {
         match self.queue.glance(|(envelope, _)| pattern.matches(envelope)) {
             Glance::Found(place) => Some(place),
             Glance::Absent => None,
-            Glance::Unsure => self.look_up(pattern),
+            Glance::Unsure => self.look_up(pattern.space, pattern.source, pattern.tag, pattern.mask),
         }
     }
 
     #[inline(never)]
-    fn look_up(&mut self, pattern: &Pattern) -> Option<usize> {
+    fn look_up(&mut self, space: u32, source: Option<u32>, tag: u64, mask: u64) -> Option<usize> {
+        let pattern = &Pattern { space, source, tag, mask };
         let (entries, indexes) = self.queue.indexes();
         let index = Index::of(Shape::of(pattern), indexes);
         for (place, entry) in entries.iter().enumerate().skip(index.end()) {

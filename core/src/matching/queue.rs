@@ -32,12 +32,19 @@ impl<T> Default for Queue<T> {
 
 impl<T> Queue<T> {
     #[inline(always)]
-    pub fn push(&mut self, entry: T) {
+    pub fn is_empty(&self) -> bool {
+        self.live == 0
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, entry: T) -> &mut T {
         if self.entries.len() > 2 * self.live + 64 {
             self.close_holes();
         }
-        self.entries.push(Some(entry));
         self.live += 1;
+        // Growing apart from writing lets the entry go from registers to its place.
+        self.entries.push(None);
+        self.entries.last_mut().expect("it has just grown").get_or_insert(entry)
     }
 
     #[inline(always)]

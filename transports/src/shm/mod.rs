@@ -24,7 +24,7 @@ use ring::{Consumer, Producer};
 use segment::{Channel, Segment};
 
 use crate::cma::{Cma, Identity};
-use crate::{Block, Header, Limits, Link, Packet};
+use crate::{Appetite, Block, Header, Limits, Link, Packet};
 
 /// The most packets taken from one peer in one poll, so that none can starve the others.
 const BATCH: usize = 32;
@@ -116,16 +116,21 @@ impl Shm {
 
     /// [`Link::poll`], inlined.
     #[inline(always)]
-    pub(crate) fn drain(&mut self, mut deliver: impl FnMut(Packet<'_>)) -> Result<bool> {
+    pub(crate) fn drain(&mut self, deliver: &mut impl FnMut(Packet<'_>) -> Appetite) -> Result<bool> {
         if self.segment.mailbox(self.member).callers.load(Acquire) as usize > self.incoming.len() {
             self.accept()?;
         }
         let mut any = false;
         for End { ring, rank, member, .. } in &mut self.incoming {
             let mut taken = 0;
-            let mut deliver = |header, payload: &[u8]| deliver(Packet { source: *rank, header, payload });
-            while taken < BATCH && ring.pop(&mut deliver).is_some() {
+            while let Some(appetite) = ring.pop(
+                #[inline(always)]
+                |header, payload| (*deliver)(Packet { source: *rank, header, payload }),
+            ) {
                 taken += 1;
+                if appetite == Appetite::Enough || taken == BATCH {
+                    break;
+                }
             }
             if taken > 0 {
                 self.segment.mailbox(*member).doorbell.tap(Event::Room);
@@ -205,7 +210,10 @@ impl Link for Shm {
     }
 
     fn poll(&mut self, deliver: &mut dyn FnMut(Packet<'_>)) -> Result<bool> {
-        self.drain(deliver)
+        self.drain(&mut |packet| {
+            deliver(packet);
+            Appetite::More
+        })
     }
 
     fn borrow_block(&mut self, peer: Rank) -> Option<Block> {
