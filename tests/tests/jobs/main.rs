@@ -2,7 +2,9 @@
 
 mod examples;
 mod gpu;
+mod hardships;
 mod info;
 mod launcher;
 mod mpi;
+mod routes;
 mod rust_api;

@@ -1,0 +1,181 @@
+/* Traffic for the tests of routes and of hostile machines. The first argument names a case, and the
+ * others are its numbers. Messages go from rank 0 to the last rank, which checks every word. */
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "mpi_check.h"
+
+static long numbers[4];
+
+static uint64_t word(size_t index, int round) {
+    return (index + 1) * 0x9e3779b97f4a7c15u + (uint64_t)round;
+}
+
+/* Zeros, in large pages where the kernel has them, since most of the time goes in touching them first. */
+static void *pages(size_t bytes) {
+    void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(start != MAP_FAILED);
+    madvise(start, bytes, MADV_HUGEPAGE);
+    return start;
+}
+
+/* One message of `count` blocks of `length` bytes, with gaps of one byte. */
+static void exchange(size_t count, size_t length) {
+    static int round;
+    MPI_Datatype type;
+    MPI_Type_vector(count, length, length + 1, MPI_BYTE, &type);
+    MPI_Type_commit(&type);
+    size_t span = count * (length + 1);
+    unsigned char *from = malloc(span), *to = calloc(span, 1);
+    round++;
+    for (size_t i = 0; i < span; i++) from[i] = (word(i, 0) >> 56) + round;
+    int sink = rank == 0 ? ranks - 1 : MPI_PROC_NULL, source = rank == ranks - 1 ? 0 : MPI_PROC_NULL;
+    MPI_Sendrecv(from, 1, type, sink, 0, to, 1, type, source, 0, WORLD, MPI_STATUS_IGNORE);
+    for (size_t gap = length; gap < span; gap += length + 1) from[gap] = 0;
+    CHECK(source == MPI_PROC_NULL || !memcmp(from, to, span));
+    MPI_Type_free(&type);
+    free(from), free(to);
+}
+
+/* COUNT LENGTH, three times. */
+static void blocks(void) {
+    for (int i = 0; i < 3; i++) exchange(numbers[0], numbers[1]);
+}
+
+/* Says which process each rank is, and then never ends. */
+static void endless(void) {
+    exchange(1, 4 << 20);
+    printf("%d %d\n", rank, getpid());
+    for (char *buffer = pages(4 << 20);;) MPI_Bcast(buffer, 4 << 20, MPI_BYTE, 0, WORLD);
+}
+
+/* Just over 2 GiB as words, and then as one element whose last word lies first at the receiver. */
+static void huge(void) {
+    const int count = (1 << 28) + 1001;
+    uint64_t *words = pages((count + 1ul) * sizeof *words);
+    MPI_Datatype whole, turned;
+    MPI_Type_contiguous(count, MPI_UINT64_T, &whole);
+    MPI_Type_indexed(2, (int[]){count - 1, 1}, (int[]){1, 0}, MPI_UINT64_T, &turned);
+    MPI_Datatype element = committed(rank == 0 ? whole : turned);
+    for (int round = 0; round < 2; round++) {
+        MPI_Datatype type = round ? element : MPI_UINT64_T;
+        if (rank == 0) {
+            for (int i = 0; i < count; i++) words[i] = word(i, round);
+            MPI_Send(words, round ? 1 : count, type, 1, 0, WORLD);
+            continue;
+        }
+        MPI_Status status;
+        MPI_Recv(words, round ? 1 : count, type, 0, 0, WORLD, &status);
+        uint64_t wrong = words[round ? 0 : count - 1] ^ word(count - 1, round);
+        for (int i = 0; i < count - 1; i++) wrong |= words[i + round] ^ word(i, round);
+        CHECK(!wrong && words[count] == 0 && count_of(&status, MPI_UINT64_T) == count);
+    }
+}
+
+/* A gather whose parts are each under 2 GiB, and together over 4. */
+static void gather(void) {
+    const size_t count = (1126 << 20) / sizeof(uint64_t);
+    uint64_t *words = pages((rank == 0 ? ranks : 1) * count * sizeof *words);
+    words[0] = words[count - 1] = word(rank, 0);
+    MPI_Gather(rank ? words : MPI_IN_PLACE, count, MPI_UINT64_T, words, count, MPI_UINT64_T, 0, WORLD);
+    for (int i = 0; rank == 0 && i < ranks; i++)
+        CHECK(words[i * count] == word(i, 0) && words[(i + 1) * count - 1] == word(i, 0));
+}
+
+/* Prints the most KiB that this rank has had resident. */
+static void resident(void) {
+    FILE *status = fopen("/proc/self/status", "r");
+    long peak = 0;
+    for (char line[256]; fgets(line, sizeof line, status);) sscanf(line, "VmHWM: %ld", &peak);
+    CHECK(peak > 0);
+    printf("%ld\n", peak);
+    fclose(status);
+}
+
+/* 2 GB in blocking sends of 2 KiB, to a rank that at first only probes another tag. */
+static void flood(void) {
+    uint64_t words[256];
+    for (double began = MPI_Wtime(); rank == 1 && MPI_Wtime() - began < 5;) {
+        int found;
+        MPI_Iprobe(0, 1, WORLD, &found, MPI_STATUS_IGNORE);
+        CHECK(!found);
+    }
+    for (int round = 0; round < 1 << 20; round++) {
+        if (rank == 0) {
+            for (int i = 0; i < LENGTH(words); i++) words[i] = word(i, round);
+            MPI_Send(words, sizeof words, MPI_BYTE, 1, 0, WORLD);
+            continue;
+        }
+        MPI_Recv(words, sizeof words, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        uint64_t wrong = 0;
+        for (int i = 0; i < LENGTH(words); i++) wrong |= words[i] ^ word(i, round);
+        CHECK(!wrong);
+    }
+    resident();
+}
+
+static void allreduces(void) {
+    for (int round = 0; round < 10000; round++) {
+        int sum = rank + round;
+        MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, WORLD);
+        CHECK(sum == ranks * (ranks - 1) / 2 + ranks * round);
+    }
+}
+
+/* 1 MiB between every two ranks, which is far more than a small /dev/shm holds. */
+static void all_pairs(void) {
+    const int count = (1 << 20) / sizeof(int);
+    int *from = INTS(ranks * count, i * ranks + rank), *to = INTS(ranks * count, -1);
+    MPI_Alltoall(from, count, MPI_INT, to, count, MPI_INT, WORLD);
+    HOLDS(to, ranks * count, (rank * count + i % count) * ranks + i / count);
+}
+
+/* Makes this process's cross-memory attach fail, as a container may. */
+static void deny(int error) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+    };
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(rules), rules}) == 0);
+}
+
+/* RANKS: after a first message, the ranks whose bits are set lose cross-memory attach. */
+static void revoked(void) {
+    exchange(1, 16 << 20);
+    if (numbers[0] >> rank & 1) deny(EPERM);
+    exchange(2048, 8 << 10);
+    exchange(1, 16 << 20);
+}
+
+static void desert(void) {
+    exit(3);
+}
+
+/* DENY in the environment, EPERM or ENOSYS, denies cross-memory attach from the start. */
+int main(int argc, char **argv) {
+    static const struct test_case cases[] = {
+        CASE(blocks), CASE(endless),    CASE(huge),      CASE(gather),  CASE(resident),
+        CASE(flood),  CASE(allreduces), CASE(all_pairs), CASE(revoked), CASE(desert),
+    };
+    const struct test_case *chosen = cases;
+    while (strcmp(chosen->name, argv[1])) CHECK(++chosen < cases + LENGTH(cases));
+    for (int i = 2; i < argc && i - 2 < LENGTH(numbers); i++) numbers[i - 2] = atol(argv[i]);
+    if (getenv("DENY")) deny(strcmp(getenv("DENY"), "EPERM") ? ENOSYS : EPERM);
+
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &ranks);
+    chosen->run();
+    return MPI_Finalize();
+}

@@ -1,0 +1,146 @@
+//! `layouts host|all SEED`: rank 0 sends random layouts to the last rank, which receives them in others and
+//! compares all of its memory with the naive model's. With `all`, it does so for every pairing of kinds of
+//! memory. It prints each pairing with the routes that it took.
+
+mod memory;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use canele::raw::{Address, Buffer, Envelope, Mode, Runtime, Threads};
+use canele_base::{MemoryKind, Settings};
+use canele_datatype::Primitive;
+use canele_datatype::model::{Description, Sample};
+use cudarc::driver::CudaContext;
+use fastrand::Rng;
+use memory::Memory;
+
+/// The bytes on each side of a buffer, which nothing may write.
+const GUARD: usize = 64;
+/// The most memory that a message may be spread over.
+const ROOM: usize = 12 << 20;
+/// From this size on, the model and the emulated kernels take too long for many messages.
+const LONG: usize = 100_000;
+
+/// Each size at which a setting, or a limit of the link, changes what is done; and its neighbours.
+fn sizes(settings: &Settings) -> BTreeSet<usize> {
+    let set =
+        [settings.large_threshold, settings.eager_limit, settings.copy_blocksize].map(|size| size as usize);
+    let limits = [1, 48, 1 << 10, 8 << 10, 32 << 10, 64 << 10, 256 << 10, 512 << 10];
+    set.into_iter().chain(limits).flat_map(|size| size.max(1) - 1..=size + 1).collect()
+}
+
+/// `len` bytes in blocks of `block` and a little more, which are out of order.
+fn blocks(len: usize, block: usize, dice: &mut Rng) -> Sample {
+    let count = (len / block).max(1);
+    let lens: Vec<_> = (0..count).map(|index| ((len + index) / count) as i64).collect();
+    let mut places: Vec<_> =
+        (0..count).map(|index| (index * (len / count + 10) + dice.usize(..8)) as i64).collect();
+    dice.shuffle(&mut places);
+    Sample::new(Description::Hindexed(lens, places, Box::new(Description::Primitive(Primitive::Byte))), 1)
+}
+
+/// Layouts of `len` bytes. The first two are dense, and the third is just too sparse.
+fn samples(len: usize, settings: &Settings, dice: &mut Rng) -> Vec<Sample> {
+    let dense = settings.iov_threshold as usize;
+    let mut samples = vec![Sample::new(Description::Primitive(Primitive::Byte), len)];
+    samples.extend([dense, dense - 1].map(|block| blocks(len, block, dice)));
+    let random = std::iter::repeat_with(|| Sample::of_size(dice.u64(..), len));
+    let fitting = random.filter(|sample| sample.memory_len() + 2 * GUARD <= ROOM);
+    samples.extend(fitting.take(if len < LONG { 8 } else { 1 }));
+    samples
+}
+
+/// One end of a message.
+struct End<'a> {
+    memory: &'a Memory,
+    sample: &'a Sample,
+    /// What the memory holds at first, guards included.
+    contents: &'a [u8],
+}
+
+impl End<'_> {
+    fn prepare(&self, runtime: &Runtime) -> Buffer<'_> {
+        self.memory.write(self.contents);
+        // SAFETY: the memory holds every selected byte, and is left alone until the operation has ended.
+        let base = unsafe { Address::new(self.sample.base(self.memory.start.wrapping_add(GUARD))) };
+        let buffer = Buffer::new(base, self.sample.count, self.sample.datatype.layout());
+        assert!(buffer.is_empty() || runtime.lock().memory_kind(buffer) == Ok(self.memory.kind));
+        buffer
+    }
+
+    fn check(&self, message: &[u8]) {
+        let mut expected = self.contents.to_vec();
+        self.sample.unpack(message, &mut expected[GUARD..]);
+        assert!(
+            self.memory.read(expected.len()) == expected,
+            "wrong bytes on {}: {:?}",
+            self.memory.kind,
+            self.sample
+        );
+    }
+}
+
+/// Does this rank's part, and returns the route if that is to receive.
+fn transfer(runtime: &Runtime, from: &End, to: &End, is_late: bool) -> Option<String> {
+    let (at, last) = (|peer| Envelope { space: 0, peer, tag: 0 }, runtime.size() - 1);
+    let source = (runtime.rank() == 0).then(|| from.prepare(runtime));
+    let target = (runtime.rank() == last).then(|| to.prepare(runtime));
+    let post = |target| runtime.lock().start_receive(target, at(0).into()).unwrap();
+    let early = target.filter(|_| !is_late).map(post);
+    let send = source.map(|source| runtime.lock().start_send(source, at(last), Mode::Standard).unwrap());
+    let route = target.map(|target| {
+        let receive = early.unwrap_or_else(|| {
+            runtime.wait_until(|engine| engine.probe(at(0).into()));
+            post(target)
+        });
+        let status = runtime.wait(receive).into_result().unwrap();
+        assert_eq!(status.len, target.len());
+        to.check(&from.sample.pack(&from.contents[GUARD..]));
+        format!("{:?}", status.route).split('(').next().unwrap().to_lowercase()
+    });
+    if let Some(send) = send {
+        runtime.wait(send).into_result().unwrap();
+        from.check(&[]);
+    }
+    route
+}
+
+fn main() {
+    use MemoryKind::*;
+    let arguments: Vec<_> = std::env::args().collect();
+    let kinds = if arguments[1] == "all" { &[Host, Pinned, Device, Managed][..] } else { &[Host] };
+    let mut dice = Rng::with_seed(arguments[2].parse().expect("a seed"));
+    let (runtime, (settings, _)) = (Runtime::start(Threads::any()).unwrap(), Settings::from_env().unwrap());
+    let _context = (kinds.len() > 1).then(|| CudaContext::new(runtime.rank() as usize).unwrap());
+    let allocate = |&kind| Memory::new(kind, ROOM);
+    let [sources, targets] = [(); 2].map(|()| kinds.iter().map(allocate).collect::<Vec<_>>());
+    let mut noise = vec![0; ROOM + 4096];
+    dice.fill(&mut noise);
+
+    let mut routes = BTreeMap::<_, BTreeSet<_>>::new();
+    for len in sizes(&settings) {
+        let samples = samples(len, &settings, &mut dice);
+        // Each pairing meets every short size several times, and one of every three long ones.
+        let messages = if len < LONG { 64 } else { 6 };
+        for round in 0..messages {
+            let pairing = (len * messages + round) % kinds.len().pow(2);
+            let (source, target) = (&sources[pairing / kinds.len()], &targets[pairing % kinds.len()]);
+            // Dense layouts meet each other more often than by chance.
+            let among = if (round + len) % 3 == 0 { 2 } else { samples.len() };
+            let first = dice.usize(..among);
+            let second = (first + dice.usize(1..among)) % among;
+            let [from, to] = [(source, first), (target, second)].map(|(memory, index)| {
+                let sample = &samples[index];
+                let contents = &noise[dice.usize(..4096)..][..sample.memory_len() + 2 * GUARD];
+                End { memory, sample, contents }
+            });
+            if let Some(route) = transfer(&runtime, &from, &to, dice.bool()) {
+                routes.entry(format!("{} to {}", source.kind, target.kind)).or_default().insert(route);
+            }
+        }
+    }
+    routes
+        .into_iter()
+        .for_each(|(pairing, routes)| println!("{pairing}: {}", Vec::from_iter(routes).join(" ")));
+    runtime.finalize().unwrap();
+}

@@ -1,0 +1,144 @@
+//! Jobs that are very large, flooded, killed, or on a machine that lacks something.
+
+use std::fs;
+use std::process::Command;
+
+use canele_tests::{Job, Outcome, scratch, skip};
+use rustix::process::{Pid, Signal, kill_process};
+use rustix::thread::{CpuSet, sched_getaffinity};
+
+fn case(words: &str) -> Job {
+    Job::c("transport").args(words.split(' '))
+}
+
+fn available_gib() -> u64 {
+    let text = fs::read_to_string("/proc/meminfo").unwrap();
+    let line = text.lines().find_map(|line| line.strip_prefix("MemAvailable:")).unwrap();
+    line.split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 20
+}
+
+/// One test, so that its jobs do not need their memory at the same time.
+#[test]
+fn byte_counts_may_pass_two_gib() {
+    if available_gib() < 6 {
+        return skip("6 GiB of free memory");
+    }
+    let bytes = 2 * 8 * ((1 << 28) + 1001);
+    for (cma, route, by_kernel) in [("1", "nm_route.iovec", bytes), ("0", "nm_route.copy", 0)] {
+        let outcome = case("huge").env("NMAD_SHM_CMA", cma).profiled().timeout(180).run();
+        outcome.succeeded().quietly();
+        assert_eq!((outcome.total(route), outcome.total("nm_drv.cma.bytes")), (2, by_kernel));
+    }
+    case("gather").ranks(4).timeout(180).run().succeeded().quietly();
+}
+
+#[track_caller]
+fn assert_resident_under(mib: u64, outcome: &Outcome) {
+    let peaks = outcome.succeeded().quietly().sorted_lines();
+    assert!(peaks.len() == 2 && peaks.iter().all(|kib| kib.parse::<u64>().unwrap() < mib << 10), "{outcome}");
+}
+
+#[test]
+fn a_rank_starts_in_under_8_mib() {
+    // A GPU's driver, where there is one, has a size of its own.
+    assert_resident_under(8, &case("resident").env("CANELE_CUDA_LIBRARY", "absent.so").run());
+}
+
+#[test]
+fn a_flooded_rank_stays_under_64_mib_and_gets_everything_in_order() {
+    let outcome = case("flood").env("CANELE_CUDA_LIBRARY", "absent.so").profiled().timeout(180).run();
+    assert_resident_under(64, &outcome);
+    assert!(outcome.counter(0, "nm_core.out_of_credit") > 0);
+}
+
+#[test]
+fn where_cma_is_denied_messages_arrive_and_nothing_is_said() {
+    for (error, message) in [("EPERM", "blocks 1 16777216"), ("ENOSYS", "blocks 2048 8192")] {
+        let job = case(message).env("DENY", error);
+        job.clone().run().succeeded().quietly();
+        let outcome = job.env("NMAD_SHM_CMA", "1").profiled().run();
+        assert_eq!(outcome.succeeded().quietly().total("nm_drv.cma.bytes"), 0);
+        // It is not tried again for later messages.
+        assert!(outcome.total("nm_drv.cma.refusals") > 0 && outcome.total("nm_route.copy") >= 2, "{outcome}");
+    }
+}
+
+#[test]
+fn either_end_or_both_may_lose_cma_midway() {
+    for ranks in ["1", "2", "3"] {
+        let outcome = case("revoked").arg(ranks).env("NMAD_SHM_CMA", "1").profiled().run();
+        assert!(outcome.succeeded().quietly().total("nm_drv.cma.bytes") >= 16 << 20);
+        assert!(ranks == "1" || outcome.total("nm_drv.cma.refusals") > 0, "{outcome}");
+    }
+}
+
+/// The job with its own mounts, host name and network, after a script has changed them.
+fn confined(job: Job, script: &str) -> Option<Job> {
+    let unshare = ["unshare", "--map-root-user", "--mount", "--uts", "--net"];
+    if !Command::new(unshare[0])
+        .args(&unshare[1..])
+        .arg("true")
+        .output()
+        .is_ok_and(|run| run.status.success())
+    {
+        skip("user namespaces");
+        return None;
+    }
+    Some(job.under(unshare).under(["sh", "-ec", &format!("{script}; exec \"$@\""), "sh"]))
+}
+
+#[test]
+fn eight_ranks_run_with_one_mib_of_dev_shm() {
+    let job = case("all_pairs").ranks(8).env("NMAD_SHM_CMA", "0");
+    let Some(job) = confined(job, "mount -t tmpfs -o size=1m tmpfs /dev/shm") else { return };
+    job.run().succeeded().quietly();
+}
+
+#[test]
+fn a_job_starts_on_a_machine_whose_name_is_unknown_and_looks_up_none() {
+    // A look-up would wait for ever to open the list of hosts.
+    let script = "hostname no-such-host; mkfifo $HERE/hosts; mount --bind $HERE/hosts /etc/hosts";
+    let directory = scratch();
+    let Some(job) = confined(case("blocks 1 100000").env("HERE", directory.path()), script) else { return };
+    job.run().succeeded().quietly();
+}
+
+#[test]
+fn killing_a_rank_or_the_launcher_mid_transfer_leaves_nothing() {
+    let victims = [Some(0), Some(1), None];
+    for (victim, cma) in victims.into_iter().flat_map(|victim| [(victim, "0"), (victim, "1")]) {
+        let directory = scratch();
+        let job = case("endless").env("NMAD_SHM_CMA", cma).env("TMPDIR", directory.path());
+        let Some(job) = confined(job, "mount --bind $TMPDIR /dev/shm") else { return };
+        let mut job = job.start();
+        let mut lines = job.lines(2);
+        lines.sort();
+        if let Some(rank) = victim {
+            let pid = Pid::from_raw(lines[rank].split_once(' ').unwrap().1.parse().unwrap()).unwrap();
+            assert!(job.processes().contains(&pid));
+            kill_process(pid, Signal::KILL).unwrap();
+            let outcome = job.wait();
+            outcome.exited(137).reported(&format!("rank {rank} ")).reported("signal 9");
+            assert_eq!((outcome.stderr.lines().count(), job.processes()), (1, vec![]), "{outcome}");
+        } else {
+            job.signal(Signal::KILL);
+            job.wait_until_gone();
+        }
+        assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn ranks_that_exit_with_3_always_give_3() {
+    (0..100).for_each(|_| _ = case("desert").run().exited(3));
+}
+
+/// Ranks that kept their cores while waiting would take several minutes.
+#[test]
+fn eight_ranks_share_two_cores() {
+    let mask = sched_getaffinity(None).unwrap();
+    let cores: Vec<_> =
+        (0..CpuSet::MAX_CPU).filter(|&each| mask.is_set(each)).map(|each| each.to_string()).collect();
+    let two = cores[..cores.len().min(2)].join(",");
+    case("allreduces").ranks(8).under(["taskset", "-c", &two]).timeout(120).run().succeeded().quietly();
+}
