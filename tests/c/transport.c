@@ -1,5 +1,5 @@
 /* Traffic for the tests of routes and of hostile machines. The first argument names a case, and the
- * others are its numbers. Messages go from rank 0 to the last rank, which checks every word. */
+ * others are its numbers. Receivers check what they get. */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -26,7 +26,7 @@ static void *pages(size_t bytes) {
     return start;
 }
 
-/* One message of `count` blocks of `length` bytes, with gaps of one byte. */
+/* One message from rank 0 to the last: `count` blocks of `length` bytes, with gaps of one byte. */
 static void exchange(size_t count, size_t length) {
     static int round;
     MPI_Datatype type;
@@ -137,6 +137,39 @@ static void all_pairs(void) {
     HOLDS(to, ranks * count, (rank * count + i % count) * ranks + i / count);
 }
 
+/* Bursts of messages round a ring, or one way along it, with few enough sizes that each comes often. A
+ * message is contiguous, in blocks of 8 KiB or in single words, differently at each end. */
+static void storm(void) {
+    enum { BURST = 6, ROOM = 1 << 17 };
+    const int counts[] = {2, 1 << 10, 3 << 10, 1 << 13, 1 << 16}, runs[] = {ROOM, ROOM, 1 << 10, 1};
+    uint64_t(*from)[ROOM] = pages(2 * BURST * sizeof *from), (*to)[ROOM] = from + BURST;
+    for (int round = 0; round < 1200; round++) {
+        uint64_t dice = word(round, 0) >> 20;
+        int count = counts[dice % 5], burst = dice & 32 ? BURST : 1, one_way = dice >> 8 & 1;
+        int run[2] = {runs[dice >> 10 & 3], runs[dice >> 12 & 3]};
+        int sink = one_way && rank == ranks - 1 ? MPI_PROC_NULL : (rank + 1) % ranks;
+        int source = one_way && rank == 0 ? MPI_PROC_NULL : (rank + ranks - 1) % ranks;
+        MPI_Datatype types[2];
+        for (int end = 0; end < 2; end++) {
+            if (run[end] > count) run[end] = count;
+            MPI_Type_vector(count / run[end], run[end], 2 * run[end], MPI_UINT64_T, &types[end]);
+            MPI_Type_commit(&types[end]);
+        }
+        MPI_Request requests[BURST][2];
+        for (int m = 0; m < burst; m++) {
+            for (int i = 0; i < count; i++)
+                from[m][2 * i - i % run[0]] = word(i, (round * BURST + m) * ranks + rank);
+            MPI_Isend(from[m], 1, types[0], sink, 0, WORLD, &requests[m][0]);
+            MPI_Irecv(to[m], 1, types[1], source, 0, WORLD, &requests[m][1]);
+        }
+        MPI_Waitall(2 * burst, *requests, MPI_STATUSES_IGNORE);
+        for (int m = 0; m < burst && source != MPI_PROC_NULL; m++)
+            for (int i = 0; i < count; i++)
+                CHECK(to[m][2 * i - i % run[1]] == word(i, (round * BURST + m) * ranks + source));
+        MPI_Type_free(&types[0]), MPI_Type_free(&types[1]);
+    }
+}
+
 /* Makes this process's cross-memory attach fail, as a container may. */
 static void deny(int error) {
     struct sock_filter rules[] = {
@@ -167,6 +200,7 @@ int main(int argc, char **argv) {
     static const struct test_case cases[] = {
         CASE(blocks), CASE(endless),    CASE(huge),      CASE(gather),  CASE(resident),
         CASE(flood),  CASE(allreduces), CASE(all_pairs), CASE(revoked), CASE(desert),
+        CASE(storm),
     };
     const struct test_case *chosen = cases;
     while (strcmp(chosen->name, argv[1])) CHECK(++chosen < cases + LENGTH(cases));

@@ -61,6 +61,15 @@ fn random_layouts_arrive_for_every_pairing_of_kinds_on_cma() {
     layouts("cma", true);
 }
 
+#[test]
+fn bursts_arrive_while_the_library_tries_each_route_by_itself() {
+    for ranks in [2, 3] {
+        let outcome = Job::c("transport").arg("storm").ranks(ranks).profiled().timeout(120).run();
+        outcome.succeeded().quietly();
+        assert!(outcome.total("nm_route.iovec") > 0 && outcome.total("nm_route.copy") > 0, "{outcome}");
+    }
+}
+
 /// Three messages, each of `count` blocks of `len` bytes.
 fn blocks(count: usize, len: usize) -> Job {
     Job::c("transport").args(["blocks".into(), count.to_string(), len.to_string()])
