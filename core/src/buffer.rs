@@ -119,6 +119,9 @@ impl<'a> Buffer<'a> {
     }
 }
 
+/// With its source beside it, a buffer of this size fills the last cache of a processor of today.
+const UNCACHED_FROM: usize = 16 << 20;
+
 /// A buffer that the CPU may touch. Offsets count packed bytes.
 #[derive(Clone, Copy)]
 pub(crate) struct HostBuffer<'a>(Buffer<'a>);
@@ -169,6 +172,17 @@ impl<'a> HostBuffer<'a> {
             None => unsafe { copy(from.as_ptr(), self.0.address.0.wrapping_add(offset), from.len()) },
             Some(mut cursor) => _ = cursor.unpack_from(from),
         }
+    }
+
+    /// [`unpack`](Self::unpack), for one slice of many. A buffer too large for any cache is written past them,
+    /// which saves reading it first.
+    pub fn unpack_slice(self, offset: usize, from: &[u8]) {
+        if self.0.layout.is_some() || self.len() < UNCACHED_FROM {
+            return self.unpack(offset, from);
+        }
+        assert!(offset + from.len() <= self.len());
+        // SAFETY: as for `unpack`.
+        unsafe { Streamer::copy(from.as_ptr(), self.0.address.0.wrapping_add(offset), from.len()) }
     }
 
     /// Copies the first `len` bytes to another buffer.

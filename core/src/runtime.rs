@@ -25,6 +25,7 @@ pub struct Runtime {
     size: u32,
     crowded: bool,
     has_gpu_support: bool,
+
     /// Absent in a simulation.
     job: Mutex<Option<Job>>,
     /// The tag of the next local copy. Barriers have tag 0.
@@ -48,9 +49,12 @@ impl Runtime {
         Ok(Self::over(engine, Some(job), threads))
     }
 
-    pub(crate) fn over(engine: Engine, job: Option<Job>, threads: Threads) -> Self {
+    pub(crate) fn over(mut engine: Engine, job: Option<Job>, threads: Threads) -> Self {
         let (rank, size, crowded) = (engine.rank(), engine.size(), job.as_ref().is_none_or(Job::is_crowded));
         let has_gpu_support = engine.has_gpu_support();
+        if !crowded && !threads.are_concurrent() {
+            engine.allow_watching();
+        }
         let (engine, job) = (Lock::new(engine, threads), Mutex::new(job));
         Self { engine, rank, size, crowded, has_gpu_support, job, next_copy: AtomicU64::new(1) }
     }
@@ -161,7 +165,12 @@ impl Runtime {
     /// Receives a message. An error means that the receive did not start; a later one is in the status.
     #[inline(always)]
     pub fn receive(&self, buffer: Buffer<'_>, from: Pattern) -> Result<Status> {
-        let request = self.lock().start_receive(buffer, from)?;
+        let mut engine = self.lock();
+        if let Some(status) = engine.receive_at_once(buffer, from) {
+            return Ok(status);
+        }
+        let request = engine.start_receive(buffer, from)?;
+        drop(engine);
         Ok(self.wait(request))
     }
 

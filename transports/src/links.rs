@@ -102,6 +102,18 @@ impl Links {
         Ok(any)
     }
 
+    /// Looks up to `looks` times for the next packet from `source`, if that is cheap on its link, and shows it
+    /// to `take`. Unless that gives something, the packet stays for the next poll.
+    #[inline(always)]
+    pub fn watch<R>(
+        &mut self,
+        source: Rank,
+        looks: u32,
+        take: impl FnOnce(Packet<'_>) -> Option<R>,
+    ) -> Option<R> {
+        self.shm.as_mut()?.watch(source, looks, take)
+    }
+
     /// Asks to be woken, if every link can do that. Look for work once more before sleeping.
     pub fn arm(&self, awaited: Awaited) -> Option<Alarm> {
         self.shm.as_ref().filter(|_| self.network.is_none()).map(|shm| shm.arm(awaited))

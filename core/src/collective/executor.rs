@@ -16,7 +16,7 @@ use super::scratch::Scratch;
 use super::team::Members;
 use crate::buffer::Buffer;
 use crate::engine::Engine;
-use crate::message::{Envelope, Mode, Request};
+use crate::message::{Envelope, Mode, Request, Status};
 use crate::runtime::Runtime;
 
 /// A transfer that has started, and the bytes that it must bring.
@@ -56,7 +56,10 @@ impl<'a> Execution<'a> {
         spare: &mut Scratch,
     ) -> Result<()> {
         loop {
-            let outcome = match runtime.wait_until(|engine| self.advance(engine)) {
+            let outcome = match runtime.wait_until(
+                #[inline(always)]
+                |engine| self.advance(engine),
+            ) {
                 Next::Return => return self.error.map_or(Ok(()), Err),
                 _ if self.is_spoilt() => continue,
                 Next::Copy { from, into } => runtime.copy(self.buffer(from), self.buffer(into)).map(drop),
@@ -95,7 +98,14 @@ impl<'a> Execution<'a> {
                 Step::Receive { from, data } => {
                     let data = self.buffer(data);
                     let least = if self.is_relayed { data.len() } else { 0 };
-                    (engine.start_receive(data, self.envelope(from).into()), least)
+                    let from = self.envelope(from).into();
+                    if self.under_way.is_empty()
+                        && let Some(status) = engine.receive_at_once(data, from)
+                    {
+                        self.check(status, least);
+                        continue;
+                    }
+                    (engine.start_receive(data, from), least)
                 }
             };
             match started {
@@ -112,13 +122,18 @@ impl<'a> Execution<'a> {
         while let Some(&Transfer { request, least }) = self.under_way.last() {
             let Some(status) = engine.take(request) else { return false };
             self.under_way.pop();
-            if let Some(error) = status.error {
-                self.fail(error);
-            } else if status.len < least {
-                self.fail(too_short(status.source, status.len, least));
-            }
+            self.check(status, least);
         }
         true
+    }
+
+    #[inline(always)]
+    fn check(&mut self, status: Status, least: usize) {
+        if let Some(error) = status.error {
+            self.fail(error);
+        } else if status.len < least {
+            self.fail(too_short(status.source, status.len, least));
+        }
     }
 
     /// The engine refuses a buffer, so the schedule cannot be followed.

@@ -34,7 +34,7 @@ impl State {
         }
         match Record::decode(&Packet { source, header, payload }) {
             Record::Data { receive, offset, bytes } => {
-                self.operations[receive].memory.host().unpack(offset, bytes);
+                self.operations[receive].memory.host().unpack_slice(offset, bytes);
                 self.settle(receive, bytes.len());
             }
             Record::Batch(batch) => {

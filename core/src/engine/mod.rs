@@ -14,6 +14,7 @@ mod peer;
 mod receive;
 mod rendezvous;
 mod send;
+mod shortcut;
 mod staging;
 mod wire;
 
@@ -51,9 +52,13 @@ pub struct Engine {
 /// All but the links.
 struct State {
     rank: Rank,
-    /// Whether a send need not be classified, explained or refused.
+    /// Whether an operation need not be classified, explained or refused.
     is_plain: bool,
     is_closed: bool,
+    /// The receives that have taken the shortcut since one did not.
+    shortcuts: u8,
+    /// How often such a receive looks at its link.
+    looks: u32,
     operations: Operations,
     posted: Posted<Request>,
     arrived: Arrived<Content>,
@@ -88,6 +93,8 @@ impl Engine {
             rank,
             is_plain: !gpu.is_on() && !settings.explain,
             is_closed: false,
+            shortcuts: 0,
+            looks: 1,
             operations: Operations::default(),
             posted: Posted::default(),
             arrived: Arrived::default(),
@@ -194,7 +201,7 @@ impl Engine {
             #[inline(always)]
             |packet| state.arrive(packet),
         )?;
-        if state.chores.is_empty() && state.copies.is_empty() && state.busy.is_empty() {
+        if !state.has_work() {
             return Ok(heard);
         }
         Ok(self.work()? || heard)
@@ -214,8 +221,7 @@ impl Engine {
 
     /// Whether nothing waits to leave, and no matched receive is unfinished.
     pub(crate) fn is_settled(&self) -> bool {
-        let State { chores, copies, busy, receiving, .. } = &self.state;
-        chores.is_empty() && copies.is_empty() && busy.is_empty() && *receiving == 0
+        !self.state.has_work() && self.state.receiving == 0
     }
 
     /// Lets go of every buffer and of the devices, and prints the counters that were asked for.
@@ -257,6 +263,11 @@ impl Engine {
 }
 
 impl State {
+    #[inline(always)]
+    fn has_work(&self) -> bool {
+        !(self.chores.is_empty() && self.copies.is_empty() && self.busy.is_empty())
+    }
+
     /// Whether an operation with `peer` may start.
     #[inline(always)]
     fn check(&self, peer: Rank) -> Result<()> {

@@ -31,6 +31,12 @@ impl Claimed {
     }
 }
 
+/// The route by which so many bytes have come whole.
+#[inline(always)]
+pub(super) fn route_of(len: usize) -> Route {
+    if len <= SHORT { Route::Short } else { Route::Eager }
+}
+
 fn probed((envelope, content): &(Envelope, Content)) -> Status {
     let len = match content {
         Content::Bytes(bytes) => bytes.len(),
@@ -128,7 +134,7 @@ impl State {
 
     #[inline(always)]
     fn deliver(&mut self, receive: Request, envelope: Envelope, bytes: &[u8]) {
-        let route = if bytes.len() <= SHORT { Route::Short } else { Route::Eager };
+        let route = route_of(bytes.len());
         let kept = &bytes[..self.matched(receive, envelope, bytes.len())];
         let operation = &mut self.operations[receive];
         operation.status.route = route;

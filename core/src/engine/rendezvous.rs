@@ -40,7 +40,7 @@ impl State {
 }
 
 impl Engine {
-    /// Does chores until one has copied bytes. What they have to say leaves before that copy begins.
+    /// Does chores until the CPU has copied bytes in one. What they have to say leaves before that copy begins.
     pub(super) fn do_chores(&mut self) -> Result<bool> {
         let worked = !self.state.chores.is_empty();
         while let Some(chore) = self.state.chores.pop_front() {
@@ -52,8 +52,11 @@ impl Engine {
                     break;
                 }
                 Chore::Unstage { receive, range, block, failed } => {
+                    let on_host = self.state.operations[receive].memory.device().is_none();
                     self.unstage(receive, range, block, failed);
-                    break;
+                    if on_host {
+                        break;
+                    }
                 }
             }
         }

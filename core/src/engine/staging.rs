@@ -13,7 +13,7 @@ use canele_transports::Block;
 use super::operation::{Role, Stage};
 use super::outbox::Transfer;
 use super::wire::Control;
-use super::{Engine, State};
+use super::{Engine, State, peer};
 use crate::buffer::{Address, Buffer};
 use crate::memory::Memory;
 use crate::message::Request;
@@ -144,7 +144,13 @@ impl Engine {
             let operation = &mut self.state.operations[request];
             let (peer, failed) = (operation.peer(), outcome.map_err(|error| operation.fail(error)).is_err());
             match purpose {
-                Purpose::Fetch => operation.stage = Stage::Queued,
+                Purpose::Fetch => {
+                    operation.stage = Stage::Queued;
+                    // The message will be dropped, so its receiver will never repay it.
+                    if failed {
+                        self.state.peers[peer as usize].credit += peer::cost(operation.unsettled);
+                    }
+                }
                 Purpose::Store => self.state.operations.finish(request),
                 Purpose::Fill { receive, range, block } => {
                     let bytes = range.len();

@@ -1,6 +1,7 @@
 //! A hash index over the places of a queue, for patterns of one shape.
-
-use hashbrown::hash_table::{Entry, HashTable};
+//!
+//! It holds no keys: a bucket is a chain of places, oldest first, and the entries themselves are compared.
+//! There are at least as many buckets as places, so a search expects to pass one other entry at most.
 
 use crate::message::{Envelope, Pattern};
 
@@ -11,121 +12,112 @@ pub(super) struct Shape {
     tag_mask: u64,
 }
 
-/// Those parts of an envelope.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Key {
-    origin: u64,
-    tag: u64,
-}
-
 impl Shape {
-    #[inline]
+    #[inline(always)]
     pub fn of(pattern: &Pattern) -> Self {
         Self { source_mask: if pattern.source.is_some() { !0 } else { 0 }, tag_mask: pattern.mask }
     }
 
-    #[inline]
-    pub fn key(self, envelope: &Envelope) -> Key {
-        let origin = u64::from(envelope.space) << 32 | u64::from(envelope.peer & self.source_mask);
-        Key { origin, tag: envelope.tag & self.tag_mask }
-    }
-
-    /// The key of the envelopes that a pattern of this shape takes.
-    #[inline]
-    pub fn key_of_pattern(self, &Pattern { space, source, tag, .. }: &Pattern) -> Key {
-        self.key(&Envelope { space, peer: source.unwrap_or(0), tag })
-    }
-}
-
-impl Key {
-    /// Folded products with odd constants: every bit of the key reaches every bit of the hash.
-    #[inline]
-    fn hash(self) -> u64 {
+    /// Folded products with odd constants, so that each bit of those parts reaches every bit of the hash.
+    #[inline(always)]
+    pub fn hash(self, &Envelope { space, peer, tag }: &Envelope) -> usize {
         let fold = |word: u64, factor: u64| {
             let product = u128::from(word) * u128::from(factor);
             (product >> 64) as u64 ^ product as u64
         };
-        fold(self.tag ^ fold(self.origin, 0xd6e8_feb8_6659_fd93), 0x9e37_79b9_7f4a_7c15)
+        let origin = u64::from(space) << 32 | u64::from(peer & self.source_mask);
+        fold(fold(tag & self.tag_mask, 0xd6e8_feb8_6659_fd93) ^ origin, 0x9e37_79b9_7f4a_7c15) as usize
+    }
+
+    /// The hash of every envelope that a pattern of this shape takes.
+    #[inline(always)]
+    pub fn hash_pattern(self, &Pattern { space, source, tag, .. }: &Pattern) -> usize {
+        self.hash(&Envelope { space, peer: source.unwrap_or(0), tag })
     }
 }
 
-/// The places that have one key, oldest first. Some may be holes by now.
-struct Chain {
-    key: Key,
-    head: u32,
-    tail: u32,
-}
+const NONE: u32 = u32::MAX;
 
 pub(super) struct Index {
     pub shape: Shape,
-    chains: HashTable<Chain>,
-    /// For each place in a chain but its tail, the next one.
-    next: Vec<u32>,
+    /// Links: first one for each bucket, to its oldest place; then one for each place, to the next in its chain.
+    links: Vec<u32>,
+    /// For each bucket, the link that ends its chain. Their number is a power of two.
+    tails: Vec<u32>,
 }
 
 impl Index {
     /// The index of this shape among `indexes`, which is added if it is new.
-    #[inline]
+    #[inline(always)]
     pub fn of(shape: Shape, indexes: &mut Vec<Self>) -> &mut Self {
         let place = indexes.iter().position(|index| index.shape == shape).unwrap_or_else(|| {
-            indexes.push(Self { shape, chains: HashTable::new(), next: Vec::new() });
+            indexes.push(Self { shape, links: Vec::new(), tails: Vec::new() });
             indexes.len() - 1
         });
         &mut indexes[place]
     }
 
-    /// The place after the last that it covers.
-    #[inline]
-    pub fn end(&self) -> usize {
-        self.next.len()
-    }
-
-    /// Notes that nothing before `end` remains to be added.
-    #[inline]
-    pub fn cover(&mut self, end: usize) {
-        self.next.resize(end, 0);
-    }
-
-    /// Adds a place, which follows all that it has.
+    /// Covers every entry to which `hash` gives a hash.
     #[inline(always)]
-    pub fn add(&mut self, key: Key, place: usize) {
-        if self.next.len() < place {
-            self.cover(place);
+    pub fn update<T>(&mut self, entries: &[Option<T>], hash: impl Fn(Shape, &T) -> Option<usize>) {
+        if self.links.len() - self.tails.len() < entries.len() {
+            self.extend(entries, hash);
         }
-        self.next.push(0);
-        let place = u32::try_from(place).expect("a queue has under 2^32 places");
-        match self.chains.entry(key.hash(), |chain| chain.key == key, |chain| chain.key.hash()) {
-            Entry::Vacant(vacant) => _ = vacant.insert(Chain { key, head: place, tail: place }),
-            Entry::Occupied(mut chain) => {
-                self.next[chain.get().tail as usize] = place;
-                chain.get_mut().tail = place;
+    }
+
+    #[inline(never)]
+    fn extend<T>(&mut self, entries: &[Option<T>], hash: impl Fn(Shape, &T) -> Option<usize>) {
+        if entries.len() > self.tails.len() {
+            let buckets = (entries.len() + entries.len() / 2).next_power_of_two();
+            assert!(buckets < 1 << 31, "too many messages or receives are waiting");
+            self.blank();
+            self.tails.extend(0..buckets as u32);
+            self.links.resize(buckets, NONE);
+        }
+        let (buckets, covered) = (self.tails.len(), self.links.len() - self.tails.len());
+        self.links.resize(buckets + entries.len(), NONE);
+        for (place, entry) in (covered..).zip(&entries[covered..]) {
+            if let Some(hash) = entry.as_ref().and_then(|entry| hash(self.shape, entry)) {
+                let tail = std::mem::replace(&mut self.tails[hash & (buckets - 1)], (buckets + place) as u32);
+                self.links[tail as usize] = place as u32;
             }
         }
     }
 
-    /// The oldest place with this key that is no hole.
+    /// The oldest place with this hash whose entry `fits`. Holes on the way leave the chain.
     #[inline(always)]
-    pub fn oldest<T>(&mut self, key: Key, entries: &[Option<T>]) -> Option<usize> {
-        let chain = self.chains.find_mut(key.hash(), |chain| chain.key == key)?;
-        while entries[chain.head as usize].is_none() {
-            if chain.head == chain.tail {
-                return None;
+    pub fn oldest<T>(
+        &mut self,
+        hash: usize,
+        entries: &[Option<T>],
+        fits: impl Fn(&T) -> bool,
+    ) -> Option<usize> {
+        let buckets = self.tails.len();
+        let bucket = hash & (buckets - 1);
+        let mut link = bucket;
+        while self.links[link] != NONE {
+            let place = self.links[link] as usize;
+            match &entries[place] {
+                Some(entry) if fits(entry) => return Some(place),
+                Some(_) => link = buckets + place,
+                None => {
+                    self.links[link] = self.links[buckets + place];
+                    if self.links[link] == NONE {
+                        self.tails[bucket] = link as u32;
+                    }
+                }
             }
-            chain.head = self.next[chain.head as usize];
         }
-        Some(chain.head as usize)
+        None
     }
 
     pub fn is_blank(&self) -> bool {
-        self.next.is_empty()
+        self.tails.is_empty()
     }
 
-    /// Forgets every place. A table far larger than its last use goes, since clearing it costs its size.
+    /// Forgets every place.
     pub fn blank(&mut self) {
-        if self.chains.capacity() > 8 * self.chains.len() + 1024 {
-            self.chains = HashTable::new();
-        }
-        self.chains.clear();
-        self.next.clear();
+        self.links.clear();
+        self.tails.clear();
     }
 }

@@ -20,13 +20,13 @@ use crate::message::{Envelope, Pattern};
 /// Receives that wait for a message. Each is in the index of its own shape.
 pub struct Posted<T> {
     queue: Queue<(Pattern, T)>,
-    /// The places before this one are indexed.
-    indexed: usize,
+    /// The shapes of the receives before this place have an index.
+    seen: usize,
 }
 
 impl<T> Default for Posted<T> {
     fn default() -> Self {
-        Self { queue: Queue::default(), indexed: 0 }
+        Self { queue: Queue::default(), seen: 0 }
     }
 }
 
@@ -63,22 +63,23 @@ impl<T> Posted<T> {
     #[inline(never)]
     fn look_up(&mut self, space: u32, peer: u32, tag: u64) -> Option<usize> {
         let (entries, indexes) = self.queue.indexes();
-        let indexed = if indexes.iter().all(Index::is_blank) { 0 } else { self.indexed };
-        for (place, entry) in entries.iter().enumerate().skip(indexed) {
-            if let Some((pattern, _)) = entry {
-                let index = Index::of(Shape::of(pattern), indexes);
-                index.add(index.shape.key_of_pattern(pattern), place);
-            }
+        let seen = if indexes.iter().all(Index::is_blank) { 0 } else { self.seen };
+        for (pattern, _) in entries[seen..].iter().flatten() {
+            Index::of(Shape::of(pattern), indexes);
         }
-        self.indexed = entries.len();
+        self.seen = entries.len();
+
         let envelope = &Envelope { space, peer, tag };
-        indexes
-            .iter_mut()
-            .filter_map(
-                #[inline(always)]
-                |index| index.oldest(index.shape.key(envelope), entries),
-            )
-            .min()
+        let mut oldest = usize::MAX;
+        for index in indexes {
+            index.update(entries, |shape, (pattern, _)| {
+                (Shape::of(pattern) == shape).then(|| shape.hash_pattern(pattern))
+            });
+            let found =
+                index.oldest(index.shape.hash(envelope), entries, |(pattern, _)| pattern.matches(envelope));
+            oldest = oldest.min(found.unwrap_or(usize::MAX));
+        }
+        (oldest < usize::MAX).then_some(oldest)
     }
 }
 
@@ -106,6 +107,23 @@ impl<T> Arrived<T> {
         self.find(pattern).map(|place| self.queue.remove(place))
     }
 
+    /// Lets `use_up` see the message that [`take`](Self::take) would remove, and removes it if that gives something.
+    /// The outer `None` means that there is no such message.
+    #[inline(always)]
+    pub fn take_if<R>(
+        &mut self,
+        pattern: &Pattern,
+        use_up: impl FnOnce(&Envelope, &T) -> Option<R>,
+    ) -> Option<Option<R>> {
+        let place = self.find(pattern)?;
+        let (envelope, message) = self.queue.get(place);
+        let used = use_up(envelope, message);
+        if used.is_some() {
+            self.queue.discard(place);
+        }
+        Some(used)
+    }
+
     /// The message that [`take`](Self::take) would remove.
     pub fn peek(&mut self, pattern: &Pattern) -> Option<&(Envelope, T)> {
         self.find(pattern).map(|place| self.queue.get(place))
@@ -131,12 +149,7 @@ impl<T> Arrived<T> {
         let pattern = &Pattern { space, source, tag, mask };
         let (entries, indexes) = self.queue.indexes();
         let index = Index::of(Shape::of(pattern), indexes);
-        for (place, entry) in entries.iter().enumerate().skip(index.end()) {
-            if let Some((envelope, _)) = entry {
-                index.add(index.shape.key(envelope), place);
-            }
-        }
-        index.cover(entries.len());
-        index.oldest(index.shape.key_of_pattern(pattern), entries)
+        index.update(entries, |shape, (envelope, _)| Some(shape.hash(envelope)));
+        index.oldest(index.shape.hash_pattern(pattern), entries, |(envelope, _)| pattern.matches(envelope))
     }
 }

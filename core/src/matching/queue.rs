@@ -5,7 +5,7 @@
 
 use super::index::Index;
 
-/// How many places are looked at before an index is.
+/// How many places are looked at before an index is built. Once there is one, only the oldest is.
 const GLANCE: usize = 8;
 
 pub(super) struct Queue<T> {
@@ -52,10 +52,10 @@ impl<T> Queue<T> {
         if self.live == 0 {
             return Glance::Absent;
         }
-        let waiting = &self.entries[self.first..];
-        match waiting.iter().take(GLANCE).position(|entry| entry.as_ref().is_some_and(&fits)) {
+        let (waiting, glance) = (&self.entries[self.first..], if self.is_indexed { 1 } else { GLANCE });
+        match waiting.iter().take(glance).position(|entry| entry.as_ref().is_some_and(&fits)) {
             Some(place) => Glance::Found(self.first + place),
-            None if waiting.len() <= GLANCE => Glance::Absent,
+            None if waiting.len() <= glance => Glance::Absent,
             None => Glance::Unsure,
         }
     }
@@ -64,6 +64,7 @@ impl<T> Queue<T> {
         (self.first..self.entries.len()).find(|&place| self.entries[place].as_ref().is_some_and(&fits))
     }
 
+    #[inline(always)]
     pub fn get(&self, place: usize) -> &T {
         self.entries[place].as_ref().expect("an entry was found here")
     }
@@ -71,6 +72,19 @@ impl<T> Queue<T> {
     #[inline(always)]
     pub fn remove(&mut self, place: usize) -> T {
         let entry = self.entries[place].take().expect("an entry was found here");
+        self.note_hole();
+        entry
+    }
+
+    /// [`remove`](Self::remove), without moving the entry out.
+    #[inline(always)]
+    pub fn discard(&mut self, place: usize) {
+        self.entries[place] = None;
+        self.note_hole();
+    }
+
+    #[inline(always)]
+    fn note_hole(&mut self) {
         self.live -= 1;
         if self.live == 0 {
             self.entries.clear();
@@ -80,7 +94,6 @@ impl<T> Queue<T> {
                 self.first += 1;
             }
         }
-        entry
     }
 
     /// The entries by place, and their indexes, to be brought up to date.

@@ -187,16 +187,30 @@ pub fn recv(
     source: i32,
     tag: i32,
     comm: CommHandle,
-    status: Option<&mut Status>,
+    mut status: Option<&mut Status>,
 ) -> Result<()> {
-    let receive = begin(
+    let unfinished = begin(
         mpi,
         data,
         comm,
         #[inline(always)]
-        move |engine, buffer, team| start_receive(engine, buffer, Origin::new(team, source, tag)?),
+        |engine, buffer, team| {
+            let from = Origin::new(team, source, tag)?;
+            if let Some(pattern) = from.0
+                && let Some(ended) = engine.receive_at_once(buffer, pattern)
+            {
+                if status.is_some() {
+                    Status::of(&ended, peer::sender(&ended, source, || Some(team))).report(status.take());
+                }
+                return Ok(None);
+            }
+            start_receive(engine, buffer, from).map(Some)
+        },
     )?;
-    finish_receive(mpi, receive, source, comm, status)
+    match unfinished {
+        Some(receive) => finish_receive(mpi, receive, source, comm, status),
+        None => Ok(()),
+    }
 }
 
 /// `MPI_Irecv`

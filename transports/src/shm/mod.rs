@@ -140,6 +140,30 @@ impl Shm {
         Ok(any)
     }
 
+    /// [`Links::watch`](crate::Links::watch).
+    #[inline(always)]
+    pub(crate) fn watch<R>(
+        &mut self,
+        source: Rank,
+        looks: u32,
+        take: impl FnOnce(Packet<'_>) -> Option<R>,
+    ) -> Option<R> {
+        let place = self.incoming.binary_search_by_key(&source, |end| end.rank).ok()?;
+        let End { ring, member, .. } = &mut self.incoming[place];
+        for _ in 1..looks {
+            if ring.has_packet() {
+                break;
+            }
+            std::hint::spin_loop();
+        }
+        let taken = ring.pop_if(
+            #[inline(always)]
+            |header, payload| take(Packet { source, header, payload }),
+        )?;
+        self.segment.mailbox(*member).doorbell.tap(Event::Room);
+        Some(taken)
+    }
+
     /// Maps the channels that others have opened to us.
     #[cold]
     fn accept(&mut self) -> Result<()> {

@@ -10,7 +10,7 @@
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::slice;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::Header;
 use crate::sync::{AtomicU32, UnsafeCell};
@@ -167,14 +167,17 @@ impl Producer {
             (outside, self.byte) = (Some(start), end);
         }
         let cell = ring.cell(self.cell);
-        cell.body.with_mut(|body| {
-            // SAFETY: the consumer has moved past this cell, and comes back only once `word` is stored.
-            let body = unsafe { &mut *body };
-            let start = outside.unwrap_or(body.inline.as_mut_ptr());
-            // SAFETY: the bytes are in this cell, or in a part of the ring that is consumed likewise.
-            fill(unsafe { slice::from_raw_parts_mut(start.cast(), len) });
-            (body.narrow, body.wide) = (header.narrow, header.wide);
-        });
+        cell.body.with_mut(
+            #[inline(always)]
+            |body| {
+                // SAFETY: the consumer has moved past this cell, and comes back only once `word` is stored.
+                let body = unsafe { &mut *body };
+                let start = outside.unwrap_or(body.inline.as_mut_ptr());
+                // SAFETY: the bytes are in this cell, or in a part of the ring that is consumed likewise.
+                fill(unsafe { slice::from_raw_parts_mut(start.cast(), len) });
+                (body.narrow, body.wide) = (header.narrow, header.wide);
+            },
+        );
         cell.word.store((len as u32) << 8 | u32::from(header.kind) << 1 | ring.flag(self.cell), Release);
         self.cell = self.cell.wrapping_add(1);
         ring.claim_cell(self.cell.wrapping_add(CELLS_AHEAD));
@@ -211,6 +214,20 @@ impl Consumer {
     /// Shows the oldest packet to `deliver` and frees its room, if there is one.
     #[inline(always)]
     pub(super) fn pop<R>(&mut self, deliver: impl FnOnce(Header, &[u8]) -> R) -> Option<R> {
+        self.pop_if(
+            #[inline(always)]
+            |header, payload| Some(deliver(header, payload)),
+        )
+    }
+
+    #[inline(always)]
+    pub(super) fn has_packet(&self) -> bool {
+        self.ring.cell(self.cell).word.load(Relaxed) & 1 == self.ring.flag(self.cell)
+    }
+
+    /// Like [`pop`](Self::pop), but the packet stays unless `deliver` gives something.
+    #[inline(always)]
+    pub(super) fn pop_if<R>(&mut self, deliver: impl FnOnce(Header, &[u8]) -> Option<R>) -> Option<R> {
         let word = self.ring.cell(self.cell).word.load(Acquire);
         if word & 1 != self.ring.flag(self.cell) {
             return None;
@@ -218,14 +235,17 @@ impl Consumer {
         let ring = self.ring;
         let len = (word >> 8) as usize;
         let outside = (len > INLINE).then(|| ring.place(self.byte, len));
-        let answer = ring.cell(self.cell).body.with(|body| {
-            // SAFETY: the flag published the body, which stays until we store our position.
-            let body = unsafe { &*body };
-            let start = outside.map_or(body.inline.as_ptr(), |(start, _)| start);
-            let header = Header { kind: word as u8 >> 1, narrow: body.narrow, wide: body.wide };
-            // SAFETY: the same holds for the payload, which the producer put at the same place.
-            deliver(header, unsafe { slice::from_raw_parts(start, len) })
-        });
+        let answer = ring.cell(self.cell).body.with(
+            #[inline(always)]
+            |body| {
+                // SAFETY: the flag published the body, which stays until we store our position.
+                let body = unsafe { &*body };
+                let start = outside.map_or(body.inline.as_ptr(), |(start, _)| start);
+                let header = Header { kind: word as u8 >> 1, narrow: body.narrow, wide: body.wide };
+                // SAFETY: the same holds for the payload, which the producer put at the same place.
+                deliver(header, unsafe { slice::from_raw_parts(start, len) })
+            },
+        )?;
         if let Some((_, end)) = outside {
             self.byte = end;
             ring.consumed().bytes.store(end, Release);

@@ -1,0 +1,77 @@
+//! A blocking receive of a small message, with no request.
+//!
+//! It takes its message from those that have arrived; or, while nothing else is under way, watches the one
+//! link on which it will come. Whatever is unusual is left to the general path, untouched.
+
+use canele_base::Rank;
+use canele_transports::Packet;
+
+use super::receive::{Content, route_of};
+use super::{Engine, wire};
+use crate::buffer::{Buffer, HostBuffer};
+use crate::message::{Envelope, Pattern, Status};
+
+/// Other links are not polled meanwhile, so every so many receives take the general path.
+const IN_A_ROW: u8 = 64;
+/// A round trip or two.
+const LOOKS: u32 = 100;
+
+impl Engine {
+    /// Lets a receive hold the engine for a moment, which suits a single thread with a core of its own.
+    pub(crate) fn allow_watching(&mut self) {
+        self.state.looks = LOOKS;
+    }
+
+    /// Receives a message that has come whole, or does within a moment. If this gives nothing, nothing has
+    /// changed, and [`start_receive`](Self::start_receive) is next.
+    #[inline(always)]
+    pub fn receive_at_once(&mut self, buffer: Buffer<'_>, from: Pattern) -> Option<Status> {
+        let state = &mut self.state;
+        if !state.is_plain {
+            return None;
+        }
+        let buffer = HostBuffer::new(buffer);
+        let kept = state.arrived.take_if(
+            &from,
+            #[inline(always)]
+            |envelope, content| match content {
+                Content::Bytes(bytes) => copy(buffer, envelope, bytes),
+                Content::Offer(_) => None,
+            },
+        );
+        let (source, tag, len) = match kept {
+            Some(copied) => copied?,
+            None => {
+                state.shortcuts = (state.shortcuts + 1) % IN_A_ROW;
+                if state.shortcuts == 0 || !state.posted.is_empty() || state.has_work() {
+                    return None;
+                }
+                self.links.watch(
+                    from.source?,
+                    state.looks,
+                    #[inline(always)]
+                    |packet: Packet<'_>| {
+                        let envelope = wire::envelope(&packet);
+                        if packet.header.kind == wire::EAGER && from.matches(&envelope) {
+                            copy(buffer, &envelope, packet.payload)
+                        } else {
+                            None
+                        }
+                    },
+                )?
+            }
+        };
+        state.repay(source, len);
+        Some(Status { source, tag, len, route: route_of(len), cancelled: false, error: None })
+    }
+}
+
+/// The sender, tag and length of a message, once it is in the buffer. `None` if it does not fit.
+#[inline(always)]
+fn copy(buffer: HostBuffer<'_>, envelope: &Envelope, bytes: &[u8]) -> Option<(Rank, u64, usize)> {
+    if bytes.len() > buffer.len() {
+        return None;
+    }
+    buffer.unpack(0, bytes);
+    Some((envelope.peer, envelope.tag, bytes.len()))
+}
