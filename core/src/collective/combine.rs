@@ -11,6 +11,7 @@ use super::argument;
 use super::operator::{Function, Operator};
 use super::scratch::Scratch;
 use crate::buffer::{Buffer, HostBuffer};
+use crate::engine::Engine;
 use crate::runtime::Runtime;
 
 /// An operator, with what it needs to know of one call's buffers.
@@ -43,10 +44,9 @@ impl<'a> Combiner<'a> {
                 output.len()
             )));
         }
-        let mut engine = runtime.lock();
         let staging = if input.contiguous().is_none() || output.contiguous().is_none() {
             Staging::Whole
-        } else if engine.memory_kind(input)?.is_host() && engine.memory_kind(output)?.is_host() {
+        } else if are_on_host(&mut runtime.lock(), input, output)? {
             Staging::None
         } else {
             Staging::BySegment
@@ -106,6 +106,12 @@ impl<'a> Combiner<'a> {
         spare.trim();
         Ok(())
     }
+}
+
+#[inline(always)]
+fn are_on_host(engine: &mut Engine, input: Buffer<'_>, output: Buffer<'_>) -> Result<bool> {
+    Ok(!engine.has_gpu_support()
+        || engine.memory_kind(input)?.is_host() && engine.memory_kind(output)?.is_host())
 }
 
 /// `output = input ⊕ output`, in this process alone. There are at most `i32::MAX` elements.

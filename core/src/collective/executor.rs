@@ -50,17 +50,17 @@ enum Next {
 impl<'a> Execution<'a> {
     /// Runs to the end. `combiner` is for a schedule that reduces.
     pub fn run(
-        mut self,
+        &mut self,
         runtime: &Runtime,
         combiner: Option<&Combiner<'_>>,
         spare: &mut Scratch,
     ) -> Result<()> {
-        loop {
+        while !(self.steps.is_empty() && self.under_way.is_empty()) {
             let outcome = match runtime.wait_until(
                 #[inline(always)]
                 |engine| self.advance(engine),
             ) {
-                Next::Return => return self.error.map_or(Ok(()), Err),
+                Next::Return => break,
                 _ if self.is_spoilt() => continue,
                 Next::Copy { from, into } => runtime.copy(self.buffer(from), self.buffer(into)).map(drop),
                 Next::Reduce { from, into } => {
@@ -74,6 +74,7 @@ impl<'a> Execution<'a> {
             };
             outcome.unwrap_or_else(|error| self.fail(error));
         }
+        self.error.take().map_or(Ok(()), Err)
     }
 
     /// Goes on as far as it can. `None` means that transfers must end first.

@@ -7,12 +7,16 @@ use crate::buffer::Address;
 /// The most that is kept from one call to the next. A segment of a reduction needs no more.
 const KEPT: usize = 1 << 20;
 
-/// Uninitialised bytes, aligned as by `malloc`.
+/// Uninitialised bytes.
 #[derive(Default)]
-pub(super) struct Scratch(Vec<u128>);
+pub(super) struct Scratch(Vec<Line>);
+
+/// Some processors copy many times slower to a place that is a few bytes out of step with the source.
+#[repr(C, align(64))]
+struct Line([u8; 64]);
 
 impl Scratch {
-    pub const ALIGNMENT: usize = align_of::<u128>();
+    pub const ALIGNMENT: usize = align_of::<Line>();
 
     /// Room for `bytes`.
     ///
@@ -37,13 +41,13 @@ impl Scratch {
 
     #[inline(always)]
     fn len(&self) -> usize {
-        self.0.capacity() * size_of::<u128>()
+        self.0.capacity() * size_of::<Line>()
     }
 
     #[cold]
     fn grow(&mut self, bytes: usize) -> Result<()> {
         self.0 = Vec::new();
-        self.0.try_reserve_exact(bytes.div_ceil(size_of::<u128>())).map_err(|_| {
+        self.0.try_reserve_exact(bytes.div_ceil(size_of::<Line>())).map_err(|_| {
             let message =
                 format!("a collective cannot get {bytes} bytes of host memory; pass less data in each call");
             Error::new(ErrorKind::Resource, message)

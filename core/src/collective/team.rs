@@ -43,7 +43,7 @@ pub(super) enum Members {
 
 #[derive(Default)]
 struct Workspace {
-    /// The oldest first.
+    /// The latest to be used is last.
     schedules: Vec<(Call, Schedule)>,
     /// Room for one that is not remembered.
     passing: Schedule,
@@ -160,9 +160,9 @@ impl Team {
     #[inline(always)]
     pub(super) fn run(&self, runtime: &Runtime, call: Call, operands: Operands<'_>) -> Result<()> {
         let Workspace { schedules, resources, .. } = &mut *self.workspace.lock();
-        let schedule = match schedules.iter().find(|(known, _)| *known == call) {
-            Some((_, schedule)) => schedule,
-            None => self.remember(call, schedules),
+        let schedule = match schedules.last() {
+            Some((latest, schedule)) if *latest == call => schedule,
+            _ => self.recall(call, schedules),
         };
         self.execute(runtime, schedule, call.is_relayed(), operands, resources)
     }
@@ -180,13 +180,18 @@ impl Team {
         self.execute(runtime, passing, false, operands, resources)
     }
 
-    #[cold]
-    fn remember<'a>(&self, call: Call, schedules: &'a mut Vec<(Call, Schedule)>) -> &'a Schedule {
-        let is_full = schedules.len() == REMEMBERED;
-        let mut schedule = if is_full { schedules.remove(0).1 } else { Schedule::default() };
-        schedule.restart(self.index, self.size());
-        call.write(&mut schedule);
-        schedules.push((call, schedule));
+    /// Makes the schedule of `call` the latest.
+    #[inline(never)]
+    fn recall<'a>(&self, call: Call, schedules: &'a mut Vec<(Call, Schedule)>) -> &'a Schedule {
+        if let Some(place) = schedules.iter().rposition(|(known, _)| *known == call) {
+            schedules[place..].rotate_left(1);
+        } else {
+            let mut schedule =
+                if schedules.len() == REMEMBERED { schedules.remove(0).1 } else { Schedule::default() };
+            schedule.restart(self.index, self.size());
+            call.write(&mut schedule);
+            schedules.push((call, schedule));
+        }
         &schedules[schedules.len() - 1].1
     }
 
@@ -204,7 +209,7 @@ impl Team {
         // SAFETY: the schedule keeps to the units that it asks for, and ends before the scratch is trimmed.
         let first =
             Buffer::bytes(unsafe { scratch.reserve(unit * schedule.scratch_needed() as usize) }?, unit);
-        let execution = Execution {
+        let mut execution = Execution {
             steps: schedule.steps(),
             areas: [input, output, Parts::Equal(first)],
             members: &self.members,
