@@ -158,6 +158,11 @@ impl Schedule {
         self.steps.push(Step::Reduce { from, into });
     }
 
+    /// Takes back a final wait, so that the transfers before it overlap those that come next.
+    pub fn defer_wait(&mut self) {
+        self.steps.pop_if(|last| *last == Step::Wait);
+    }
+
     pub fn wait(&mut self) {
         if self.steps.last().is_some_and(|last| *last != Step::Wait) {
             self.steps.push(Step::Wait);

@@ -2,10 +2,11 @@
 
 use canele_base::{Error, ErrorKind, Result};
 
+use super::algorithm::SEGMENT;
 use crate::buffer::Address;
 
-/// The most that is kept from one call to the next. A segment of a reduction needs no more.
-const KEPT: usize = 1 << 20;
+/// The most that is kept from one call to the next. A segment of a reduction needs up to twice its own size.
+const KEPT: usize = 2 * SEGMENT as usize;
 
 /// Uninitialised bytes.
 #[derive(Default)]

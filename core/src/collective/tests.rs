@@ -115,7 +115,7 @@ fn a_broadcast_fills_any_layout() {
 
 #[test]
 fn sums_are_right_in_any_layout_and_in_place() {
-    sweep(&[0, 1, 700, 40_001], |runtime, team, count, root, sparse, in_place| {
+    sweep(&[0, 1, 700, 100_001], |runtime, team, count, root, sparse, in_place| {
         let (me, size) = (team.index(), u64::from(team.size()));
         let sums = || (0..count).map(|index| index * 1000 * size + size * (size + 1) / 2);
         let fresh = || Words::new(sparse, data(me, count));

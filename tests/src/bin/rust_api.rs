@@ -73,7 +73,7 @@ impl Words {
 /// Every collective, among ranks whose buffers differ in memory and in layout.
 fn collectives(world: &Comm) -> Result<()> {
     let stream = CudaContext::new(0)?.new_stream()?;
-    for count in [1, 700, 40_001] {
+    for count in [1, 700, 70_001] {
         for turn in 0..3 {
             let [from, into] =
                 [0, 1].map(|side| (!(world.rank() + turn + side).is_multiple_of(3)).then_some(&stream));

@@ -1,7 +1,7 @@
 //! Collectives in which each part goes straight to the member that wants it.
 //!
 //! Cost: one round, and p - 1 messages at the root, or at every member if there is no root. No byte
-//! is forwarded, so on one node nothing is better for large parts. Transfers start before the local
+//! is forwarded, so on one node nothing is better for large parts. Sends start before the local
 //! copy, which they overlap.
 
 use super::fold::fold;
@@ -41,8 +41,8 @@ pub fn alltoall(schedule: &mut Schedule) {
 
 fn exchange(schedule: &mut Schedule, outgoing: impl Fn(u32) -> Span, incoming: impl Fn(u32) -> Span) {
     schedule.others().for_each(|member| schedule.send(member, outgoing(member)));
-    schedule.others().rev().for_each(|member| schedule.receive(member, incoming(member)));
     schedule.copy(outgoing(schedule.me), incoming(schedule.me));
+    schedule.others().rev().for_each(|member| schedule.receive(member, incoming(member)));
     schedule.wait();
 }
 

@@ -26,8 +26,12 @@ use super::schedule::{Area, Schedule, Span};
 const RADIX: u32 = 8;
 /// Up to this many bytes, a message costs its latency rather than its size.
 const SMALL: u64 = 1 << 10;
-/// The bytes reduced at a time: the operands and the result then stay in a core's own cache.
-const SEGMENT: u64 = 256 << 10;
+/// The bytes that a member reduces at a time: the operands and the result then stay in its core's cache.
+const PIECE: u64 = 256 << 10;
+/// The most that a team reduces at a time, unless it has so many members that its pieces would not be large.
+pub(super) const SEGMENT: u64 = 2 << 20;
+/// Up to this many bytes, a message needs no rendezvous, unless a setting says so.
+const EAGER: u64 = 16 << 10;
 /// The size of a piece that repays a rendezvous of its own.
 const LARGE: u64 = 32 << 10;
 
@@ -170,9 +174,7 @@ impl Reduction {
 
     /// Cuts the data into equal segments, and reduces one after the other.
     fn write_segments(self, schedule: &mut Schedule, input: Span, output: Option<Span>, root: Option<u32>) {
-        // No more than a user's operator can be told in an `int`.
-        let most = SEGMENT.max(LARGE * u64::from(schedule.size)).min(i32::MAX as u64);
-        let segments = self.count.div_ceil((most / self.element).max(1)) as u32;
+        let segments = self.count.div_ceil((self.segment(schedule.size, root) / self.element).max(1)) as u32;
         let kept = schedule.scratch_in_use();
         for index in 0..segments {
             let (input, output) =
@@ -188,15 +190,33 @@ impl Reduction {
                 schedule.copy(into, output);
             }
             schedule.recycle_scratch(kept);
+            // The last transfers of this segment touch nothing of the next one's, unless they use scratch.
+            if self.staging == Staging::None && output.is_some() && index + 1 < segments {
+                schedule.defer_wait();
+            }
         }
+    }
+
+    /// The most bytes in a segment.
+    fn segment(self, size: u32, root: Option<u32>) -> u64 {
+        let size = u64::from(size);
+        let goes_in_pieces = root.is_none() || size > 2;
+        // A few rounds of eager pieces cost less than the handshakes of a rendezvous.
+        let most = if goes_in_pieces && self.count * self.element <= 4 * EAGER * size {
+            EAGER * size
+        } else {
+            (PIECE * size).min(SEGMENT).max(LARGE * size)
+        };
+        // A user's operator is told its count in an `int`.
+        most.min(i32::MAX as u64)
     }
 
     fn write_segment(self, schedule: &mut Schedule, own: Span, into: Span, root: Option<u32>) {
         let (size, bytes) = (schedule.size, own.len * self.element);
         let small = bytes <= SMALL;
-        // Between two members, pieces move no fewer bytes; they only share the arithmetic.
-        let least_piece = if size > 2 { SMALL } else { LARGE };
-        let in_pieces = own.len >= size.into() && bytes >= least_piece * u64::from(size);
+        // Between two members, pieces move no fewer bytes; they share the arithmetic, or spare a rendezvous.
+        let least = if size > 2 { SMALL * u64::from(size) } else { EAGER + 1 };
+        let in_pieces = own.len >= size.into() && bytes >= least;
         match root {
             Some(root) if in_pieces && size > 2 => {
                 pieces::reduce(schedule, own, into, self.commutative, root)

@@ -1,9 +1,9 @@
 //! Alltoall in place: members swap parts in pairs.
 //!
 //! Cost: p - 1 messages and as many local copies. Swaps go on together while their parts fit in
-//! [`SEGMENT`], so small parts take one round, and large ones need scratch for one part only.
+//! [`PIECE`], so small parts take one round, and large ones need scratch for one part only.
 
-use super::SEGMENT;
+use super::PIECE;
 use crate::collective::schedule::{Area, Schedule};
 
 /// `bytes(member)` is the size of that member's part. A unit of scratch is a byte.
@@ -15,7 +15,7 @@ pub fn alltoall(schedule: &mut Schedule, bytes: impl Fn(u32) -> u64) {
         if partner == schedule.me {
             continue;
         }
-        if schedule.scratch_in_use() + bytes(partner) > SEGMENT {
+        if schedule.scratch_in_use() + bytes(partner) > PIECE {
             schedule.wait();
             schedule.recycle_scratch(0);
         }
