@@ -38,7 +38,7 @@ fn main() {
             });
             group.bench_function(BenchmarkId::new("unexpected", depth), |bencher| {
                 bencher.iter(|| {
-                    (0..depth).for_each(|number| arrived.push(message(number), number));
+                    (0..depth).for_each(|number| _ = arrived.push(message(number), number));
                     for &number in &order {
                         assert_eq!(arrived.take(&receive(number)).map(|(_, taken)| taken), Some(number));
                     }
