@@ -1,7 +1,9 @@
 //! A program of the safe Rust API. Its argument names what to do.
 
+use std::alloc::{self, GlobalAlloc, System};
 use std::error::Error;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use canele::{Comm, Layout, Op, View, ViewMut};
 use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtrMut};
@@ -13,6 +15,7 @@ fn main() -> Result<()> {
     let rank = canele::run(|world| {
         match (&*task, world.rank()) {
             ("collectives", _) => collectives(world)?,
+            ("repeat", _) => repeat(world)?,
             ("fail", 1) => return Result::Err("the input is missing".into()),
             ("panic", 1) => panic!("the input is missing"),
             ("abort", 1) => world.abort(7),
@@ -25,6 +28,44 @@ fn main() -> Result<()> {
         canele::run(|world| world.barrier())?;
     }
     println!("rank {rank} is done");
+    Ok(())
+}
+
+/// The system's allocator, which counts its calls.
+struct Counting(AtomicUsize);
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting(AtomicUsize::new(0));
+
+// SAFETY: each call is passed on as it is.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: alloc::Layout) -> *mut u8 {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: alloc::Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+/// Small collectives, over and over.
+fn repeat(world: &Comm) -> Result<()> {
+    let (mut one, mut all) = ([1.0], vec![0.0; world.size()]);
+    let mut rounds = |count| {
+        for _ in 0..count {
+            world.broadcast(&mut one, 0)?;
+            world.allreduce_in_place(&mut one, Op::MAX)?;
+            world.allgather(&one, &mut all)?;
+            world.barrier()?;
+        }
+        Result::Ok(ALLOCATOR.0.load(Ordering::Relaxed))
+    };
+    let (warm, after) = (rounds(100)?, rounds(1000)?);
+    // A queue may still grow, the first time that several messages come early.
+    assert!(warm > 0 && after - warm < 20, "4,000 warm collectives made {} allocations", after - warm);
     Ok(())
 }
 

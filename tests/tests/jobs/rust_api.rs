@@ -24,6 +24,13 @@ fn collectives_work_between_host_and_device_buffers() {
 }
 
 #[test]
+fn small_collectives_that_are_repeated_do_not_allocate() {
+    for ranks in [2, 3] {
+        job("repeat").ranks(ranks).run().succeeded();
+    }
+}
+
+#[test]
 fn a_rank_that_fails_ends_the_job_with_its_own_words() {
     job("fail").run().exited(1).reported("the input is missing");
     job("panic").run().exited(101).reported("the input is missing");
