@@ -9,7 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use canele_base::{Directory, Rank, Result, Settings};
-use canele_transports::{Header, Links};
+use canele_transports::{Appetite, Header, Links};
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
 
 fn main() {
@@ -98,6 +98,7 @@ impl End {
             let polled = self.links.poll(|packet| {
                 black_box(&mut self.incoming).copy_from_slice(packet.payload);
                 packets -= 1;
+                if packets == 0 { Appetite::Enough } else { Appetite::More }
             });
             polled.expect("the link holds");
         }

@@ -170,6 +170,37 @@ static void storm(void) {
     }
 }
 
+/* Rank 1 asks for two messages, and is already receiving when they come. Its blocking receive must not take
+ * a message that an older receive matches, that has another tag, or that does not fit, as if it were its own. */
+static void lockstep(void) {
+    enum { OLDER_RECEIVE, OTHER_TAG, SHORT_BUFFER, WAYS };
+    static uint64_t words[2][4096];
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    for (int round = 0; round < 3000; round++) {
+        int way = round % WAYS, count = (int[]){2, 6, 7, 500, 4096}[round % 5], kept = count;
+        for (int m = 0; m < 2; m++)
+            for (int i = 0; i < count; i++) words[m][i] = rank ? 0 : word(i, 2 * round + m);
+        if (rank == 0) {
+            MPI_Request first;
+            MPI_Recv(NULL, 0, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE);
+            MPI_Isend(words[0], count, MPI_UINT64_T, 1, way == OTHER_TAG, WORLD, &first);
+            MPI_Send(words[1], count, MPI_UINT64_T, 1, 0, WORLD);
+            MPI_Wait(&first, MPI_STATUS_IGNORE);
+            continue;
+        }
+        MPI_Request older = MPI_REQUEST_NULL;
+        if (way == OLDER_RECEIVE) MPI_Irecv(words[0], count, MPI_UINT64_T, MPI_ANY_SOURCE, 0, WORLD, &older);
+        MPI_Send(NULL, 0, MPI_BYTE, 0, 0, WORLD);
+        if (way == SHORT_BUFFER)
+            FAILS(MPI_ERR_TRUNCATE, MPI_Recv(words[0], --kept, MPI_UINT64_T, 0, 0, WORLD, MPI_STATUS_IGNORE));
+        MPI_Recv(words[1], count, MPI_UINT64_T, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        if (way == OTHER_TAG) MPI_Recv(words[0], count, MPI_UINT64_T, 0, 1, WORLD, MPI_STATUS_IGNORE);
+        MPI_Wait(&older, MPI_STATUS_IGNORE);
+        for (int i = 0; i < count; i++)
+            CHECK(words[0][i] == (i < kept ? word(i, 2 * round) : 0) && words[1][i] == word(i, 2 * round + 1));
+    }
+}
+
 /* Makes this process's cross-memory attach fail, as a container may. */
 static void deny(int error) {
     struct sock_filter rules[] = {
@@ -200,7 +231,7 @@ int main(int argc, char **argv) {
     static const struct test_case cases[] = {
         CASE(blocks), CASE(endless),    CASE(huge),      CASE(gather),  CASE(resident),
         CASE(flood),  CASE(allreduces), CASE(all_pairs), CASE(revoked), CASE(desert),
-        CASE(storm),
+        CASE(storm),  CASE(lockstep),
     };
     const struct test_case *chosen = cases;
     while (strcmp(chosen->name, argv[1])) CHECK(++chosen < cases + LENGTH(cases));

@@ -63,6 +63,16 @@ impl Job {
         assert_eq!(any, Ok(expected.len() < before));
     }
 
+    /// Looks at the next packet, where the driver can, and takes it or leaves it.
+    fn watch(&mut self, expected: &mut VecDeque<Letter>, takes: bool) {
+        let source = self.last();
+        self.0[0].watch(source, 2, |packet| {
+            let Letter { header, payload } = expected.front().expect("a packet was made up");
+            assert!((packet.source, packet.header) == (source, *header) && packet.payload == payload);
+            takes.then(|| expected.pop_front())
+        });
+    }
+
     fn receive_all(&mut self, expected: &mut VecDeque<Letter>) {
         until(|| {
             self.receive(expected);
@@ -130,6 +140,7 @@ fn packets_arrive_whole_and_in_order(mut job: Job) {
         expected.push_back(letter);
         // The receiver keeps up and lags by turns.
         if step / 1000 % 2 == 0 {
+            job.watch(&mut expected, dice.bool());
             job.receive(&mut expected);
             assert_eq!(job.connect(), limits);
         }

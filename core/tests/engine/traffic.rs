@@ -142,12 +142,16 @@ impl Traffic {
     }
 
     fn receive(&mut self, rank: Rank, from: Pattern) {
-        let (area, mut engine) = (self.area(), self.job.rank(rank).lock());
+        let (mut area, mut engine) = (self.area(), self.job.rank(rank).lock());
         let probed = if self.dice.bool() { engine.probe(from) } else { None };
         let state = if probed.is_some() && self.dice.bool() {
             let message = engine.claim(from).expect("a probe has found it");
             assert_eq!(Some(message.status()), probed);
             State::Claimed(message)
+        } else if self.dice.bool()
+            && let Some(status) = engine.receive_at_once(area.buffer(), from)
+        {
+            State::Done(status, area.reuse())
         } else {
             State::Pending(engine.start_receive(area.buffer(), from).unwrap())
         };

@@ -70,6 +70,11 @@ fn bursts_arrive_while_the_library_tries_each_route_by_itself() {
     }
 }
 
+#[test]
+fn a_receive_that_is_waiting_takes_only_its_own_message() {
+    Job::c("transport").arg("lockstep").env("NMAD_GPU_SUPPORT", "0").run().succeeded().quietly();
+}
+
 /// Three messages, each of `count` blocks of `len` bytes.
 fn blocks(count: usize, len: usize) -> Job {
     Job::c("transport").args(["blocks".into(), count.to_string(), len.to_string()])
