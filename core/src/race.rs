@@ -9,16 +9,18 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use canele_base::Rank;
+use smallvec::SmallVec;
 
 /// The time since some fixed moment.
 pub(crate) type Clock = fn() -> Duration;
 
 pub(crate) const MOST_WAYS: usize = 3;
-/// A way is judged by the best of this many laps in a row, since noise only ever adds time.
-const HEAT: u32 = 3;
-/// The laps between two trials of a way that is as fast as the best, and of one that is far slower.
-const SHORTEST_REST: f32 = 32.0;
-const LONGEST_REST: f32 = 1000.0;
+/// A way is judged by the median of a heat: this many laps in a row, or fewer once they are long enough to be sure.
+const HEAT: usize = 5;
+const SURE_AFTER: usize = 16 << 20;
+/// The heats between two trials of a way that is as fast as the best, and of one that is far slower.
+const SHORTEST_REST: f32 = 10.0;
+const LONGEST_REST: f32 = 200.0;
 
 /// The bytes after which further messages no longer join a lap, so that an endless stream is no endless trial.
 const LONGEST_LAP: usize = 256 << 20;
@@ -45,38 +47,45 @@ impl Kind {
 struct Race {
     /// The nanoseconds that a byte took by each way, in its last heat.
     costs: [Option<f32>; MOST_WAYS],
-    /// The laps since that heat.
+    /// The heats since that one.
     rested: [u32; MOST_WAYS],
     fastest: usize,
-    /// The heat under way: its way, its laps so far, and their least cost.
+    /// The heat under way: its way, the cost of each lap so far, and their bytes.
     way: usize,
-    timed: u32,
-    cost: f32,
+    laps: SmallVec<[f32; HEAT]>,
+    bytes: usize,
 }
 
 impl Race {
     /// Ends a heat whose lap could not be timed, lest a slow way be kept for ever.
     fn call_off(&mut self) {
-        (self.way, self.timed) = (self.fastest, 0);
+        self.start_heat(self.fastest);
     }
 
-    fn record(&mut self, cost: f32, ways: usize) {
-        self.cost = if self.timed == 0 { cost } else { self.cost.min(cost) };
-        self.timed += 1;
-        if self.timed < HEAT {
+    fn start_heat(&mut self, way: usize) {
+        (self.way, self.bytes) = (way, 0);
+        self.laps.clear();
+    }
+
+    fn record(&mut self, nanoseconds: f32, len: usize, ways: usize) {
+        self.laps.push(nanoseconds / len as f32);
+        self.bytes += len;
+        if self.laps.len() < HEAT && self.bytes < SURE_AFTER {
             return;
         }
-        self.rested.iter_mut().for_each(|rested| *rested = rested.saturating_add(HEAT));
-        (self.costs[self.way], self.rested[self.way], self.timed) = (Some(self.cost), 0, 0);
+        self.laps.sort_unstable_by(f32::total_cmp);
+        self.rested.iter_mut().for_each(|rested| *rested = rested.saturating_add(1));
+        (self.costs[self.way], self.rested[self.way]) = (Some(self.laps[(self.laps.len() - 1) / 2]), 0);
+
         let cost = |way: usize| self.costs[way].unwrap_or(f32::INFINITY);
         self.fastest = (0..ways).min_by(|&one, &other| cost(one).total_cmp(&cost(other))).unwrap_or(0);
         let is_due = |&way: &usize| {
             self.costs[way].is_none_or(|slower| {
-                let loss = HEAT as f32 * (slower / cost(self.fastest) - 1.0);
-                self.rested[way] as f32 >= (100.0 * loss).clamp(SHORTEST_REST, LONGEST_REST)
+                let percent_lost = 100.0 * (slower / cost(self.fastest) - 1.0);
+                self.rested[way] as f32 >= percent_lost.clamp(SHORTEST_REST, LONGEST_REST)
             })
         };
-        self.way = (0..ways).find(is_due).unwrap_or(self.fastest);
+        self.start_heat((0..ways).find(is_due).unwrap_or(self.fastest));
     }
 }
 
@@ -127,7 +136,7 @@ impl Races {
     pub fn end(&mut self, peer: Rank) {
         if let Some(Lap { kind, race, len, began }) = self.lap.take_if(|lap| lap.kind.peer == peer) {
             let nanoseconds = ((self.clock)() - began).as_secs_f32() * 1e9;
-            self.races[race].record(nanoseconds.max(1.0) / len as f32, kind.ways.into());
+            self.races[race].record(nanoseconds.max(1.0), len, kind.ways.into());
         }
     }
 }
@@ -137,11 +146,11 @@ mod tests {
     use super::*;
 
     /// The time that `messages` take, over the least possible, when the ways cost so much.
-    fn regret(race: &mut Race, costs: [f32; 3], messages: u32) -> f32 {
+    fn regret(race: &mut Race, costs: [f32; 3], messages: usize) -> f32 {
         let mut spent = 0.0;
         for _ in 0..messages {
             spent += costs[race.way];
-            race.record(costs[race.way], 3);
+            race.record(costs[race.way], 1, 3);
         }
         spent / messages as f32 / costs.into_iter().fold(f32::INFINITY, f32::min)
     }
@@ -161,7 +170,7 @@ mod tests {
         let (near, far) = ([1.0, 1.3, 1.2], [3.5, 1.3, 2.0]);
         let mut race = Race::default();
         for (costs, fastest) in [(near, 0), (far, 1), (near, 0)] {
-            regret(&mut race, costs, 600);
+            regret(&mut race, costs, 1200);
             assert_eq!(race.fastest, fastest);
         }
     }
@@ -170,7 +179,7 @@ mod tests {
     fn one_slow_message_changes_nothing() {
         let mut race = Race::default();
         regret(&mut race, [1.0, 1.1, 1.2], 3 * HEAT);
-        race.record(1000.0, 3);
+        race.record(1000.0, 1, 3);
         regret(&mut race, [1.0, 1.1, 1.2], HEAT - 1);
         assert_eq!(race.fastest, 0);
     }

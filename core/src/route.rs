@@ -161,7 +161,7 @@ pub(crate) fn rendezvous(facts: &Facts) -> SmallVec<[Way; MOST_WAYS]> {
 /// The size of the packets of a pipelined copy: small enough that the two ends overlap from early on,
 /// large enough to hide the cost of a packet. `block_size` is `NMAD_DATA_COPY_BLOCKSIZE`.
 pub(crate) fn slice(len: usize, grain: usize, block_size: usize, limits: &Limits) -> usize {
-    let wanted = (len / 8).clamp(4 << 10, 32 << 10).next_multiple_of(64);
+    let wanted = (len / 4).clamp(4 << 10, 32 << 10).next_multiple_of(64);
     capped(grain.max(wanted - wanted % grain), block_size).min(limits.packet)
 }
 

@@ -89,6 +89,14 @@ impl Links {
             .send(peer, header, len, &mut |room| fill.take().expect("a packet is filled once")(room))
     }
 
+    /// A hint that about `len` more bytes will be written to `peer` by ordinary stores. Idle polls make ready for them.
+    #[inline(never)]
+    pub fn prepare(&mut self, peer: Rank, len: usize) {
+        if let Some(shm) = &mut self.shm {
+            shm.prepare(peer, len);
+        }
+    }
+
     /// [`Link::poll`] on every link.
     #[inline(always)]
     pub fn poll(&mut self, mut deliver: impl FnMut(Packet<'_>) -> Appetite) -> Result<bool> {

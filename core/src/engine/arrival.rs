@@ -4,11 +4,11 @@ use canele_base::Rank;
 use canele_transports::{Appetite, Header, Packet};
 
 use super::State;
+use super::chores::Chore;
 use super::iovec::Loan;
 use super::operation::Stage;
 use super::outbox::Transfer;
 use super::receive::Content;
-use super::rendezvous::Chore;
 use super::wire::{self, Control, Record};
 use crate::message::Request;
 use crate::route::{Route, Way};
@@ -20,39 +20,48 @@ impl State {
     pub(super) fn arrive(&mut self, packet: Packet<'_>) -> Appetite {
         if packet.header.kind != wire::EAGER {
             let Packet { source, header, payload } = packet;
-            self.arrive_record(source, header, payload);
-            return Appetite::More;
+            return self.arrive_record(source, header, payload);
         }
         let matched = self.arrive_eager(wire::envelope(&packet), packet.payload);
         if matched && self.posted.is_empty() { Appetite::Enough } else { Appetite::More }
     }
 
     #[inline(never)]
-    fn arrive_record(&mut self, source: Rank, header: Header, payload: &[u8]) {
+    fn arrive_record(&mut self, source: Rank, header: Header, payload: &[u8]) -> Appetite {
         if self.is_closed {
-            return;
+            return Appetite::More;
         }
         match Record::decode(&Packet { source, header, payload }) {
-            Record::Data { receive, offset, bytes } => {
-                self.operations[receive].memory.host().unpack_slice(offset, bytes);
-                self.settle(receive, bytes.len());
+            Record::Data { receive, offset, bytes } => self.arrive_slice(receive, offset, bytes),
+            Record::Head(bytes) => {
+                if let Some(receive) = self.peers[source as usize].head_for {
+                    self.arrive_slice(receive, 0, bytes);
+                }
             }
             Record::Batch(batch) => {
                 batch.for_each(|(envelope, bytes)| _ = self.arrive_eager(envelope, bytes))
             }
-            Record::Offer(envelope, offer) => self.arrive_offer(envelope, offer),
+            Record::Offer(envelope, offer) => {
+                self.arrive_offer(envelope, offer);
+                // The answer should leave before the head is unpacked.
+                return Appetite::Enough;
+            }
             Record::Lend { ours, theirs, offset, spans } => {
                 self.answered(ours, Route::Iovec.into());
                 self.chores.push_back(Chore::Copy(Loan::new(ours, theirs, offset, spans)));
             }
             Record::Control(control) => self.obey(source, control),
         }
+        Appetite::More
     }
 
     fn obey(&mut self, peer: Rank, control: Control) {
         match control {
-            Control::Want { send, receive, range, way } => {
+            Control::Want { send, receive, mut range, way, keeps_head } => {
                 self.answered(send, way);
+                if keeps_head {
+                    range.start += self.settle_head(send);
+                }
                 self.outbox(peer).transfers.push_back(Transfer { ours: send, theirs: receive, range, way });
             }
             Control::Staged { receive, range, block, failed } => {

@@ -7,9 +7,9 @@
 use canele_base::{Counter, Rank};
 use canele_transports::{Direction, Refused, Span};
 
+use super::chores::Chore;
 use super::operation::Role;
 use super::outbox::Transfer;
-use super::rendezvous::Chore;
 use super::wire::{self, Control, Offer};
 use super::{Engine, State};
 use crate::message::Request;
@@ -24,7 +24,7 @@ const LONGEST_LOAN: usize = 1024;
 
 /// Blocks of the peer's, which hold the bytes of a message from `offset` on.
 pub(super) struct Loan {
-    ours: Request,
+    pub ours: Request,
     theirs: Request,
     offset: usize,
     spans: Vec<Span>,
@@ -73,7 +73,9 @@ impl State {
                     vec![Span { address, len: pulled }],
                 )));
             }
-            None => self.tell(peer, Control::Want { send, receive, range: 0..pulled, way }),
+            None => {
+                self.tell(peer, Control::Want { send, receive, range: 0..pulled, way, keeps_head: false })
+            }
         }
     }
 }
@@ -104,12 +106,14 @@ impl Engine {
             }
         } else {
             state.counters[Counter::CmaRefusals] += 1;
+            state.peers[peer as usize].span_limit = self.links.bulk(peer).map(|bulk| bulk.span_limit());
             let (range, route) = (loan.offset..loan.offset + loan.len(), Route::Copy(Cause::Unreachable));
             state.operations[ours].status.route = route;
             let way = route.into();
             match role {
                 Role::Send => state.outbox(peer).transfers.push_back(Transfer { ours, theirs, range, way }),
-                Role::Receive => state.tell(peer, Control::Want { send: theirs, receive: ours, range, way }),
+                Role::Receive => state
+                    .tell(peer, Control::Want { send: theirs, receive: ours, range, way, keeps_head: false }),
             }
         }
         if let bytes @ 1.. = loan.copied {

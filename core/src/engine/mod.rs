@@ -7,10 +7,12 @@
 //! borrowed, so [`State`] only notes what must follow, and [`Engine::progress`] then does it in bounded steps.
 
 mod arrival;
+mod chores;
 mod iovec;
 mod operation;
 mod outbox;
 mod peer;
+mod pipeline;
 mod receive;
 mod rendezvous;
 mod send;
@@ -24,12 +26,12 @@ use canele_base::{Counter, Counters, Error, ErrorKind, MemoryKind, Rank, Result,
 use canele_datatype::{Streamer, Thresholds};
 use canele_gpu::Gpu;
 use canele_transports::{Alarm, Awaited, Links, Span};
+use chores::Chore;
 use operation::{Operations, Stage};
 use peer::Peer;
 pub use receive::Claimed;
 use receive::Content;
 pub(crate) use receive::truncated;
-use rendezvous::Chore;
 use staging::DeviceCopy;
 
 use crate::buffer::Buffer;
@@ -98,7 +100,9 @@ impl Engine {
             operations: Operations::default(),
             posted: Posted::default(),
             arrived: Arrived::default(),
-            peers: (0..size).map(|_| Peer::new(window)).collect(),
+            peers: (0..size)
+                .map(|peer| Peer::new(window, links.bulk(peer).map(|bulk| bulk.span_limit())))
+                .collect(),
             busy: Vec::new(),
             chores: VecDeque::new(),
             copies: VecDeque::new(),
@@ -209,7 +213,7 @@ impl Engine {
 
     #[inline(never)]
     fn work(&mut self) -> Result<bool> {
-        Ok(self.poll_devices() | self.flush()? | self.do_chores()? | self.flush()?)
+        Ok(self.poll_devices() | self.flush()? | self.do_chores()?)
     }
 
     /// Asks to be woken, unless something can advance that would ring no bell.

@@ -33,7 +33,7 @@ pub(super) enum Stage {
 
 pub(super) struct Operation {
     pub memory: Memory,
-    /// For a send, `source` is the destination.
+    /// For a send, `source` is the destination, and `len` the length of a head that it has sent.
     pub status: Status,
     /// The bytes of the message that this end has yet to account for.
     pub unsettled: usize,

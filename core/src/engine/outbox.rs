@@ -14,10 +14,8 @@ use super::operation::Stage;
 use super::wire::{self, Batch, Control, Encoded};
 use super::{Engine, State};
 use crate::message::{Envelope, Request};
-use crate::route::{self, Route, Stores, Way};
+use crate::route::{Route, Way};
 
-/// The most that one step of a pipelined copy sends, so that packets are also received meanwhile.
-const STEP: usize = 64 << 10;
 /// The longest message that shares a packet. For longer ones a packet's own cost no longer counts.
 const AGGREGATE_UP_TO: usize = 1024;
 const LONGEST_BATCH: usize = 8 << 10;
@@ -195,26 +193,5 @@ impl Engine {
             outbox.transfers.pop_front();
         }
         worked
-    }
-
-    /// The pipelined copy: packs slices straight into the link.
-    fn stream(&mut self, peer: Rank, Transfer { ours, theirs, range, way }: &mut Transfer) {
-        let State { operations, peers, thresholds, counters, .. } = &mut self.state;
-        let (buffer, first) = (operations[*ours].memory.host(), range.start);
-        let slice =
-            route::slice(buffer.len(), buffer.grain(), thresholds.copy_block, &peers[peer as usize].limits);
-        while range.start < range.end.min(first + STEP) {
-            let (offset, len) = (range.start, slice.min(range.len()));
-            let pack = |room: &mut _| match way.stores {
-                Stores::Cached => buffer.pack(offset, room),
-                Stores::Streamed => buffer.stream(offset, room, &mut self.streamer),
-            };
-            if !self.links.send(peer, wire::data(*theirs, offset), len, pack) {
-                break;
-            }
-            counters[Counter::CopyBlocks] += 1;
-            range.start += len;
-        }
-        self.state.settle(*ours, range.start - first);
     }
 }

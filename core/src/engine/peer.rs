@@ -9,6 +9,7 @@ use canele_transports::Limits;
 use super::outbox::Outbox;
 use super::wire::Control;
 use super::{Engine, State};
+use crate::message::Request;
 use crate::route::{Route, Way};
 
 pub(super) struct Peer {
@@ -21,18 +22,24 @@ pub(super) struct Peer {
     /// Our rendezvous to it that have not ended, and the way in which it last asked for one.
     pub offers: usize,
     pub last_asked: Way,
+    /// The receive that keeps the head of its latest offer.
+    pub head_for: Option<Request>,
+    /// The most spans in a copy between the two memories, while a driver may make one.
+    pub span_limit: Option<usize>,
     pub limits: Limits,
     pub outbox: Option<Box<Outbox>>,
 }
 
 impl Peer {
-    pub fn new(credit: usize) -> Self {
+    pub fn new(credit: usize, span_limit: Option<usize>) -> Self {
         Self {
             eager_below: 0,
             credit,
             owed: 0,
             is_held: false,
             offers: 0,
+            head_for: None,
+            span_limit,
             last_asked: Route::Short.into(),
             limits: Limits::default(),
             outbox: None,

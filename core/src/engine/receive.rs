@@ -4,7 +4,7 @@ use canele_base::{Counter, Error, ErrorKind, Rank, Result};
 use smallvec::SmallVec;
 
 use super::operation::{Role, Stage};
-use super::rendezvous::Chore;
+
 use super::wire::Offer;
 use super::{Engine, State};
 use crate::buffer::Buffer;
@@ -117,8 +117,9 @@ impl State {
     }
 
     pub(super) fn arrive_offer(&mut self, envelope: Envelope, offer: Offer) {
+        self.peers[envelope.peer as usize].head_for = None;
         if let Some(receive) = self.posted.take(&envelope) {
-            return self.deliver_offer(receive, envelope, offer);
+            return self.deliver_offer(receive, envelope, offer, true);
         }
         self.counters[Counter::Unexpected] += 1;
         self.arrived.push(envelope, Content::Offer(offer));
@@ -128,7 +129,7 @@ impl State {
     fn deliver_content(&mut self, receive: Request, envelope: Envelope, content: &Content) {
         match content {
             Content::Bytes(bytes) => self.deliver(receive, envelope, bytes),
-            Content::Offer(offer) => self.deliver_offer(receive, envelope, *offer),
+            Content::Offer(offer) => self.deliver_offer(receive, envelope, *offer, false),
         }
     }
 
@@ -150,11 +151,11 @@ impl State {
         self.repay(envelope.peer, bytes.len());
     }
 
-    fn deliver_offer(&mut self, receive: Request, envelope: Envelope, offer: Offer) {
+    fn deliver_offer(&mut self, receive: Request, envelope: Envelope, offer: Offer, is_fresh: bool) {
         self.matched(receive, envelope, offer.len);
         let operation = &mut self.operations[receive];
         (operation.stage, operation.unsettled) = (Stage::Moving, offer.len);
-        self.chores.push_back(Chore::Answer { receive, offer });
+        self.answer(receive, offer, is_fresh);
     }
 
     /// Fills in the status, and returns how many of the message's `len` bytes the receive has room for.

@@ -9,7 +9,7 @@ use super::{Engine, peer};
 use crate::buffer::{Buffer, HostBuffer};
 use crate::memory::Memory;
 use crate::message::{Envelope, Mode, Request};
-use crate::route;
+use crate::route::{self, Route};
 
 impl Engine {
     /// Starts a send. A small one usually ends at once, and gives [`Request::DONE`].
@@ -38,7 +38,11 @@ impl Engine {
             );
         if sent {
             peer.credit -= peer::cost(len);
-            self.state.counters[route::eager(len, &peer.limits).counter()] += 1;
+            let route = route::eager(len, &peer.limits);
+            self.state.counters[route.counter()] += 1;
+            if route == Route::Eager {
+                self.links.prepare(to.peer, len);
+            }
         }
         sent
     }
@@ -85,13 +89,15 @@ impl Engine {
 
     #[inline(never)]
     fn offer(&mut self, memory: Memory, to: Envelope) -> Request {
-        let (len, end) = (memory.len(), self.end(&memory, to.peer));
+        let (len, end) = (memory.len(), self.state.end(&memory, to.peer));
         let address = memory.buffer().contiguous().filter(|_| memory.device().is_none());
         let address = address.map(|first| first.pointer().expose_provenance());
         let send = self.state.operations.add(Role::Send, Stage::Offered, memory, to.peer);
         self.count(Counter::Rendezvous);
         self.state.peers[to.peer as usize].offers += 1;
-        self.emit_in_order(to.peer, Offer { send, len, end, address }.encode(&to));
+        if self.emit_in_order(to.peer, Offer { send, len, end, address }.encode(&to)) {
+            self.send_head(send);
+        }
         send
     }
 
@@ -100,9 +106,12 @@ impl Engine {
         self.emit_in_order(self.state.operations[send].peer(), Control::Cancel(send).encode());
     }
 
-    fn emit_in_order(&mut self, peer: u32, record: wire::Encoded) {
-        if self.state.peers[peer as usize].is_held || !self.emit(peer, record) {
+    /// Tells whether the record has left already.
+    fn emit_in_order(&mut self, peer: u32, record: wire::Encoded) -> bool {
+        let has_left = !self.state.peers[peer as usize].is_held && self.emit(peer, record);
+        if !has_left {
             self.state.hold(peer, Message::Record(record));
         }
+        has_left
     }
 }

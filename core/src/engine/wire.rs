@@ -23,6 +23,9 @@ const SETTLED: u8 = 7;
 const CANCEL: u8 = 8;
 const CANCELLED: u8 = 9;
 const CREDIT: u8 = 10;
+const HEAD: u8 = 11;
+
+pub(super) const HEAD_HEADER: Header = Header { kind: HEAD, narrow: 0, wide: 0 };
 
 /// Any packet but an eager message.
 pub(super) enum Record<'a> {
@@ -30,6 +33,8 @@ pub(super) enum Record<'a> {
     Batch(Batch<'a>),
     /// A message whose bytes stay with the sender until a receive has matched.
     Offer(Envelope, Offer),
+    /// The first bytes of the message that was offered just before.
+    Head(&'a [u8]),
     /// A slice of a pipelined copy.
     Data {
         receive: Request,
@@ -58,12 +63,13 @@ pub(super) struct Offer {
 /// A record that is small, and may overtake messages.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Control {
-    /// The receiver asks for some bytes to come in a certain way.
+    /// The receiver asks for some bytes to come in a certain way, less those of a head that it keeps.
     Want {
         send: Request,
         receive: Request,
         range: Range<usize>,
         way: Way,
+        keeps_head: bool,
     },
     /// Some bytes are in a block, unless the sender's device failed to put them there.
     Staged {
@@ -145,7 +151,7 @@ impl Offer {
 impl Control {
     pub fn encode(&self) -> Encoded {
         let (kind, request, words) = match *self {
-            Self::Want { send, receive, ref range, way: Way { route, stores } } => {
+            Self::Want { send, receive, ref range, way: Way { route, stores }, keeps_head } => {
                 let route = Route::ALL.iter().position(|&each| each == route).expect("all routes are listed");
                 (
                     WANT,
@@ -154,7 +160,7 @@ impl Control {
                         range.start,
                         range.end,
                         receive.0 as usize,
-                        route << 1 | usize::from(stores == Stores::Streamed),
+                        route << 2 | usize::from(keeps_head) << 1 | usize::from(stores == Stores::Streamed),
                     ],
                 )
             }
@@ -173,8 +179,14 @@ impl Control {
         match kind {
             WANT => {
                 let way =
-                    Way { route: Route::ALL[d >> 1], stores: [Stores::Cached, Stores::Streamed][d & 1] };
-                Self::Want { send: request, receive: Request(c as u32), range: a..b, way }
+                    Way { route: Route::ALL[d >> 2], stores: [Stores::Cached, Stores::Streamed][d & 1] };
+                Self::Want {
+                    send: request,
+                    receive: Request(c as u32),
+                    range: a..b,
+                    way,
+                    keeps_head: d & 2 != 0,
+                }
             }
             STAGED => Self::Staged { receive: request, range: a..b, block: c as u8, failed: d != 0 },
             SETTLED => Self::Settled { request, bytes: a, copied: b != 0 },
@@ -193,6 +205,7 @@ impl<'a> Record<'a> {
         let (request, offset) = (Request(narrow), wide as usize);
         match kind {
             DATA => Self::Data { receive: request, offset, bytes: payload },
+            HEAD => Self::Head(payload),
             OFFER => Self::Offer(envelope(packet), Offer::decode(pod_read_unaligned(payload))),
             BATCH => Self::Batch(Batch { source: packet.source, rest: payload }),
             LEND => {

@@ -4,6 +4,7 @@
 //!
 //! Sending and polling make no system call, allocate nothing and use no atomic read-modify-write.
 
+mod claim;
 mod doorbell;
 mod handover;
 #[cfg(all(test, loom))]
@@ -18,6 +19,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use canele_base::{Directory, Error, ErrorKind, Rank, Result};
+use claim::Claims;
 pub use doorbell::Awaited;
 use doorbell::Event;
 use ring::{Consumer, Producer};
@@ -49,6 +51,7 @@ pub struct Shm {
     outgoing: Vec<Option<Box<End<Producer>>>>,
     /// In increasing order of rank.
     incoming: Vec<End<Consumer>>,
+    claims: Claims,
     /// What our [`Identity`] points at.
     _proof: Box<u64>,
 }
@@ -78,7 +81,15 @@ impl Shm {
         };
         segment.mailbox(member).set_identity(Identity::own(&proof));
         let outgoing = (0..directory.size()).map(|_| None).collect();
-        Ok(Self { segment: Arc::new(segment), ranks, member, outgoing, incoming: Vec::new(), _proof: proof })
+        Ok(Self {
+            segment: Arc::new(segment),
+            ranks,
+            member,
+            outgoing,
+            incoming: Vec::new(),
+            claims: Claims::default(),
+            _proof: proof,
+        })
     }
 
     /// Whether shared memory can be had here.
@@ -137,7 +148,18 @@ impl Shm {
                 any = true;
             }
         }
+        if !any {
+            self.claims.step();
+        }
         Ok(any)
+    }
+
+    /// [`Links::prepare`](crate::Links::prepare).
+    #[inline]
+    pub(crate) fn prepare(&mut self, peer: Rank, len: usize) {
+        if let Some(Some(end)) = self.outgoing.get(peer as usize) {
+            self.claims.expect(end.ring.upcoming(len));
+        }
     }
 
     /// [`Links::watch`](crate::Links::watch).
@@ -154,7 +176,9 @@ impl Shm {
             if ring.has_packet() {
                 break;
             }
-            std::hint::spin_loop();
+            if !self.claims.step() {
+                std::hint::spin_loop();
+            }
         }
         let taken = ring.pop_if(
             #[inline(always)]

@@ -8,10 +8,12 @@
 //! consumer has come only when the ring looks full. Positions count up and wrap at 2^32.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::slice;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::claim::claim;
 use crate::Header;
 use crate::sync::{AtomicU32, UnsafeCell};
 
@@ -20,9 +22,6 @@ pub(super) const INLINE: usize = 48;
 const LINE: u32 = 64;
 /// How far ahead of the producer a cell is claimed: past the few that the consumer's core reads ahead.
 const CELLS_AHEAD: u32 = 8;
-/// The longest payload after which as many bytes are claimed for the next. Longer ones are slices of a
-/// stream, whose producer is never idle.
-const CLAIM_UP_TO: usize = 16 << 10;
 
 /// One packet. All zeros is an empty cell.
 #[repr(C, align(64))]
@@ -91,17 +90,6 @@ impl Ring {
         unsafe { self.consumed.as_ref() }
     }
 
-    #[inline(always)]
-    fn claim_cell(&self, position: u32) {
-        claim(std::ptr::from_ref(self.cell(position)).cast());
-    }
-
-    #[inline(always)]
-    fn claim_bytes(&self, position: u32, len: usize) {
-        let (start, _) = self.place(position, len);
-        (0..len).step_by(LINE as usize).for_each(|offset| claim(start.wrapping_add(offset)));
-    }
-
     /// Where a payload lies when the last one ended at `position`, and where it ends in turn.
     /// It starts on a cache line and never wraps.
     #[inline(always)]
@@ -113,18 +101,6 @@ impl Ring {
         let (offset, taken) = if room <= left { (offset, room) } else { (0, left + room) };
         (self.bytes.as_ptr().wrapping_add(offset as usize), position.wrapping_add(taken))
     }
-}
-
-/// Starts to take a line back from the consumer's cache, so that a later store need not wait for that.
-#[inline(always)]
-fn claim(line: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch changes nothing that a program can see, and never faults.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, preserves_flags, readonly))
-    };
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = line;
 }
 
 /// The sending end.
@@ -180,11 +156,16 @@ impl Producer {
         );
         cell.word.store((len as u32) << 8 | u32::from(header.kind) << 1 | ring.flag(self.cell), Release);
         self.cell = self.cell.wrapping_add(1);
-        ring.claim_cell(self.cell.wrapping_add(CELLS_AHEAD));
-        if (INLINE + 1..=CLAIM_UP_TO).contains(&len) {
-            ring.claim_bytes(self.byte, len);
-        }
+        claim(std::ptr::from_ref(ring.cell(self.cell.wrapping_add(CELLS_AHEAD))).addr());
         true
+    }
+
+    /// The addresses of the next `len` bytes of payload, as far as the end of the ring.
+    #[inline]
+    pub(super) fn upcoming(&self, len: usize) -> Range<usize> {
+        let (first, offset) =
+            (self.ring.bytes.addr().get(), (self.byte & (self.ring.byte_count - 1)) as usize);
+        first + offset..first + (offset + len).min(self.ring.byte_count as usize)
     }
 
     #[cold]
