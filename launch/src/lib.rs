@@ -5,7 +5,7 @@
 mod c_streams;
 mod cores;
 mod job;
-pub mod local;
+pub mod launcher;
 mod pmi;
 
 pub use job::Job;

@@ -16,6 +16,7 @@ use crate::{Outcome, compile, compile_for_emulator, scratch, tool, tree};
 const SCRUBBED: &[&str] = &[
     "CANELE_",
     "CUDA_",
+    "HYDRA_",
     "LD_LIBRARY_PATH",
     "MPICH_",
     "MPIEXEC_",
@@ -25,7 +26,8 @@ const SCRUBBED: &[&str] = &[
     "PADICO_",
     "PMI",
     "PUK_",
-    "SLURM_",
+    "SCORE_",
+    "SLURM",
 ];
 
 /// The variable by which a job's processes are known. It holds the job's own directory.

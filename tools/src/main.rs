@@ -35,12 +35,15 @@ Commands:
 ";
 
 fn main() -> ExitCode {
-    let mut arguments = env::args_os();
+    let mut arguments = env::args_os().peekable();
     let path = arguments.next().unwrap_or_default();
+    if arguments.peek().is_some_and(|first| first == mpiexec::DAEMON) {
+        return mpiexec::daemon();
+    }
     // Systems with several MPIs add a suffix, as in `mpicc.canele`.
     let name = Path::new(&path).file_stem().unwrap_or_default().to_string_lossy();
     let command = match &*name {
-        "mpiexec" | "mpirun" => "run".into(),
+        "mpiexec" | "mpirun" | "padico-launch" | "scrun" => "run".into(),
         "mpicc" => "cc".into(),
         "mpicxx" | "mpic++" => "c++".into(),
         _ => arguments.next().unwrap_or_else(|| "help".into()),

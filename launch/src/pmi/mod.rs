@@ -11,7 +11,7 @@ mod server;
 mod tether;
 
 pub(crate) use client::Client;
-pub(crate) use server::{Effect, Server, Standing};
+pub(crate) use server::{Effect, Entries, Roster, Server, Standing};
 pub(crate) use tether::receive;
 
 /// How the name of a job's store begins when Canelé's launcher serves it.

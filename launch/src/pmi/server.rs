@@ -2,10 +2,28 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::{OUR_STORE, field, mapping};
 
+/// Keys with their values.
+pub(crate) type Entries = Vec<(String, String)>;
+
+/// The part of a job that one node serves.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Roster {
+    /// A number for the job, the same on every node.
+    pub(crate) job: u32,
+    /// How many ranks the whole job has.
+    pub(crate) size: usize,
+    /// Which node each of them is on, as [`mapping`] writes it.
+    pub(crate) mapping: String,
+    /// This node's ranks in order, each with the number of the program that it runs.
+    pub(crate) ranks: Vec<(usize, usize)>,
+}
+
 /// How far a rank has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Standing {
     /// It has not joined the job, and need not be an MPI program at all.
     Outside,
@@ -21,29 +39,32 @@ pub(crate) enum Effect {
     Nothing,
     /// Send this to the rank that asked.
     Reply(String),
-    /// Send this to every rank.
-    Broadcast(&'static str),
+    /// All of this node's ranks are in the barrier, and have put these since the last one.
+    Gathered(Entries),
     Abort(i32),
     /// The request is not one that this server has.
     Unknown,
 }
 
-/// The key-value store and the barrier of one job.
+/// One node's copy of the job's key-value store, and its part of the barrier.
+///
+/// It knows a rank by its place in the roster.
 #[derive(Debug)]
 pub(crate) struct Server {
+    roster: Roster,
     values: HashMap<String, String>,
-    /// For each rank, which of the job's programs it runs.
-    programs: Vec<usize>,
+    /// What the other nodes have yet to be told.
+    fresh: Entries,
     standings: Vec<Standing>,
     /// How many standings are `Waiting`.
     waiting: usize,
 }
 
 impl Server {
-    /// A server for a job on one node, whose rank `r` runs the program numbered `programs[r]`.
-    pub(crate) fn new(programs: Vec<usize>) -> Self {
-        let values = HashMap::from([(mapping::KEY.into(), mapping::one_node(programs.len()))]);
-        Self { values, standings: vec![Standing::Outside; programs.len()], programs, waiting: 0 }
+    pub(crate) fn new(roster: Roster) -> Self {
+        let values = HashMap::from([(mapping::KEY.into(), roster.mapping.clone())]);
+        let standings = vec![Standing::Outside; roster.ranks.len()];
+        Self { roster, values, fresh: Vec::new(), standings, waiting: 0 }
     }
 
     pub(crate) fn standing(&self, rank: usize) -> Standing {
@@ -68,11 +89,13 @@ impl Server {
                 format!("response_to_init pmi_version=1 pmi_subversion=1 rc={rc}")
             }
             "get_maxes" => "maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=1024".into(),
-            "get_appnum" => format!("appnum rc=0 appnum={}", self.programs[rank]),
-            "get_universe_size" => format!("universe_size rc=0 size={}", self.programs.len()),
-            "get_my_kvsname" => format!("my_kvsname rc=0 kvsname={OUR_STORE}{}", std::process::id()),
+            "get_appnum" => format!("appnum rc=0 appnum={}", self.roster.ranks[rank].1),
+            "get_universe_size" => format!("universe_size rc=0 size={}", self.roster.size),
+            "get_my_kvsname" => format!("my_kvsname rc=0 kvsname={OUR_STORE}{}", self.roster.job),
             "put" => {
-                self.values.insert(field(request, "key")?.into(), field(request, "value")?.into());
+                let (key, value) = (field(request, "key")?, field(request, "value")?);
+                self.values.insert(key.into(), value.into());
+                self.fresh.push((key.into(), value.into()));
                 "put_result rc=0 msg=success".into()
             }
             "get" => match self.values.get(field(request, "key")?) {
@@ -99,9 +122,15 @@ impl Server {
         if self.waiting < self.standings.len() {
             return Effect::Nothing;
         }
+        Effect::Gathered(std::mem::take(&mut self.fresh))
+    }
+
+    /// Opens the barrier, with what other nodes have put. Returns what to send to every rank.
+    pub(crate) fn release(&mut self, entries: Entries) -> &'static str {
+        self.values.extend(entries);
         self.standings.fill(Standing::Joined);
         self.waiting = 0;
-        Effect::Broadcast("cmd=barrier_out rc=0\n")
+        "cmd=barrier_out rc=0\n"
     }
 
     fn set_standing(&mut self, rank: usize, standing: Standing) {
@@ -115,6 +144,11 @@ impl Server {
 mod tests {
     use super::*;
 
+    fn server(programs: &[usize]) -> Server {
+        let ranks = programs.iter().copied().enumerate().collect();
+        Server::new(Roster { job: 1, size: programs.len(), mapping: String::new(), ranks })
+    }
+
     fn answer(server: &mut Server, rank: usize, request: &str, name: &str) -> String {
         let Effect::Reply(reply) = server.serve(rank, request) else { panic!("no reply to {request}") };
         field(&reply, name).unwrap().into()
@@ -122,7 +156,7 @@ mod tests {
 
     #[test]
     fn a_rank_gets_what_another_put() {
-        let mut server = Server::new(vec![0, 1]);
+        let mut server = server(&[0, 1]);
         assert_eq!(answer(&mut server, 1, "cmd=get kvsname=job key=a", "rc"), "-1");
         assert_eq!(answer(&mut server, 0, "cmd=put kvsname=job key=a value=b", "rc"), "0");
         assert_eq!(answer(&mut server, 1, "cmd=get kvsname=job key=a", "value"), "b");
@@ -131,18 +165,19 @@ mod tests {
 
     #[test]
     fn the_barrier_opens_for_every_rank_and_not_for_one_rank_twice() {
-        let mut server = Server::new(vec![0, 0]);
+        let mut server = server(&[0, 0]);
         for _ in 0..2 {
             assert_eq!(server.serve(1, "cmd=barrier_in"), Effect::Nothing);
             assert_eq!(server.serve(1, "cmd=barrier_in"), Effect::Nothing);
-            assert!(matches!(server.serve(0, "cmd=barrier_in"), Effect::Broadcast(_)));
+            assert!(matches!(server.serve(0, "cmd=barrier_in"), Effect::Gathered(_)));
+            server.release(Vec::new());
         }
     }
 
     #[test]
     fn a_malformed_request_is_unknown() {
         for request in ["", "mcmd=spawn", "cmd=put key=a", "cmd=publish_name"] {
-            assert_eq!(Server::new(vec![0]).serve(0, request), Effect::Unknown, "{request}");
+            assert_eq!(server(&[0]).serve(0, request), Effect::Unknown, "{request}");
         }
     }
 }

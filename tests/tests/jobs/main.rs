@@ -6,5 +6,6 @@ mod hardships;
 mod info;
 mod launcher;
 mod mpi;
+mod nodes;
 mod routes;
 mod rust_api;

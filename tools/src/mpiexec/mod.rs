@@ -2,23 +2,35 @@
 
 mod hosts;
 mod options;
+mod reach;
+mod spread;
 
 use std::env;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use canele_base::{Result, Settings};
-use canele_launch::local::{self, Plan, Program};
+use canele_launch::launcher::{self, Plan, Program};
 
 use crate::{VERSION, emulator, print};
-use options::Request;
+use options::{Job, Request};
+
+/// The option that makes this executable, by any name, a node's daemon. People have no use for it.
+pub(crate) const DAEMON: &str = "--node-daemon";
+
+pub(crate) fn daemon() -> ExitCode {
+    // SAFETY: nothing on the way here starts a thread.
+    unsafe { launcher::cluster::serve() }.into()
+}
 
 pub(crate) fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let (mut plan, emulate_gpu) = match options::parse(arguments)? {
+    let score = variable("SCORE_OPTIONS");
+    let Job { mut plan, spread, reach, emulate_gpu } = match options::parse(arguments, score.as_deref())? {
         Request::Help => return print(include_str!("help.txt")),
         Request::Version => return print(format!("mpiexec (Canelé) {VERSION}\n")),
-        Request::Job { plan, emulate_gpu } => (plan, emulate_gpu),
+        Request::Job(job) => *job,
     };
+    let cluster = reach.place(spread, &mut plan)?;
     plan.programs.iter().try_for_each(check_settings)?;
     if emulate_gpu {
         put_emulator_first(&mut plan)?;
@@ -30,8 +42,13 @@ pub(crate) fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let threads = plan.programs.iter().filter_map(|program| program.variable("OMP_NUM_THREADS"));
     let threads = threads.filter_map(|list| list.to_str()?.split(',').next()?.trim().parse().ok()).max();
     plan.placement.width = plan.placement.width.or(threads.filter(|&threads| threads > 0));
-    // SAFETY: nothing on the way here starts a thread.
-    Ok(unsafe { local::run(&plan) }.into())
+    let status = match cluster {
+        // SAFETY: nothing on the way here starts a thread.
+        None => unsafe { launcher::run(&plan) },
+        // SAFETY: likewise.
+        Some(cluster) => unsafe { launcher::cluster::run(&plan, &cluster) },
+    };
+    Ok(status.into())
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -1,4 +1,4 @@
-//! The command line of `mpiexec`, in the spellings of MPICH, Open MPI and NewMadeleine.
+//! The command line of `mpiexec`, in the spellings of MPICH, Open MPI, NewMadeleine and SCore.
 //!
 //! Long options with one dash, options with two values and programs joined by `:` are beyond the usual
 //! parsers.
@@ -6,26 +6,42 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
-use std::{fs, mem, vec};
+use std::{env, mem, vec};
 
-use canele_base::Result;
-use canele_launch::local::{Binding, Plan, Program, Unit, core_count};
+use canele_base::{Result, Settings, report};
+use canele_launch::launcher::{Binding, Plan, Program, Unit};
 
 use super::hosts;
+use super::reach::{Reach, Way};
+use super::spread::{Count, Spread, Wish};
 use crate::{emulator, usage};
 
 /// More processes than Linux can have.
-const MOST_RANKS: usize = 1 << 22;
+pub(super) const MOST_RANKS: usize = 1 << 22;
 
 #[derive(Debug)]
 pub(super) enum Request {
     Help,
     Version,
-    Job { plan: Plan, emulate_gpu: bool },
+    Job(Box<Job>),
 }
 
-pub(super) fn parse(arguments: Vec<OsString>) -> Result<Request> {
+/// A job as the command line gives it.
+#[derive(Debug, Default)]
+pub(super) struct Job {
+    /// Its programs have no ranks until the `spread` has been dealt.
+    pub(super) plan: Plan,
+    pub(super) spread: Spread,
+    pub(super) reach: Reach,
+    pub(super) emulate_gpu: bool,
+}
+
+/// Reads the `arguments`, which hold over the `score` options of the environment.
+pub(super) fn parse(arguments: Vec<OsString>, score: Option<&str>) -> Result<Request> {
     let mut parser = Parser { arguments: arguments.into_iter(), ..Parser::default() };
+    if let Some(options) = score {
+        parser.score(options).map_err(|cause| usage(format!("SCORE_OPTIONS: {cause}")))?;
+    }
     loop {
         let Some(argument) = parser.arguments.next().filter(|argument| argument != ":") else {
             return Err(usage("no program is named; try mpiexec -n 2 ./program, or mpiexec --help"));
@@ -42,7 +58,8 @@ pub(super) fn parse(arguments: Vec<OsString>) -> Result<Request> {
         };
         let more = parser.arguments.as_slice().iter().any(|word| word == ":");
         parser.program.arguments = parser.arguments.by_ref().take_while(|word| word != ":").collect();
-        parser.plan.programs.push(mem::take(&mut parser.program));
+        parser.job.plan.programs.push(mem::take(&mut parser.program));
+        parser.job.spread.wishes.push(mem::take(&mut parser.wish));
         if !more {
             return Ok(parser.finish());
         }
@@ -54,14 +71,12 @@ struct Parser {
     arguments: vec::IntoIter<OsString>,
     /// What followed `=` in the option that is being read.
     attached: Option<OsString>,
-    plan: Plan,
-    /// The program whose options are being read. It has no ranks until a count is given.
+    job: Job,
+    /// The program whose options are being read, and what they say of its ranks.
     program: Program,
+    wish: Wish,
     /// The variables for every program.
     environment: Vec<(OsString, OsString)>,
-    per_node: Option<usize>,
-    slots: Option<usize>,
-    emulate_gpu: bool,
 }
 
 impl Parser {
@@ -78,37 +93,44 @@ impl Parser {
         self.attached = attached;
         let option = &*option.to_string_lossy();
         match option.strip_prefix("--").unwrap_or(&option[1..]) {
-            "n" | "np" => self.program.ranks = count(option, &self.text(option)?)?,
-            "wdir" | "wd" => self.program.directory = Some(self.value(option)?.into()),
+            "n" | "np" => self.wish.count = Some(ranks(option, &self.text(option)?)?),
+            "nodes" => self.text(option).and_then(|options| self.score(&format!("nodes={options}")))?,
+            "score" => self.text(option).and_then(|options| self.score(&options))?,
+            "wdir" | "wd" => self.program.directory = Some(self.value(option)?),
             "env" => self.assignment(option).map(|variable| self.program.environment.push(variable))?,
             "genv" => self.assignment(option).map(|variable| self.environment.push(variable))?,
-            // Without a value it asks for a variable to be passed on, as all are.
             "x" => {
-                if let (name, Some(value)) = split(&self.value(option)?) {
+                let (name, value) = split(&self.value(option)?);
+                if let Some(value) = value.or_else(|| env::var_os(&name)) {
                     self.environment.push(variable(name, value)?);
                 }
             }
-            "N" | "ppn" | "npernode" => self.per_node = Some(count(option, &self.text(option)?)?),
-            "H" | "host" | "hosts" | "nodelist" => {
-                self.slots = Some(hosts::slots(self.text(option)?.split(','))?)
-            }
+            "N" | "ppn" | "npernode" => self.job.spread.per_node = Some(count(option, &self.text(option)?)?),
+            "pernode" => self.job.spread.per_node = Some(1),
+            "H" | "host" | "hosts" | "nodelist" => self.wish.hosts = Some(hosts::list(&self.text(option)?)?),
             "f" | "hostfile" | "machinefile" => {
-                let file = self.value(option)?;
-                let text = fs::read_to_string(&file).map_err(|cause| {
-                    usage(format!("cannot read the host file {}: {cause}", file.display()))
-                })?;
-                self.slots = Some(hosts::slots(text.lines())?);
+                self.wish.hosts = Some(hosts::file(self.value(option)?.as_ref())?)
             }
+            "launcher" | "bootstrap" => self.job.reach.way = Some(Way::named(&self.text(option)?)?),
+            "launcher-exec" | "bootstrap-exec" => self.job.reach.shell = Some(self.value(option)?),
+            "node-timeout" => self.job.reach.patience = seconds(option, &self.text(option)?)?,
             "bind-to" => self.text(option).and_then(|policy| self.bind_to(&policy))?,
             "map-by" => self.text(option).and_then(|policy| self.map_by(&policy))?,
-            "l" | "prepend-rank" | "tag-output" => self.plan.label = true,
-            "log" => self.plan.log = Some(self.value(option)?.into()),
-            "timeout" => self.plan.timeout = seconds(option, &self.text(option)?)?,
-            "emulate-gpu" => self.emulate_gpu = emulator::check_kind(&self.text(option)?).map(|()| true)?,
+            "l" | "prepend-rank" | "tag-output" => self.job.plan.label = true,
+            "log" => self.job.plan.log = Some(self.value(option)?),
+            "timeout" => self.job.plan.timeout = seconds(option, &self.text(option)?)?,
+            "emulate-gpu" => {
+                self.job.emulate_gpu = emulator::check_kind(&self.text(option)?).map(|()| true)?
+            }
             "v" | "verbose" => self.environment.push(("NMAD_DISPLAY_DRIVERS".into(), "1".into())),
-            "oversubscribe" | "allow-run-as-root" | "genvall" | "envall" | "q" | "quiet" => {}
+            "oversubscribe" | "allow-run-as-root" | "genvall" | "envall" | "mpi" | "q" | "quiet" => {}
             "localhost" => drop(self.value(option)?),
-            "mca" | "gmca" | "prtemca" | "pmixmca" => drop((self.value(option)?, self.value(option)?)),
+            "mca" | "gmca" | "prtemca" | "pmixmca" => {
+                let (key, value) = (self.value(option)?, self.value(option)?);
+                if key == "plm_rsh_agent" || key == "plm_ssh_agent" {
+                    self.job.reach.shell = Some(value);
+                }
+            }
             _ => return Err(usage(format!("{option} is not an option of mpiexec; see mpiexec --help"))),
         }
         self.attached.take().map_or(Ok(()), |_| Err(usage(format!("{option} takes no value"))))
@@ -129,12 +151,39 @@ impl Parser {
         variable(name, value.map_or_else(|| self.value(option), Ok)?)
     }
 
+    /// Reads SCore's options, such as `nodes=4x2,mpi_eager=300000`.
+    fn score(&mut self, options: &str) -> Result<()> {
+        for option in options.split(',').map(str::trim).filter(|option| !option.is_empty()) {
+            match option.split_once('=') {
+                Some(("nodes", shape)) => self.wish.count = Some(ranks("nodes", shape)?),
+                Some(("mpi_eager", bytes)) => self.set("CANELE_EAGER_LIMIT", bytes, option)?,
+                Some(("mpi_zerocopy", switch)) => self.set("NMAD_SHM_CMA", switch, option)?,
+                Some(("scored", _)) => {
+                    report(format!("{option} is ignored, since no SCore-D server is needed"))
+                }
+                _ => {
+                    return Err(usage(format!(
+                        "`{option}` is not allowed; use nodes=NxM, mpi_eager=BYTES or mpi_zerocopy=on or off"
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives every rank the setting `name`, which `option` stands for.
+    fn set(&mut self, name: &str, value: &str, option: &str) -> Result<()> {
+        Settings::parse([(name, value)]).map_err(|cause| usage(format!("{option}: {cause}")))?;
+        self.environment.push((name.into(), value.into()));
+        Ok(())
+    }
+
     fn bind_to(&mut self, policy: &str) -> Result<()> {
         let refusal =
             || usage(format!("--bind-to {policy} is not allowed; use none, hwthread, core, numa or socket"));
         let lower = policy.to_ascii_lowercase();
         let (name, qualifier) = lower.split_once(':').unwrap_or((&lower, ""));
-        let placement = &mut self.plan.placement;
+        let placement = &mut self.job.plan.placement;
         placement.binding =
             if name == "none" { Binding::None } else { Binding::To(unit(name).ok_or_else(refusal)?) };
         if !["", "overload-allowed", "if-supported"].contains(&qualifier) {
@@ -146,40 +195,38 @@ impl Parser {
     fn map_by(&mut self, policy: &str) -> Result<()> {
         let refusal = || {
             usage(format!(
-                "--map-by {policy} is not allowed; use core, numa, socket or ppr:N:node, with :PE=N if need be"
+                "--map-by {policy} is not allowed; use core, numa, socket, node or ppr:N:node, with :PE=N if need be"
             ))
         };
         let lower = policy.to_ascii_lowercase();
         let parts: Vec<_> = lower.split(':').collect();
         let modifiers = match &parts[..] {
             ["ppr", ranks, "node", modifiers @ ..] => {
-                self.per_node = Some(count("--map-by ppr", ranks)?);
+                self.job.spread.per_node = Some(count("--map-by ppr", ranks)?);
                 modifiers
             }
-            ["" | "slot" | "node", modifiers @ ..] => modifiers,
+            [name @ ("" | "slot" | "node"), modifiers @ ..] => {
+                self.job.spread.by_node = *name == "node";
+                modifiers
+            }
             [name, modifiers @ ..] => {
-                self.plan.placement.spread = Some(unit(name).ok_or_else(refusal)?);
+                self.job.plan.placement.spread = Some(unit(name).ok_or_else(refusal)?);
                 modifiers
             }
             [] => return Err(refusal()),
         };
         for modifier in modifiers.iter().filter(|&&modifier| modifier != "oversubscribe") {
             let width = modifier.strip_prefix("pe=").ok_or_else(refusal)?;
-            self.plan.placement.width = Some(count("--map-by PE", width)?);
+            self.job.plan.placement.width = Some(count("--map-by PE", width)?);
         }
         Ok(())
     }
 
     fn finish(mut self) -> Request {
-        let alone = self.plan.programs.len() == 1;
-        for program in &mut self.plan.programs {
-            if program.ranks == 0 {
-                let fill = || (core_count() / self.plan.placement.width.unwrap_or(1)).max(1);
-                program.ranks = if alone { self.per_node.or(self.slots).unwrap_or_else(fill) } else { 1 };
-            }
+        for program in &mut self.job.plan.programs {
             program.environment.splice(..0, self.environment.iter().cloned());
         }
-        Request::Job { plan: self.plan, emulate_gpu: self.emulate_gpu }
+        Request::Job(Box::new(self.job))
     }
 }
 
@@ -200,6 +247,17 @@ fn variable(name: OsString, value: OsString) -> Result<(OsString, OsString)> {
 pub(super) fn count(option: &str, text: &str) -> Result<usize> {
     let number = text.parse().ok().filter(|number| (1..=MOST_RANKS).contains(number));
     number.ok_or_else(|| usage(format!("{option} needs a whole number from 1 to {MOST_RANKS}, not `{text}`")))
+}
+
+/// Reads a number of ranks, or `4x2` for four nodes with two each.
+fn ranks(option: &str, text: &str) -> Result<Count> {
+    match text.split_once(['x', 'X']) {
+        Some((nodes, each)) => {
+            let option = format!("{option} {text}");
+            Ok(Count::Grid { nodes: count(&option, nodes)?, each: count(&option, each)? })
+        }
+        None => count(option, text).map(Count::Ranks),
+    }
 }
 
 /// A time limit. Zero and -1 mean none, as they do to the other launchers.
@@ -224,17 +282,27 @@ fn unit(name: &str) -> Option<Unit> {
 
 #[cfg(test)]
 mod tests {
-    use canele_launch::local::Placement;
+    use canele_launch::launcher::Placement;
 
     use super::*;
 
     fn read(line: &str) -> Result<Request> {
-        parse(line.split_whitespace().map(OsString::from).collect())
+        parse(line.split_whitespace().map(OsString::from).collect(), None)
+    }
+
+    fn job(line: &str) -> Job {
+        let Request::Job(job) = read(line).unwrap() else { panic!("{line} is no job") };
+        *job
     }
 
     fn plan(line: &str) -> Plan {
-        let Request::Job { plan, .. } = read(line).unwrap() else { panic!("{line} is no job") };
-        plan
+        job(line).plan
+    }
+
+    /// The node of each rank, where the default is a node `z` of four slots.
+    fn homes(line: &str) -> String {
+        let deal = job(line).spread.deal(&hosts::list("z:4").unwrap()).unwrap();
+        deal.homes.iter().map(|&home| &*deal.nodes[home]).collect()
     }
 
     #[test]
@@ -242,15 +310,36 @@ mod tests {
         for options in [
             "-n 3",
             "--np=3",
+            "-np 1x3",
             "-N 3",
             "-ppn 3",
             "--map-by ppr:3:node",
-            "-H localhost:2,localhost",
-            "-n 3 -nodelist localhost -localhost 127.0.0.1",
-            "--oversubscribe --allow-run-as-root --mca btl self --map-by :OVERSUBSCRIBE -x HOME -np 3",
+            "-H z:2,z",
+            "-n 3 -nodelist z -localhost 127.0.0.1",
+            "--oversubscribe --allow-run-as-root --mca btl self --map-by :OVERSUBSCRIBE -x HOME -np 3 --",
         ] {
-            assert_eq!(plan(&format!("{options} a")), plan("-n 3 -- a"), "{options}");
+            assert_eq!(homes(&format!("{options} a")), "zzz", "{options}");
         }
+    }
+
+    #[test]
+    fn ranks_fill_the_slots_in_order_and_then_start_again() {
+        for (line, expected) in [
+            ("p", "zzzz"),
+            ("-H a:2,b p", "aab"),
+            ("-H a:2,b -n 7 p", "aabaaba"),
+            ("-H a,b,a p", "aba"),
+            ("-H a:9,b,a -ppn 2 p", "aabb"),
+            ("-H a:3,b:2,c --map-by node p", "abcaba"),
+            ("-H a,a,b,c -np 2x3 p", "aaabbb"),
+            ("-H a,b,c -nodes=2x2,mpi_eager=1 p : -np 1x2 q", "aabbcc"),
+            ("-H a:2,b:2 p : -n 2 q", "aab"),
+            ("-H a -n 2 p : -H b,c -n 3 q : r", "aabcbc"),
+        ] {
+            assert_eq!(homes(line), expected, "{line}");
+        }
+        let refusal = job("-H a,a -np 2x1 p").spread.deal(&[]).unwrap_err().to_string();
+        assert!(refusal.contains("needs 2 nodes and has 1"), "{refusal}");
     }
 
     #[test]
@@ -265,9 +354,9 @@ mod tests {
         let [a, b] = &plan("-env K own -n 2 a -n 5 --help : -genv K all -wdir /w b").programs[..] else {
             panic!()
         };
-        assert_eq!((a.ranks, &a.directory, a.variable("K").unwrap()), (2, &None, "own".into()));
+        assert_eq!((&a.directory, a.variable("K").unwrap()), (&None, "own".into()));
         assert_eq!(a.arguments, ["-n", "5", "--help"]);
-        assert_eq!((b.ranks, &b.directory, b.variable("K").unwrap()), (1, &Some("/w".into()), "all".into()));
+        assert_eq!((&b.directory, b.variable("K").unwrap()), (&Some("/w".into()), "all".into()));
     }
 
     #[test]
@@ -291,7 +380,11 @@ mod tests {
             ("-DK a", "-DK has no value"),
             ("-D=1 a", "no name"),
             ("-l=1 a", "takes no value"),
-            ("-H elsewhere.invalid a", "elsewhere.invalid is not this machine"),
+            ("-H , a", "empty"),
+            ("-np 2x a", "-np 2x needs"),
+            ("-score mpi_eager=lots a", "mpi_eager=lots"),
+            ("-nodes=2,mpi_fast=on a", "`mpi_fast=on`"),
+            ("-launcher pigeon a", "pigeon"),
             ("-f /no/such/file a", "/no/such/file"),
             ("--bind-to moon a", "moon"),
             ("--map-by ppr:1:moon a", "moon"),

@@ -3,9 +3,10 @@
 use std::fs;
 
 use rustix::thread::{CpuSet, sched_getaffinity};
+use serde::{Deserialize, Serialize};
 
 /// A part of the machine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Unit {
     /// A hardware thread.
     Thread,
@@ -18,7 +19,7 @@ pub enum Unit {
 }
 
 /// What each rank is confined to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Binding {
     /// A core, unless the job has one rank, which has no peer to stay clear of.
     #[default]
@@ -30,7 +31,7 @@ pub enum Binding {
 }
 
 /// Where ranks run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Placement {
     /// What each rank is confined to.
     pub binding: Binding,

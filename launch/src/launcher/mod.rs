@@ -1,4 +1,4 @@
-//! Runs a job on this machine.
+//! Runs a job on this machine, or through [`cluster`] on several.
 //!
 //! The launcher is two processes. The front, which the user started, only passes on signals. Its child,
 //! the keeper, starts the ranks, serves them and ends them. Each adopts the orphans below it and kills
@@ -7,6 +7,7 @@
 //! Ranks stay in the launcher's process group, and rank 0 inherits standard input. The terminal's job
 //! control therefore works as for any command, and no input is copied or read ahead.
 
+pub mod cluster;
 mod connection;
 mod ending;
 mod family;
@@ -19,16 +20,15 @@ mod signals;
 mod spawn;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, Timespec, poll};
+use serde::{Deserialize, Serialize};
 
-pub use front::run;
 pub use placement::{Binding, Placement, Unit, core_count};
 
 /// A job to run.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Plan {
     /// What the ranks run, in the order of their numbers.
     pub programs: Vec<Program>,
@@ -37,13 +37,13 @@ pub struct Plan {
     /// Whether each line of output begins with its rank.
     pub label: bool,
     /// A directory that takes each rank's output, in place of the launcher's own streams.
-    pub log: Option<PathBuf>,
+    pub log: Option<OsString>,
     /// How long the job may run.
     pub timeout: Option<Duration>,
 }
 
 /// A command, and how many ranks run it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Program {
     /// How many ranks run it.
     pub ranks: usize,
@@ -54,13 +54,27 @@ pub struct Program {
     /// Variables to add to the launcher's environment. Of two with one name, the later holds.
     pub environment: Vec<(OsString, OsString)>,
     /// The working directory, if not the launcher's.
-    pub directory: Option<PathBuf>,
+    pub directory: Option<OsString>,
+}
+
+/// Runs a job on this machine, says on standard error why if it failed, and returns the status to exit with.
+///
+/// # Safety
+/// The process must have one thread, since a fork of it goes on running.
+pub unsafe fn run(plan: &Plan) -> u8 {
+    // SAFETY: the caller vouches for it.
+    unsafe { front::run(|blocked, notices| keeper::keep(plan, blocked, notices)) }
 }
 
 impl Plan {
     /// How many ranks the job has.
     pub fn size(&self) -> usize {
         self.programs.iter().map(|program| program.ranks).sum()
+    }
+
+    /// Each rank, with the number of the program that it runs.
+    fn ranks(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.programs.iter().enumerate().flat_map(|(index, each)| vec![index; each.ranks]).enumerate()
     }
 }
 
@@ -73,7 +87,7 @@ impl Program {
 }
 
 /// Why a job did not succeed.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Failure {
     /// The launcher's exit status.
     status: u8,

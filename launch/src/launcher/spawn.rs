@@ -1,5 +1,6 @@
 //! Starts the process of a rank.
 
+use std::collections::HashMap;
 use std::env;
 use std::io::{self, PipeReader};
 use std::os::fd::AsRawFd;
@@ -18,12 +19,11 @@ use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::signals::Blocked;
 use super::{Failure, Program};
+use crate::pmi::Roster;
 
-/// The variables that hold a rank's number. Scripts choose a GPU by the last three.
-const RANK_VARIABLES: [&str; 4] =
-    ["PMI_RANK", "PMI_LOCAL_RANK", "MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK"];
-const SIZE_VARIABLES: [&str; 4] =
-    ["PMI_SIZE", "PMI_LOCAL_SIZE", "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE"];
+/// The variables that hold a rank's number on its node, by which scripts choose a GPU.
+const LOCAL_RANK: [&str; 3] = ["PMI_LOCAL_RANK", "MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK"];
+const LOCAL_SIZE: [&str; 3] = ["PMI_LOCAL_SIZE", "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE"];
 
 // The statuses that shells give.
 const NOT_EXECUTABLE: u8 = 126;
@@ -37,32 +37,39 @@ pub(super) struct Started {
     pub(super) output: [PipeReader; 2],
 }
 
-/// What all the ranks of a job start with.
-pub(super) struct Spawner {
-    size: usize,
+/// Raises this process's limit on open files, since each rank or node costs it several. Returns the old one.
+pub(super) fn allow_many_files() -> Rlimit {
+    let open_files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files });
+    open_files
+}
+
+/// What all the ranks of a node start with.
+pub(super) struct Spawner<'a> {
+    roster: &'a Roster,
     blocked: Blocked,
     open_files: Rlimit,
 }
 
-impl Spawner {
-    /// Raises this process's limit on open files, since each rank costs it three. Ranks get the old one.
-    pub(super) fn new(size: usize, blocked: Blocked) -> Self {
-        let open_files = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files });
-        Self { size, blocked, open_files }
+impl<'a> Spawner<'a> {
+    pub(super) fn new(roster: &'a Roster, blocked: Blocked) -> Self {
+        Self { roster, blocked, open_files: allow_many_files() }
     }
 
-    /// Starts `rank`, which runs `program` from the file `executable`, on `processors` if it is bound.
+    /// Starts the rank at `place` in the roster, which runs `program` from the file `executable`, on
+    /// `processors` if it is bound.
     pub(super) fn spawn(
         &self,
-        rank: usize,
+        place: usize,
         (program, executable): (&Program, &Path),
         processors: Option<CpuSet>,
     ) -> Result<Started, Failure> {
+        let (rank, _) = self.roster.ranks[place];
         let mut command = Command::new(executable);
         command.arg0(&program.name).args(&program.arguments).envs(program.environment.iter().cloned());
-        command.envs(RANK_VARIABLES.map(|name| (name, rank.to_string())));
-        command.envs(SIZE_VARIABLES.map(|name| (name, self.size.to_string())));
+        command.env("PMI_RANK", rank.to_string()).env("PMI_SIZE", self.roster.size.to_string());
+        command.envs(LOCAL_RANK.map(|name| (name, place.to_string())));
+        command.envs(LOCAL_SIZE.map(|name| (name, self.roster.ranks.len().to_string())));
         if let Some(directory) = &program.directory {
             command.current_dir(directory).env_remove("PWD");
         }
@@ -106,15 +113,22 @@ impl Spawner {
     }
 }
 
+/// The file of each program that the `roster` has a rank of, by the program's number.
+pub(super) fn locate_all(programs: &[Program], roster: &Roster) -> Result<HashMap<usize, PathBuf>, Failure> {
+    let numbers = roster.ranks.chunk_by(|a, b| a.1 == b.1).map(|ranks| ranks[0].1);
+    numbers.map(|number| Ok((number, locate(&programs[number])?))).collect()
+}
+
 /// The file that `program` runs. A relative path starts at the program's working directory, or else
 /// at the launcher's.
-pub(super) fn locate(program: &Program) -> Result<PathBuf, Failure> {
-    if let Some(directory) = program.directory.as_ref().filter(|directory| !directory.is_dir()) {
+fn locate(program: &Program) -> Result<PathBuf, Failure> {
+    let directory = program.directory.as_ref().map(PathBuf::from);
+    if let Some(directory) = directory.as_ref().filter(|directory| !directory.is_dir()) {
         return Err(Failure::new(1, format!("the working directory {} does not exist", directory.display())));
     }
     let is_path = program.name.as_bytes().contains(&b'/');
     let search = program.variable("PATH").filter(|_| !is_path);
-    let directories = search.iter().flat_map(env::split_paths).chain(program.directory.clone());
+    let directories = search.iter().flat_map(env::split_paths).chain(directory);
     let files = directories.chain([".".into()]).map(|directory| directory.join(&program.name));
     let mut failure =
         (NOT_FOUND, if is_path { "no such file" } else { "it is not on PATH or in this directory" });

@@ -1,8 +1,9 @@
 //! The launcher's signals. They are blocked and read, so it has no handlers.
 
-use std::io;
+use std::io::{self, PipeReader, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{FromRawFd, OwnedFd};
+use std::time::Duration;
 
 use libc::c_int;
 use rustix::process::Signal;
@@ -12,6 +13,9 @@ pub(super) const STOPPING: [Signal; 4] = [Signal::INT, Signal::TERM, Signal::HUP
 
 /// The signals that are passed on, and mean nothing to the launcher.
 const USER: [Signal; 2] = [Signal::USR1, Signal::USR2];
+
+/// Signals closer together than this are one request: `timeout` sends each twice.
+pub(super) const SAME_REQUEST: Duration = Duration::from_millis(500);
 
 /// A signal that the launcher received.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +32,12 @@ impl Received {
 
     pub(super) fn decode([signal, typed]: [u8; 2]) -> Option<Self> {
         Some(Self { signal: Signal::from_named_raw(signal.into())?, typed: typed != 0 })
+    }
+
+    /// The next one from the front, or `None` if that has died.
+    pub(super) fn read(mut notices: &PipeReader) -> Option<Self> {
+        let mut bytes = [0; 2];
+        notices.read_exact(&mut bytes).ok().and_then(|()| Self::decode(bytes))
     }
 }
 
@@ -76,17 +86,29 @@ impl Blocked {
         // SAFETY: the set is initialised.
         unsafe { libc::sigprocmask(libc::SIG_SETMASK, &self.before, std::ptr::null_mut()) };
     }
+}
 
-    /// A descriptor that becomes readable when a child ends.
-    pub(super) fn watch_children(&self) -> io::Result<OwnedFd> {
-        // SAFETY: the set is initialised.
-        match unsafe { libc::signalfd(-1, &set_of(&[Signal::CHILD]), libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) }
-        {
-            -1 => Err(io::Error::last_os_error()),
-            // SAFETY: the descriptor is new, so nothing else owns it.
-            descriptor => Ok(unsafe { OwnedFd::from_raw_fd(descriptor) }),
-        }
+/// Blocks `signals` in this thread and in those that it starts.
+pub(super) fn block(signals: &[Signal]) {
+    // SAFETY: the set is initialised.
+    unsafe { libc::sigprocmask(libc::SIG_BLOCK, &set_of(signals), std::ptr::null_mut()) };
+}
+
+/// A descriptor that becomes readable when one of `signals`, which are blocked, arrives.
+pub(super) fn watch(signals: &[Signal]) -> io::Result<OwnedFd> {
+    // SAFETY: the set is initialised.
+    match unsafe { libc::signalfd(-1, &set_of(signals), libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) } {
+        -1 => Err(io::Error::last_os_error()),
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        descriptor => Ok(unsafe { OwnedFd::from_raw_fd(descriptor) }),
     }
+}
+
+/// Takes a signal that has arrived from a descriptor that [`watch`] made.
+pub(super) fn take(watched: &OwnedFd) -> Option<Signal> {
+    let mut details = [0; size_of::<libc::signalfd_siginfo>()];
+    rustix::io::read(watched, &mut details).ok()?;
+    Signal::from_named_raw(i32::from_ne_bytes(*details.first_chunk()?))
 }
 
 /// A signal as people know it, such as `signal 11 (SIGSEGV)`.

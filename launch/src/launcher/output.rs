@@ -2,11 +2,14 @@
 //!
 //! A line without an end, such as a prompt, goes out after a pause. Bytes are never changed: a line
 //! break is added only where one rank's output would otherwise run on from another's.
+//!
+//! Across nodes it happens twice. A node writes each piece as a record, behind its rank and length, and
+//! the head writes the records' text.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, IsTerminal, PipeReader, Read, Write};
+use std::io::{self, ErrorKind, IsTerminal, PipeReader, PipeWriter, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::thread::{self, JoinHandle};
@@ -33,6 +36,8 @@ const READ_SIZE: usize = 1 << 16;
 struct Sink {
     file: File,
     pause: Duration,
+    /// Whether it leads to the head, and so takes records.
+    relays: bool,
     /// The rank whose unfinished line was written last.
     open_line: Option<usize>,
     /// The first failure to write, after which the sink takes nothing.
@@ -42,13 +47,19 @@ struct Sink {
 impl Sink {
     fn new(file: File) -> Self {
         let pause = if file.is_terminal() { PAUSE_AT_TERMINAL } else { PAUSE };
-        Self { file, pause, open_line: None, failure: None }
+        Self { file, pause, relays: false, open_line: None, failure: None }
     }
 
-    fn write(&mut self, rank: usize, label: &str, text: &[u8]) {
+    fn write(&mut self, rank: usize, labelled: bool, text: &[u8]) {
         if text.is_empty() || self.failure.is_some() {
             return;
         }
+        if self.relays {
+            let header = [rank, text.len()].map(|number| (number as u32).to_le_bytes());
+            self.failure = write_patiently(&self.file, &[header.as_flattened(), text].concat()).err();
+            return;
+        }
+        let label = if labelled { format!("[{rank}] ") } else { String::new() };
         let mut bytes = Vec::with_capacity(text.len() + 1);
         if self.open_line.take_if(|&mut other| other != rank).is_some() {
             bytes.push(b'\n');
@@ -78,54 +89,108 @@ fn write_patiently(mut file: &File, mut bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// One of a rank's two pipes.
+/// The launcher's two streams, or else a log for each rank.
+struct Sinks {
+    all: Vec<Sink>,
+    logged: bool,
+    labelled: bool,
+}
+
+impl Sinks {
+    fn of(&mut self, rank: usize, which: usize) -> &mut Sink {
+        &mut self.all[if self.logged { rank } else { which }]
+    }
+
+    /// Returns whether the sink takes more.
+    fn write(&mut self, rank: usize, which: usize, text: &[u8]) -> bool {
+        let labelled = self.labelled;
+        let sink = self.of(rank, which);
+        sink.write(rank, labelled, text);
+        sink.failure.is_none()
+    }
+}
+
+/// Who writes to a pipe.
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    Rank(usize),
+    /// A node, whose records come from several ranks.
+    Node,
+}
+
+/// One of a source's two pipes.
 struct Stream {
     pipe: PipeReader,
-    rank: usize,
-    label: String,
-    sink: usize,
-    /// The start of a line, and when it must go out.
+    source: Source,
+    /// 0 for standard output, and 1 for standard error.
+    which: usize,
+    /// The start of a line or a record, and when it must go out.
     held: Vec<u8>,
     due: Option<Instant>,
 }
 
 impl Stream {
-    /// Reads from a pipe that is ready and writes the whole lines. Returns whether more may come.
-    fn pump(&mut self, buffer: &mut [u8], sink: &mut Sink) -> bool {
+    /// Reads from a pipe that is ready and writes what is whole. Returns whether to go on.
+    fn pump(&mut self, buffer: &mut [u8], sinks: &mut Sinks) -> bool {
         let length = self.pipe.read(buffer).unwrap_or(0);
-        let fresh = &buffer[..length];
-        let whole = fresh.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
-        self.held.extend(&fresh[..whole]);
-        if whole > 0 || length == 0 || self.held.len() >= LONGEST_LINE {
-            self.flush(sink);
-        }
-        if whole < length {
-            self.held.extend(&fresh[whole..]);
-            self.due.get_or_insert_with(|| Instant::now() + sink.pause);
-        }
-        length > 0
+        let taken = match self.source {
+            Source::Rank(rank) => self.pass_lines(rank, &buffer[..length], sinks),
+            Source::Node => self.pass_records(&buffer[..length], sinks),
+        };
+        taken && length > 0
     }
 
-    fn flush(&mut self, sink: &mut Sink) {
-        sink.write(self.rank, &self.label, &self.held);
+    fn pass_lines(&mut self, rank: usize, fresh: &[u8], sinks: &mut Sinks) -> bool {
+        let whole = fresh.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
+        self.held.extend(&fresh[..whole]);
+        let is_due = whole > 0 || fresh.is_empty() || self.held.len() >= LONGEST_LINE;
+        let taken = !is_due || self.flush(sinks);
+        if whole < fresh.len() {
+            self.held.extend(&fresh[whole..]);
+            self.due.get_or_insert_with(|| Instant::now() + sinks.of(rank, self.which).pause);
+        }
+        taken
+    }
+
+    fn pass_records(&mut self, fresh: &[u8], sinks: &mut Sinks) -> bool {
+        self.held.extend(fresh);
+        let (mut rest, mut taken) = (&self.held[..], true);
+        while let Some((rank, text, after)) = split_record(rest) {
+            taken &= sinks.write(rank, self.which, text);
+            rest = after;
+        }
+        self.held.drain(..self.held.len() - rest.len());
+        taken
+    }
+
+    /// Writes the start of a line. Returns whether the sink takes more.
+    fn flush(&mut self, sinks: &mut Sinks) -> bool {
+        let Source::Rank(rank) = self.source else { return true };
+        let taken = sinks.write(rank, self.which, &self.held);
         self.held.clear();
         self.due = None;
+        taken
     }
+}
+
+/// The rank and the text of the first record in `bytes`, and what follows it.
+fn split_record(bytes: &[u8]) -> Option<(usize, &[u8], &[u8])> {
+    let (rank, bytes) = bytes.split_first_chunk()?;
+    let (length, bytes) = bytes.split_first_chunk()?;
+    let (text, rest) = bytes.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+    Some((u32::from_le_bytes(*rank) as usize, text, rest))
 }
 
 /// The ranks' pipes, and where each leads.
 pub(super) struct Output {
     streams: Vec<Stream>,
-    /// The launcher's two streams, or else a log for each rank.
-    sinks: Vec<Sink>,
-    logged: bool,
-    labelled: bool,
+    sinks: Sinks,
 }
 
 impl Output {
     pub(super) fn new(plan: &Plan) -> Result<Self, Failure> {
         let files = match &plan.log {
-            Some(directory) => create_logs(directory, plan.size()).map_err(|cause| {
+            Some(directory) => create_logs(directory.as_ref(), plan.size()).map_err(|cause| {
                 Failure::cannot(format_args!("create logs in {}", directory.display()), cause)
             })?,
             None => [io::stdout().as_fd(), io::stderr().as_fd()]
@@ -134,16 +199,31 @@ impl Output {
                 .collect::<io::Result<_>>()
                 .map_err(cannot_forward)?,
         };
-        let sinks = files.into_iter().map(Sink::new).collect();
-        Ok(Self { streams: Vec::new(), sinks, logged: plan.log.is_some(), labelled: plan.label })
+        let all = files.into_iter().map(Sink::new).collect();
+        Ok(Self {
+            streams: Vec::new(),
+            sinks: Sinks { all, logged: plan.log.is_some(), labelled: plan.label },
+        })
     }
 
-    /// Adds the standard output and standard error of `rank`.
-    pub(super) fn add(&mut self, rank: usize, pipes: [PipeReader; 2]) {
+    /// Output that goes to the head as records, through `pipes`. The head's sinks ask for `pause`.
+    pub(super) fn relayed(pipes: [PipeWriter; 2], pause: Duration) -> Self {
+        let sink = |pipe| Sink { pause, relays: true, ..Sink::new(OwnedFd::from(pipe).into()) };
+        Self {
+            streams: Vec::new(),
+            sinks: Sinks { all: pipes.map(sink).into(), logged: false, labelled: false },
+        }
+    }
+
+    /// How long the start of a line may wait for its end, wherever it goes.
+    pub(super) fn pause(&self) -> Duration {
+        self.sinks.all.iter().map(|sink| sink.pause).min().unwrap_or(PAUSE)
+    }
+
+    /// Adds the standard output and standard error of `source`.
+    pub(super) fn add(&mut self, source: Source, pipes: [PipeReader; 2]) {
         for (which, pipe) in pipes.into_iter().enumerate() {
-            let label = if self.labelled { format!("[{rank}] ") } else { String::new() };
-            let sink = if self.logged { rank } else { which };
-            self.streams.push(Stream { pipe, rank, label, sink, held: Vec::new(), due: None });
+            self.streams.push(Stream { pipe, source, which, held: Vec::new(), due: None });
         }
     }
 
@@ -160,21 +240,16 @@ impl Output {
         while !self.streams.is_empty() {
             let (ready, finishing) = self.wait(control);
             let (mut ready, now) = (ready.into_iter(), Instant::now());
+            // Closing a pipe tells the rank that its output has nowhere to go.
             self.streams.retain_mut(|stream| {
-                let sink = &mut self.sinks[stream.sink];
-                let open = if ready.next() == Some(true) {
-                    stream.pump(&mut buffer, sink)
-                } else {
-                    if finishing || stream.due.is_some_and(|due| due <= now) {
-                        stream.flush(sink);
-                    }
-                    !finishing
-                };
-                // Closing the pipe tells the rank that its output has nowhere to go.
-                open && sink.failure.is_none()
+                if ready.next() == Some(true) {
+                    return stream.pump(&mut buffer, &mut self.sinks);
+                }
+                let is_due = finishing || stream.due.is_some_and(|due| due <= now);
+                (!is_due || stream.flush(&mut self.sinks)) && !finishing
             });
         }
-        let mut failures = self.sinks.into_iter().filter_map(|sink| sink.failure);
+        let mut failures = self.sinks.all.into_iter().filter_map(|sink| sink.failure);
         failures.find(|failure| failure.kind() != ErrorKind::BrokenPipe).map_or(Ok(()), Err)
     }
 
@@ -197,10 +272,16 @@ pub(super) struct Forwarding {
 }
 
 impl Forwarding {
+    /// Has the thread stop once the pipes are empty, even if some stay open.
+    pub(super) fn wind_up(&self) {
+        // It fails only if the thread has stopped already.
+        let _ = self.control.shutdown(Shutdown::Write);
+    }
+
     /// Waits until what the ranks wrote has gone out, unless the reader is slow and `interruption`
     /// becomes readable.
     pub(super) fn finish(self, interruption: BorrowedFd<'_>) -> Result<(), Failure> {
-        self.control.shutdown(Shutdown::Write).map_err(cannot_forward)?;
+        self.wind_up();
         let mut polled =
             [PollFd::new(&self.control, PollFlags::IN), PollFd::new(&interruption, PollFlags::IN)];
         poll_until(&mut polled, None);

@@ -1,17 +1,19 @@
 //! The process that the user started: it passes signals to the keeper and reports how that ended.
 
-use std::io::{self, PipeWriter, Write};
+use std::io::{self, PipeReader, PipeWriter, Write};
 
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, waitpid};
 
 use super::signals::{self, Blocked};
-use super::{Failure, Plan, family, keeper};
+use super::{Failure, family};
 
-/// Runs a job to its end, says on standard error why if it failed, and returns the status to exit with.
+/// Runs `keep` as the keeper, says on standard error why if it failed, and returns the status to exit with.
+///
+/// The pipe that `keep` is given brings the signals that the front receives, and ends if the front dies.
 ///
 /// # Safety
 /// The process must have one thread, since a fork of it goes on running.
-pub unsafe fn run(plan: &Plan) -> u8 {
+pub(super) unsafe fn run(keep: impl FnOnce(Blocked, PipeReader) -> Result<(), Failure>) -> u8 {
     let (notices, notify) = match io::pipe() {
         Ok(ends) => ends,
         Err(cause) => return Failure::cannot("start the job", cause).report(),
@@ -27,7 +29,10 @@ pub unsafe fn run(plan: &Plan) -> u8 {
     };
     let Some(keeper) = keeper else {
         drop(notify);
-        let status = keeper::keep(plan, blocked, notices).map_or_else(Failure::report, |()| 0);
+        // With a name of its own, it survives `killall -9 mpiexec` and cleans up.
+        let _ = rustix::thread::set_name(c"canele-keeper");
+        family::adopt_orphans();
+        let status = keep(blocked, notices).map_or_else(Failure::report, |()| 0);
         // SAFETY: `_exit` has no preconditions.
         unsafe { libc::_exit(status.into()) }
     };

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Failure, signals};
 use crate::job::abort_status;
 use crate::pmi::Standing;
@@ -10,7 +12,7 @@ use crate::pmi::Standing;
 const TIMED_OUT: u8 = 124;
 
 /// Something that fails a job.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Fault {
     Killed {
         rank: usize,
@@ -42,6 +44,10 @@ pub(super) enum Fault {
     Interrupted {
         signal: i32,
     },
+    /// The launcher could not do its own part on some node.
+    Unable(Failure),
+    /// A node went out of reach. The text says which, and how.
+    Lost(String),
 }
 
 impl Fault {
@@ -57,6 +63,8 @@ impl Fault {
             (Self::Killed { rank, signal }, Self::Aborted { rank: aborted, .. }) => {
                 rank != aborted && *signal != libc::SIGTERM
             }
+            // Ranks may miss the lost node's before the launcher does.
+            (Self::Lost(_), Self::Aborted { .. } | Self::Exited { .. } | Self::Killed { .. }) => true,
             _ => self.is_fatal() && !earlier.is_fatal(),
         }
     }
@@ -91,6 +99,8 @@ impl From<Fault> for Failure {
                 signals::status(signal),
                 format!("the job was ended by a second {}", signals::describe(signal)),
             ),
+            Fault::Unable(failure) => return failure,
+            Fault::Lost(message) => (1, message),
         };
         Self::new(status, message)
     }
