@@ -47,12 +47,12 @@ fn decode(bytes: &[u8]) -> String {
         [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
         _ => String::from_utf8_lossy(bytes).into(),
     };
-    text.replace('\u{feff}', "").replace("\r\n", "\n")
+    text.replace('\u{feff}', "")
 }
 
 fn lines(text: &str) -> Result<Vec<Host>> {
     let mut hosts = Vec::new();
-    for (line, number) in text.split(['\n', '\r']).zip(1..) {
+    for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
         let found = entries(line.split('#').next().unwrap_or_default());
         hosts.extend(found.map_err(|cause| usage(format!("line {number}, `{:.80}`: {cause}", line.trim())))?);
     }

@@ -11,7 +11,7 @@ use std::{env, mem, vec};
 use canele_base::{Result, Settings, report};
 use canele_launch::launcher::{Binding, Plan, Program, Unit};
 
-use super::hosts;
+use super::hosts::{self, Host};
 use super::reach::{Reach, Way};
 use super::spread::{Count, Spread, Wish};
 use crate::{emulator, usage};
@@ -59,6 +59,9 @@ pub(super) fn parse(arguments: Vec<OsString>, score: Option<&str>) -> Result<Req
         let more = parser.arguments.as_slice().iter().any(|word| word == ":");
         parser.program.arguments = parser.arguments.by_ref().take_while(|word| word != ":").collect();
         parser.job.plan.programs.push(mem::take(&mut parser.program));
+        if !parser.listed.is_empty() {
+            parser.wish.hosts = Some(mem::take(&mut parser.listed));
+        }
         parser.job.spread.wishes.push(mem::take(&mut parser.wish));
         if !more {
             return Ok(parser.finish());
@@ -75,6 +78,8 @@ struct Parser {
     /// The program whose options are being read, and what they say of its ranks.
     program: Program,
     wish: Wish,
+    /// The hosts that its options name one by one, which hold over a file's.
+    listed: Vec<Host>,
     /// The variables for every program.
     environment: Vec<(OsString, OsString)>,
 }
@@ -107,7 +112,9 @@ impl Parser {
             }
             "N" | "ppn" | "npernode" => self.job.spread.per_node = Some(count(option, &self.text(option)?)?),
             "pernode" => self.job.spread.per_node = Some(1),
-            "H" | "host" | "hosts" | "nodelist" => self.wish.hosts = Some(hosts::list(&self.text(option)?)?),
+            "H" | "host" | "hosts" | "nodelist" => {
+                hosts::list(&self.text(option)?).map(|hosts| self.listed.extend(hosts))?
+            }
             "f" | "hostfile" | "machinefile" => {
                 self.wish.hosts = Some(hosts::file(self.value(option)?.as_ref())?)
             }
@@ -328,7 +335,7 @@ mod tests {
             ("p", "zzzz"),
             ("-H a:2,b p", "aab"),
             ("-H a:2,b -n 7 p", "aabaaba"),
-            ("-H a,b,a p", "aba"),
+            ("-H a,b -H a p", "aba"),
             ("-H a:9,b,a -ppn 2 p", "aabb"),
             ("-H a:3,b:2,c --map-by node p", "abcaba"),
             ("-H a,a,b,c -np 2x3 p", "aaabbb"),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use canele_base::Result;
 use canele_launch::launcher::cluster::{Cluster, Node, PATIENCE};
-use canele_launch::launcher::{Plan, core_count};
+use canele_launch::launcher::{Binding, Plan, core_count};
 
 use super::hosts::{self, Host};
 use super::spread::Spread;
@@ -107,6 +107,10 @@ impl Reach {
             return Ok(None);
         }
 
+        if way == Way::Fork && plan.placement.binding == Binding::Auto {
+            // Each node would bind its ranks to the same cores.
+            plan.placement.binding = Binding::None;
+        }
         let executable = tree::executable()?;
         let nodes = deal.nodes.into_iter().map(|name| {
             let is_direct = name == here && (way != Way::Slurm || known.is_none());
