@@ -4,13 +4,14 @@
 
 use std::hint::black_box;
 use std::mem::MaybeUninit;
-use std::sync::{Barrier, OnceLock};
+use std::sync::{Arc, Barrier, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use canele_base::{Directory, Rank, Result, Settings};
 use canele_transports::{Appetite, Header, Links};
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
+use parking_lot::Mutex;
 
 fn main() {
     let mut criterion = Criterion::default()
@@ -72,9 +73,10 @@ struct End {
 
 impl End {
     fn pair(len: usize) -> [Self; 2] {
-        let (published, fence) = (&OnceLock::new(), &Barrier::new(2));
+        let (published, fence) = (&Arc::new(OnceLock::new()), &Arc::new(Barrier::new(2)));
         let join = move |rank| {
-            let mut links = Links::open(&mut Member { rank, published, fence }, &Settings::default())?;
+            let member = Member { rank, published: published.clone(), fence: fence.clone() };
+            let mut links = Links::open(&(Arc::new(Mutex::new(member)) as _), &Settings::default())?;
             links.link(1 - rank).connect(1 - rank)?;
             Result::<_>::Ok(Self {
                 links,
@@ -106,13 +108,13 @@ impl End {
 }
 
 /// One of two ranks, of which the first publishes one value.
-struct Member<'a> {
+struct Member {
     rank: Rank,
-    published: &'a OnceLock<String>,
-    fence: &'a Barrier,
+    published: Arc<OnceLock<String>>,
+    fence: Arc<Barrier>,
 }
 
-impl Directory for Member<'_> {
+impl Directory for Member {
     fn rank(&self) -> Rank {
         self.rank
     }

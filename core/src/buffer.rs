@@ -138,6 +138,20 @@ impl<'a> HostBuffer<'a> {
         self.0.len()
     }
 
+    /// Where the `len` bytes from `offset` on are, if the buffer is contiguous.
+    pub fn run(self, offset: usize, len: usize) -> Option<*mut u8> {
+        assert!(offset.checked_add(len).is_some_and(|end| end <= self.len()));
+        self.0.layout.is_none().then(|| self.0.address.0.wrapping_add(offset))
+    }
+
+    /// The same bytes, to be read.
+    pub fn bytes(self, offset: usize, len: usize) -> Option<&'a [u8]> {
+        // SAFETY: the range is within the buffer, which its address vouches for.
+        self.run(offset, len)
+            .filter(|_| len > 0)
+            .map(|start| unsafe { std::slice::from_raw_parts(start, len) })
+    }
+
     /// Fills `to` with the bytes from `offset` on.
     #[inline(always)]
     pub fn pack(self, offset: usize, to: &mut [MaybeUninit<u8>]) {

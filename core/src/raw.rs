@@ -1,6 +1,6 @@
 //! What Canelé's own crates build on. It is not public API, and changes without notice.
 
-pub use canele_transports::{DriverReport, survey as survey_drivers};
+pub use canele_transports::DriverReport;
 
 pub use crate::buffer::{Address, Buffer};
 pub use crate::engine::{Claimed, Engine};
@@ -22,4 +22,10 @@ pub mod simulation {
 /// Teams of processes, and the operations in which all their members take part.
 pub mod collective {
     pub use crate::collective::{Operation, Operator, Parts, Scalar, Team, reduce_local};
+}
+
+/// Tries every driver on this machine.
+pub fn survey_drivers(settings: &canele_base::Settings) -> Vec<DriverReport> {
+    let alone = std::sync::Arc::new(parking_lot::Mutex::new(canele_launch::Job::alone()));
+    canele_transports::survey(&(alone as _), settings)
 }

@@ -33,10 +33,12 @@ pub enum Cause {
     Unreachable,
     /// It could go by iovec, but that is not faster.
     Faster,
+    /// The other end is reached by a network, which takes it as a stream.
+    Network,
 }
 
 impl Route {
-    pub(crate) const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::Short,
         Self::Eager,
         Self::Iovec,
@@ -44,6 +46,7 @@ impl Route {
         Self::Copy(Cause::Small),
         Self::Copy(Cause::Unreachable),
         Self::Copy(Cause::Faster),
+        Self::Copy(Cause::Network),
         Self::Staged,
     ];
 
@@ -105,6 +108,8 @@ impl End {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reach {
     No,
+    /// They cannot, since a network is between them.
+    Network,
     /// They can, and should where it is faster.
     WhereFaster,
     /// They can, and should: they are one process, or `NMAD_SHM_CMA=1`.
@@ -142,6 +147,7 @@ pub(crate) fn rendezvous(facts: &Facts) -> SmallVec<[Way; MOST_WAYS]> {
     let only = |route: Route| SmallVec::from_iter([route.into()]);
     let cause = match (facts.sender, facts.receiver, facts.reach) {
         (End::Device, ..) | (_, End::Device, _) => return only(Route::Staged),
+        (.., Reach::Network) => return only(Route::Copy(Cause::Network)),
         _ if facts.len < facts.large_threshold.max(1) => Cause::Small,
         (End::Sparse { .. }, ..) | (_, End::Sparse { .. }, _) => Cause::Sparse,
         (.., Reach::No) => Cause::Unreachable,
@@ -161,7 +167,11 @@ pub(crate) fn rendezvous(facts: &Facts) -> SmallVec<[Way; MOST_WAYS]> {
 /// The size of the packets of a pipelined copy: small enough that the two ends overlap from early on,
 /// large enough to hide the cost of a packet. `block_size` is `NMAD_DATA_COPY_BLOCKSIZE`.
 pub(crate) fn slice(len: usize, grain: usize, block_size: usize, limits: &Limits) -> usize {
-    let wanted = (len / 4).clamp(4 << 10, 32 << 10).next_multiple_of(64);
+    let wanted = match limits.is_network {
+        true => (len / 4).clamp(64 << 10, limits.packet),
+        false => (len / 4).clamp(4 << 10, 32 << 10),
+    };
+    let wanted = wanted.next_multiple_of(64);
     capped(grain.max(wanted - wanted % grain), block_size).min(limits.packet)
 }
 
@@ -191,6 +201,7 @@ mod tests {
             (LARGE, whole, Device, Always, one(Staged)),
             (1, Device, sparse, No, one(Staged)),
             (LARGE, whole, whole, WhereFaster, [copies(Faster), one(Iovec)].concat()),
+            (LARGE, whole, sparse, Reach::Network, one(Copy(Cause::Network))),
             (8192, whole, whole, WhereFaster, one(Copy(Faster))),
             (LARGE, whole, whole, No, copies(Unreachable)),
             (LARGE, rows, whole, Always, one(Iovec)),
@@ -207,7 +218,7 @@ mod tests {
 
     #[test]
     fn pieces_obey_the_block_size_and_the_link() {
-        let limits = Limits { short: 48, packet: 16 << 10, block: 128 << 10 };
+        let limits = Limits { short: 48, packet: 16 << 10, block: 128 << 10, ..Limits::default() };
         assert_eq!([48, 49].map(|len| eager(len, &limits)), [Route::Short, Route::Eager]);
         assert_eq!(
             [0, 1000, 4 << 20].map(|most| slice(1 << 30, 1, most, &limits)),

@@ -1,7 +1,7 @@
 //! A process's part in a job: the engine behind its lock, and the calls that wait.
 
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use canele_base::{Counter, Directory, Rank, Result, Settings, report};
@@ -25,9 +25,10 @@ pub struct Runtime {
     size: u32,
     crowded: bool,
     has_gpu_support: bool,
+    has_network: bool,
 
-    /// Absent in a simulation.
-    job: Mutex<Option<Job>>,
+    /// Absent in a simulation. The drivers share it.
+    job: Option<Arc<Mutex<Job>>>,
     /// The tag of the next local copy. Barriers have tag 0.
     next_copy: AtomicU64,
 }
@@ -36,27 +37,29 @@ impl Runtime {
     /// Reads the settings, joins the job and opens its drivers. Every rank calls it, once.
     pub fn start(threads: Threads) -> Result<Self> {
         let (settings, warnings) = Settings::from_env()?;
-        let mut job = Job::join()?;
+        let job = Job::join()?;
         if job.rank() == 0 {
             warnings.into_iter().chain(canele_gpu::warning(&settings)).for_each(report);
             display(&settings);
         }
-        let links = Links::open(&mut job, &settings)?;
-        let mut engine = Engine::new(job.rank(), job.size(), links, &settings, uptime);
+        let (rank, size, job) = (job.rank(), job.size(), Arc::new(Mutex::new(job)));
+        let links = Links::open(&(job.clone() as _), &settings)?;
+        let mut engine = Engine::new(rank, size, links, &settings, uptime);
         if settings.display_drivers {
-            report(format_args!("rank {}: {}", job.rank(), engine.describe_drivers()));
+            report(format_args!("rank {rank}: {}", engine.describe_drivers()));
         }
         Ok(Self::over(engine, Some(job), threads))
     }
 
-    pub(crate) fn over(mut engine: Engine, job: Option<Job>, threads: Threads) -> Self {
-        let (rank, size, crowded) = (engine.rank(), engine.size(), job.as_ref().is_none_or(Job::is_crowded));
-        let has_gpu_support = engine.has_gpu_support();
+    pub(crate) fn over(mut engine: Engine, job: Option<Arc<Mutex<Job>>>, threads: Threads) -> Self {
+        let (rank, size) = (engine.rank(), engine.size());
+        let crowded = job.as_ref().is_none_or(|job| job.lock().is_crowded());
+        let (has_gpu_support, has_network) = (engine.has_gpu_support(), engine.has_network());
         if !crowded && !threads.are_concurrent() {
             engine.allow_watching();
         }
-        let (engine, job) = (Lock::new(engine, threads), Mutex::new(job));
-        Self { engine, rank, size, crowded, has_gpu_support, job, next_copy: AtomicU64::new(1) }
+        let engine = Lock::new(engine, threads);
+        Self { engine, rank, size, crowded, has_gpu_support, has_network, job, next_copy: AtomicU64::new(1) }
     }
 
     /// This process's rank in the job.
@@ -84,6 +87,7 @@ impl Runtime {
         let mut engine = self.lock();
         let worked = self.progress(&mut engine);
         let found = look(&mut engine);
+        engine.flush_links();
         drop(engine);
         if self.crowded && !worked && found.is_none() {
             std::thread::yield_now();
@@ -99,6 +103,7 @@ impl Runtime {
         loop {
             let mut engine = self.lock();
             if let Some(found) = look(&mut engine) {
+                engine.flush_links();
                 return found;
             }
             let worked = match sleep.take() {
@@ -154,7 +159,20 @@ impl Runtime {
     #[inline(always)]
     pub fn send(&self, buffer: Buffer<'_>, to: Envelope, mode: Mode) -> Result<()> {
         let request = self.lock().start_send(buffer, to, mode)?;
-        if request == Request::DONE { Ok(()) } else { self.finish_send(request) }
+        if request != Request::DONE {
+            return self.finish_send(request);
+        }
+        self.flush();
+        Ok(())
+    }
+
+    /// Lets go of the sends that a network holds back to share a packet. A call that tells the program that a
+    /// send is done must do this, unless it waits or polls.
+    #[inline(always)]
+    pub fn flush(&self) {
+        if self.has_network {
+            self.lock().flush_links();
+        }
     }
 
     #[inline(never)]
@@ -245,7 +263,7 @@ impl Runtime {
             self.barrier()?;
         }
         self.lock().close();
-        self.job.lock().as_mut().map_or(Ok(()), Job::finalize)
+        self.job.as_ref().map_or(Ok(()), |job| job.lock().finalize())
     }
 
     /// Waits until all that this rank has sent has arrived. An offer that nobody receives is taken back
@@ -280,8 +298,8 @@ impl Runtime {
 
     /// Ends every process of the job, whose status becomes `code`.
     pub fn abort(&self, code: i32) -> ! {
-        match &mut *self.job.lock() {
-            Some(job) => job.abort(code),
+        match &self.job {
+            Some(job) => job.lock().abort(code),
             None => panic!("rank {} of a simulation aborted with {code}", self.rank),
         }
     }

@@ -13,7 +13,7 @@ pub(crate) fn run() -> Result<ExitCode> {
     let mut lines = vec![format!("Canelé {VERSION}"), "\nDrivers:".into()];
     for driver in canele::raw::survey_drivers(&settings) {
         let state = driver.problem.map_or("usable".into(), |problem| format!("unusable: {problem}"));
-        lines.push(format!("  {:<5} {}: {state}", driver.name, driver.purpose));
+        lines.push(format!("  {:<9} {}: {state}", driver.name, driver.purpose));
     }
     lines.push("\nGPUs:".into());
     let gpus =

@@ -1,20 +1,16 @@
 //! One suite that every driver must pass. The ranks of a job are threads of the test.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::mem::MaybeUninit;
-use std::sync::Barrier;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use canele_base::Rank;
 use canele_base::settings::Driver;
-use canele_base::{Directory, ErrorKind, Rank, Result, Settings};
 use fastrand::Rng;
-use parking_lot::Mutex;
 
+use crate::testing::{NEVER, job, until};
 use crate::{Appetite, Awaited, Block, Direction, Header, Limits, Links, Refused, Span, simulated};
-
-/// A wait that takes this long has failed.
-const NEVER: Duration = Duration::from_secs(30);
 
 /// Runs each of `$test` on a job of each driver.
 macro_rules! suite {
@@ -32,6 +28,11 @@ suite! {
     loopback: open(1, Driver::Loopback) => [copies_move_a_prefix_and_nothing_else, a_sleeper_is_woken];
     shm: open(4, Driver::Shm) => [a_sleeper_is_woken];
     cma: open(4, Driver::Cma) => [copies_move_a_prefix_and_nothing_else, a_bad_range_is_refused_alone];
+    tcp: open(4, Driver::Tcp) => [a_sleeper_is_woken];
+    tcp_posix: open(4, Driver::TcpPosix) => [a_sleeper_is_woken];
+    local: open(4, Driver::Local) => [a_sleeper_is_woken];
+    tcp_over_ipv6: job(&[1, 1], &[("CANELE_TCP_INTERFACES", "::1")]).unwrap() => [];
+    shm_and_tcp: job(&[2, 2], &[]).unwrap() => [a_sleeper_is_woken];
     simulation: simulated::network(4, 1) => [copies_move_a_prefix_and_nothing_else];
 }
 
@@ -54,6 +55,7 @@ impl Job {
     /// Polls rank 0 once, and checks that what comes is the start of `expected`.
     fn receive(&mut self, expected: &mut VecDeque<Letter>) {
         let (source, before) = (self.last(), expected.len());
+        self.sender().flush();
         let any = self.0[0].poll(|packet| {
             let Letter { header, payload } = expected.pop_front().expect("a packet was made up");
             assert_eq!((packet.source, packet.header), (source, header));
@@ -92,7 +94,10 @@ impl Job {
     fn greet(&mut self) {
         self.connect();
         let letter = Letter::new(&mut Rng::with_seed(0), 0);
-        assert!(letter.send(self.sender(), 0));
+        until(|| {
+            self.receive(&mut VecDeque::new());
+            letter.send(self.sender(), 0)
+        });
         self.receive_all(&mut [letter].into());
     }
 }
@@ -157,20 +162,20 @@ fn a_full_link_refuses_until_the_peer_polls(mut job: Job) {
     }
 }
 
-fn ranks_that_all_send_at_once_lose_nothing(job: Job) {
+fn ranks_that_all_send_at_once_lose_nothing(mut job: Job) {
     const EACH: usize = 2000;
     let size = job.0.len() as Rank;
     let stream = |from: Rank, to: Rank, limits: Limits| {
         let mut dice = Rng::with_seed(u64::from(from * size + to));
         (0..EACH).map(move |_| Letter::any(&mut dice, limits)).peekable()
     };
-    let run = |rank: Rank, mut links: Links| {
+    let run = |rank: Rank, links: &mut Links| {
         let limits: Vec<_> = (0..size).map(|peer| links.link(peer).connect(peer).unwrap()).collect();
         let mut outgoing: Vec<_> = (0..size).map(|to| stream(rank, to, limits[to as usize])).collect();
         let mut incoming: Vec<_> = (0..size).map(|from| stream(from, rank, limits[from as usize])).collect();
         until(|| {
             for (peer, letters) in (0..).zip(&mut outgoing) {
-                while letters.next_if(|letter| letter.send(&mut links, peer)).is_some() {}
+                while letters.next_if(|letter| letter.send(links, peer)).is_some() {}
             }
             let polled = links.poll(|packet| {
                 let letter = incoming[packet.source as usize].next().expect("a packet was made up");
@@ -182,27 +187,29 @@ fn ranks_that_all_send_at_once_lose_nothing(job: Job) {
         });
     };
     thread::scope(|scope| {
-        (0..).zip(job.0).for_each(|(rank, links)| _ = scope.spawn(move || run(rank, links)))
+        (0..).zip(&mut job.0).for_each(|(rank, links)| _ = scope.spawn(move || run(rank, links)))
     });
 }
 
 fn blocks_are_lent_until_released(mut job: Job) {
     job.greet();
     let (limits, source, mut dice) = (job.connect(), job.last(), Rng::with_seed(1));
-    let fill = |(block, dice): (Block, &mut Rng)| {
+    let fill = |job: &mut Job, block: Block, dice: &mut Rng| {
         let Block { memory, area, .. } = block;
         assert_eq!(memory.len, limits.block);
         assert!(area.address <= memory.address && memory.address + memory.len <= area.address + area.len);
         let bytes = noise(dice, memory.len);
         // SAFETY: the block is borrowed, and is that long.
         unsafe { memory.start().copy_from(bytes.as_ptr(), bytes.len()) };
+        job.sender().link(0).ship_block(0, block.number, bytes.len());
         (block.number, bytes)
     };
     let borrowed: Vec<_> = (0..256).map_while(|_| job.sender().link(0).borrow_block(0)).collect();
-    let mut lent: Vec<_> = borrowed.into_iter().map(|block| fill((block, &mut dice))).collect();
+    let mut lent: Vec<_> = borrowed.into_iter().map(|block| fill(&mut job, block, &mut dice)).collect();
     assert!((2..256).contains(&lent.len()), "a pipeline needs two blocks, and they must run out");
     for _ in 0..20 {
         // Packets leave the blocks alone.
+        job.greet();
         let mut packets = job.fill(limits.packet);
         job.receive_all(&mut packets);
 
@@ -212,7 +219,14 @@ fn blocks_are_lent_until_released(mut job: Job) {
         assert!(unsafe { std::slice::from_raw_parts(found.start(), found.len) } == bytes);
         assert!(job.sender().link(0).borrow_block(0).is_none());
         job.0[0].link(source).release_block(source, number);
-        lent.push(fill((job.sender().link(0).borrow_block(0).expect("one is free"), &mut dice)));
+        job.0[0].flush();
+        let mut free = None;
+        until(|| {
+            job.sender().poll(|_| Appetite::More).unwrap();
+            free = job.sender().link(0).borrow_block(0);
+            free.is_some()
+        });
+        lent.push(fill(&mut job, free.unwrap(), &mut dice));
     }
 }
 
@@ -299,106 +313,23 @@ fn a_sleeper_is_woken(mut job: Job) {
     wakes(sender, Awaited::PacketOrRoom, &mut |job| {
         job.receive_all(&mut packets);
         block = job.sender().link(0).borrow_block(0);
+        // A network also has news of the connection.
+        (0..100).for_each(|_| _ = job.sender().poll(|_| Appetite::More).unwrap());
     });
     wakes(sender, Awaited::PacketOrRoom, &mut |job| {
         job.0[0].link(sender as Rank).release_block(sender as Rank, block.unwrap().number);
+        job.0[0].flush();
     });
-}
-
-#[test]
-fn the_settings_select_the_drivers() {
-    let names =
-        |links: &mut Links, peer| (links.link(peer).name(peer), links.bulk(peer).map(|bulk| bulk.name()));
-    for (driver, bulk) in [(Driver::Shm, None), (Driver::Cma, Some("cma"))] {
-        let links = &mut open(2, driver)[1];
-        assert_eq!([names(links, 0), names(links, 1)], [("shm", bulk), ("self", Some("self"))]);
-    }
-}
-
-#[test]
-fn a_job_that_no_driver_can_join_is_refused() {
-    let (store, alone) = (Store::new(2), Settings { driver: Some(Driver::Loopback), ..Settings::default() });
-    for (local_ranks, settings, kind, cause) in [
-        (vec![0, 1], alone, ErrorKind::Setting, "NMAD_DRIVER=self"),
-        (vec![0], Settings::default(), ErrorKind::Launch, "several machines"),
-    ] {
-        let error =
-            Links::open(&mut Member { rank: 0, local_ranks, store: &store }, &settings).err().unwrap();
-        assert!(error.kind() == kind && error.to_string().contains(cause), "{error}");
-    }
 }
 
 /// The drivers of each rank of a job on this machine.
 fn open(size: u32, driver: Driver) -> Vec<Links> {
-    let settings =
-        Settings { driver: Some(driver), shm_cma: Some(driver == Driver::Cma), ..Settings::default() };
-    let store = Store::new(size);
-    let join =
-        |rank| Links::open(&mut Member { rank, local_ranks: (0..size).collect(), store: &store }, &settings);
-    thread::scope(|scope| {
-        let ranks: Vec<_> = (0..size).map(|rank| scope.spawn(move || join(rank).unwrap())).collect();
-        ranks.into_iter().map(|rank| rank.join().unwrap()).collect()
-    })
-}
-
-/// What a launcher would keep.
-struct Store {
-    size: u32,
-    values: Mutex<HashMap<(Rank, String), String>>,
-    fence: Barrier,
-}
-
-impl Store {
-    fn new(size: u32) -> Self {
-        Self { size, values: Mutex::default(), fence: Barrier::new(size as usize) }
-    }
-}
-
-struct Member<'a> {
-    rank: Rank,
-    local_ranks: Vec<Rank>,
-    store: &'a Store,
-}
-
-impl Directory for Member<'_> {
-    fn rank(&self) -> Rank {
-        self.rank
-    }
-
-    fn size(&self) -> u32 {
-        self.store.size
-    }
-
-    fn local_ranks(&self) -> &[Rank] {
-        &self.local_ranks
-    }
-
-    fn publish(&mut self, key: &str, value: &str) -> Result<()> {
-        self.store.values.lock().insert((self.rank, key.into()), value.into());
-        Ok(())
-    }
-
-    fn fence(&mut self) -> Result<()> {
-        self.store.fence.wait();
-        Ok(())
-    }
-
-    fn lookup(&mut self, rank: Rank, key: &str) -> Result<String> {
-        Ok(self.store.values.lock()[&(rank, key.into())].clone())
-    }
+    let cma = if driver == Driver::Cma { "1" } else { "0" };
+    job(&[size], &[("NMAD_DRIVER", &driver.to_string()), ("NMAD_SHM_CMA", cma)]).unwrap()
 }
 
 fn noise(dice: &mut Rng, len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     dice.fill(&mut bytes);
     bytes
-}
-
-#[track_caller]
-fn until(mut is_done: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !is_done() {
-        assert!(began.elapsed() < NEVER, "the link is stuck");
-        thread::yield_now();
-    }
 }

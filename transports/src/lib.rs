@@ -5,18 +5,25 @@
 //!
 //! Internal to Canelé: programs use the crate `canele`.
 
+mod background;
 mod bulk;
 mod cma;
 #[cfg(all(test, not(loom)))]
 mod conformance;
 mod link;
 mod links;
+mod lookout;
 mod loopback;
+mod selector;
 pub mod shm;
 pub mod simulated;
+mod socket;
 mod sync;
+#[cfg(all(test, not(loom)))]
+mod testing;
 
 pub use bulk::{Bulk, Direction, Refused, Span};
-pub use link::{Appetite, Block, Header, Limits, Link, Packet};
-pub use links::{DriverReport, Links, survey};
+pub use link::{Appetite, Block, Header, Limits, Link, Packet, Taker, Watch};
+pub use links::Links;
+pub use selector::{DriverReport, SharedDirectory, survey};
 pub use shm::{Alarm, Awaited};

@@ -1,6 +1,8 @@
 //! What every driver offers for small packets.
 
 use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
 use canele_base::{Rank, Result};
 
@@ -37,6 +39,41 @@ pub enum Appetite {
     Enough,
 }
 
+/// What a poll hands packets to.
+///
+/// # Safety
+/// The span that [`place`](Self::place) gives must be valid for writes, and otherwise unused, until
+/// [`placed`](Self::placed) is called for it or the link is closed.
+pub unsafe trait Taker {
+    /// Handles a packet.
+    fn take(&mut self, packet: Packet<'_>) -> Appetite;
+
+    /// Where a payload of `len` bytes belongs, if it belongs in one run of memory. A link that gets an answer
+    /// writes the payload there, and calls `placed` instead of `take`.
+    fn place(&mut self, _source: Rank, _header: Header, _len: usize) -> Option<Span> {
+        None
+    }
+
+    /// Handles a packet whose payload is in its place.
+    fn placed(&mut self, _source: Rank, _header: Header, _len: usize) {}
+}
+
+// SAFETY: it gives no place.
+unsafe impl<F: FnMut(Packet<'_>) -> Appetite> Taker for F {
+    #[inline(always)]
+    fn take(&mut self, packet: Packet<'_>) -> Appetite {
+        self(packet)
+    }
+}
+
+/// A descriptor that becomes ready when a link has something to do.
+pub struct Watch {
+    /// The descriptor.
+    pub file: Arc<OwnedFd>,
+    /// Whether it is to become writable, and not readable.
+    pub is_for_room: bool,
+}
+
 /// The sizes that a link works in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Limits {
@@ -46,12 +83,17 @@ pub struct Limits {
     pub packet: usize,
     /// The size of a [`Block`].
     pub block: usize,
+    /// The longest payload of host memory that is better sent at once than after a round trip. Only a
+    /// network has one.
+    pub eager: usize,
+    /// Whether each packet is dear, and the link [sends bytes](Link::send_bytes) from where they lie.
+    pub is_network: bool,
 }
 
 /// A buffer that one end fills and the other drains, each in its own time, while packets flow.
 ///
-/// Devices copy to and from blocks. The sender [borrows](Link::borrow_block) one, fills it and names
-/// it in a packet; the receiver [finds](Link::find_block) it, drains it and
+/// Devices copy to and from blocks. The sender [borrows](Link::borrow_block) one, fills it,
+/// [ships](Link::ship_block) it and names it in a packet; the receiver [finds](Link::find_block) it, drains it and
 /// [releases](Link::release_block) it.
 #[derive(Clone, Copy, Debug)]
 pub struct Block {
@@ -81,15 +123,41 @@ pub trait Link: Send {
         fill: &mut dyn FnMut(&mut [MaybeUninit<u8>]),
     ) -> bool;
 
-    /// Hands over a bounded batch of packets, and tells whether there was one.
-    fn poll(&mut self, deliver: &mut dyn FnMut(Packet<'_>)) -> Result<bool>;
+    /// [`send`](Self::send), for a payload that lies in one run.
+    fn send_bytes(&mut self, peer: Rank, header: Header, bytes: &[u8]) -> bool {
+        self.send(peer, header, bytes.len(), &mut |room| copy(bytes, room))
+    }
+
+    /// Lets go of what was held back to share a packet. All that has been sent then arrives with no further call.
+    fn flush(&mut self) {}
+
+    /// Flushes, hands over a bounded batch of packets, and tells whether there was one.
+    fn poll(&mut self, taker: &mut dyn Taker) -> Result<bool>;
+
+    /// Adds what a sleeper must wait for, or tells that this link cannot wake one in that way.
+    fn watch(&mut self, _watches: &mut Vec<Watch>) -> bool {
+        false
+    }
+
+    /// Leaves the job, at about the same time as every other rank. Nothing arrives or is placed afterwards.
+    fn close(&mut self) {}
 
     /// A free block for data going to `peer`.
     fn borrow_block(&mut self, peer: Rank) -> Option<Block>;
+
+    /// Notes that the first `len` bytes of a borrowed block are filled. They precede any later packet.
+    fn ship_block(&mut self, _peer: Rank, _number: u8, _len: usize) {}
 
     /// The block that a packet from `source` has named.
     fn find_block(&self, source: Rank, number: u8) -> Block;
 
     /// Lets `source` use its block again.
     fn release_block(&mut self, source: Rank, number: u8);
+}
+
+/// Fills `room`, which is as long as `bytes`.
+pub(crate) fn copy(bytes: &[u8], room: &mut [MaybeUninit<u8>]) {
+    assert_eq!(bytes.len(), room.len());
+    // SAFETY: the lengths are equal, and `room` is exclusive.
+    unsafe { room.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
 }

@@ -1,61 +1,75 @@
-//! The selector: which drivers lead to each peer.
+//! A process's drivers, as one: each call goes to the driver that leads to its peer.
 
 use std::mem::MaybeUninit;
 
-use canele_base::settings::Driver;
-use canele_base::{Directory, Error, ErrorKind, Rank, Result, Settings};
+use canele_base::{Rank, Result, Settings};
 
-use crate::cma::Identity;
+use crate::lookout::Lookout;
 use crate::loopback::Loopback;
+use crate::selector::{Selection, select};
 use crate::shm::Shm;
-use crate::{Alarm, Appetite, Awaited, Bulk, Header, Link, Packet};
+use crate::{Alarm, Appetite, Awaited, Bulk, Header, Link, Packet, SharedDirectory, Taker};
 
 /// A process's drivers. Shared memory is concrete, so that its calls are inlined.
 pub struct Links {
     rank: Rank,
     shm: Option<Shm>,
-    /// Leads to every peer that shared memory does not.
-    network: Option<Box<dyn Link>>,
+    /// For the peers that shared memory does not reach: the last leads to `neighbours`, the first to the rest.
+    networks: Vec<Box<dyn Link>>,
+    /// The ranks of this machine.
+    neighbours: Box<[Rank]>,
+    lookout: Option<Lookout>,
     own_memory: Loopback,
     peers_memory: Option<Box<dyn Bulk>>,
 }
 
 impl Links {
     /// Opens the drivers that the settings ask for. Every rank of the job calls it.
-    pub fn open(directory: &mut dyn Directory, settings: &Settings) -> Result<Self> {
-        let size = directory.size();
-        if settings.driver == Some(Driver::Loopback) && size > 1 {
-            let message =
-                format!("NMAD_DRIVER=self cannot join {size} processes; set it to shm, or unset it");
-            return Err(Error::new(ErrorKind::Setting, message));
-        }
-        if directory.local_ranks().len() < size as usize {
-            let message = "the job spans several machines, and no driver joins machines; run it on one";
-            return Err(Error::new(ErrorKind::Launch, message));
-        }
-        let shm = Shm::join(directory)?;
-        let wants_cma = size > 1 && settings.cma() != Some(false);
-        let peers_memory = wants_cma.then(|| Box::new(shm.cma()) as Box<dyn Bulk>);
-        Ok(Self { rank: directory.rank(), shm: Some(shm), network: None, own_memory: Loopback, peers_memory })
+    pub fn open(directory: &SharedDirectory, settings: &Settings) -> Result<Self> {
+        let Selection { shares_memory, networks } = select(directory, settings)?;
+        let directory = &mut *directory.lock();
+        let (shm, neighbours) = (Shm::join(directory, shares_memory)?, Box::from(directory.local_ranks()));
+        let wants_cma = shares_memory && directory.local_ranks().len() > 1 && settings.cma() != Some(false);
+        Ok(Self {
+            rank: directory.rank(),
+            peers_memory: wants_cma.then(|| Box::new(shm.cma()) as Box<dyn Bulk>),
+            shm: Some(shm),
+            networks,
+            neighbours,
+            lookout: None,
+            own_memory: Loopback,
+        })
     }
 
     /// The drivers of a rank that reaches everyone through `link`.
-    pub fn over(rank: Rank, link: Box<dyn Link>, bulk: Option<Box<dyn Bulk>>) -> Self {
-        Self { rank, shm: None, network: Some(link), own_memory: Loopback, peers_memory: bulk }
+    pub fn over(rank: Rank, link: Box<dyn Link>, peers_memory: Option<Box<dyn Bulk>>) -> Self {
+        let (networks, neighbours) = (vec![link], Box::default());
+        Self { rank, shm: None, networks, neighbours, lookout: None, own_memory: Loopback, peers_memory }
     }
 
     /// The link to `peer`.
     pub fn link(&mut self, peer: Rank) -> &mut dyn Link {
         match &mut self.shm {
             Some(shm) if shm.reaches(peer) => shm,
-            _ => self.network.as_deref_mut().expect("some driver reaches every rank"),
+            _ => {
+                let is_near = self.networks.len() > 1 && self.neighbours.binary_search(&peer).is_ok();
+                &mut *self.networks[usize::from(is_near)]
+            }
         }
+    }
+
+    /// Whether `peer` is beyond this process's shared memory. In a simulation none is.
+    pub fn is_by_network(&self, peer: Rank) -> bool {
+        self.shm.as_ref().is_some_and(|shm| !shm.reaches(peer))
     }
 
     /// The driver that copies straight to and from `peer`'s memory, if one may.
     pub fn bulk(&mut self, peer: Rank) -> Option<&mut dyn Bulk> {
         if peer == self.rank {
             return Some(&mut self.own_memory);
+        }
+        if self.is_by_network(peer) {
+            return None;
         }
         self.peers_memory.as_mut().filter(|bulk| bulk.reaches(peer)).map(|bulk| &mut **bulk as _)
     }
@@ -97,15 +111,37 @@ impl Links {
         }
     }
 
-    /// [`Link::poll`] on every link.
+    /// [`Link::flush`] on every link.
+    #[inline(always)]
+    pub fn flush(&mut self) {
+        self.networks.iter_mut().for_each(|network| network.flush());
+    }
+
+    /// [`poll_into`](Self::poll_into) a closure.
     #[inline(always)]
     pub fn poll(&mut self, mut deliver: impl FnMut(Packet<'_>) -> Appetite) -> Result<bool> {
+        self.poll_into(&mut deliver)
+    }
+
+    /// [`Link::poll`] on every link.
+    #[inline(always)]
+    pub fn poll_into(&mut self, taker: &mut impl Taker) -> Result<bool> {
         let mut any = false;
         if let Some(shm) = &mut self.shm {
-            any |= shm.drain(&mut deliver)?;
+            any |= shm.drain(taker)?;
         }
-        if let Some(network) = &mut self.network {
-            any |= network.poll(&mut |packet| _ = deliver(packet))?;
+        Ok(if self.networks.is_empty() { any } else { self.poll_networks(taker)? || any })
+    }
+
+    #[inline(never)]
+    fn poll_networks(&mut self, taker: &mut dyn Taker) -> Result<bool> {
+        let any = self
+            .networks
+            .iter_mut()
+            .try_fold(false, |any, network| network.poll(taker).map(|more| any | more))?;
+        // A packet for a sleeping thread may have been taken before the lookout saw it.
+        if any && self.lookout.is_some() {
+            self.wake();
         }
         Ok(any)
     }
@@ -123,8 +159,17 @@ impl Links {
     }
 
     /// Asks to be woken, if every link can do that. Look for work once more before sleeping.
-    pub fn arm(&self, awaited: Awaited) -> Option<Alarm> {
-        self.shm.as_ref().filter(|_| self.network.is_none()).map(|shm| shm.arm(awaited))
+    pub fn arm(&mut self, awaited: Awaited) -> Option<Alarm> {
+        let (shm, mut watches) = (self.shm.as_ref()?, Vec::new());
+        if !self.networks.iter_mut().all(|network| network.watch(&mut watches)) {
+            return None;
+        }
+        let alarm = shm.arm(awaited);
+        if watches.is_empty() {
+            return Some(alarm);
+        }
+        self.lookout = self.lookout.take().or_else(|| Lookout::start(shm.waker()).ok());
+        self.lookout.as_ref()?.post(watches).then_some(alarm)
     }
 
     /// Wakes this process's own sleeping threads.
@@ -133,31 +178,10 @@ impl Links {
             shm.wake();
         }
     }
-}
 
-/// A driver, and whether it works on this machine.
-#[derive(Clone, Debug)]
-pub struct DriverReport {
-    /// The name that `NMAD_DRIVER` takes.
-    pub name: &'static str,
-    /// What it is for.
-    pub purpose: &'static str,
-    /// Why it cannot be used, if it cannot.
-    pub problem: Option<String>,
-}
-
-/// Tries every driver.
-pub fn survey(settings: &Settings) -> Vec<DriverReport> {
-    let shm = Shm::probe().err().map(|cause| format!("no shared memory: {cause}"));
-    let cma = if settings.cma() == Some(false) {
-        Some("turned off by NMAD_SHM_CMA=0".into())
-    } else {
-        let denied = |cause| format!("the kernel denies it ({cause}); large messages go through shm");
-        Identity::own(&1).verify().err().map(denied)
-    };
-    vec![
-        DriverReport { name: "self", purpose: "within a process", problem: shm.clone() },
-        DriverReport { name: "shm", purpose: "within a machine, by pipelined copy", problem: shm },
-        DriverReport { name: "cma", purpose: "within a machine, by cross-memory attach", problem: cma },
-    ]
+    /// [`Link::close`] on every link.
+    pub fn close(&mut self) {
+        self.lookout = None;
+        self.networks.iter_mut().for_each(|network| network.close());
+    }
 }

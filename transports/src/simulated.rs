@@ -13,10 +13,11 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 
 use crate::loopback::Loopback;
-use crate::{Block, Bulk, Direction, Header, Limits, Link, Links, Packet, Refused, Span};
+use crate::{Block, Bulk, Direction, Header, Limits, Link, Links, Packet, Refused, Span, Taker};
 
 /// Small, so that modest messages meet every limit.
-const LIMITS: Limits = Limits { short: 48, packet: 8 << 10, block: 16 << 10 };
+const LIMITS: Limits =
+    Limits { short: 48, packet: 8 << 10, block: 16 << 10, eager: 8 << 10, is_network: false };
 const PACKETS_IN_FLIGHT: usize = 8;
 const BLOCKS: usize = 2;
 const LONGEST_DELAY: u64 = 6;
@@ -105,14 +106,14 @@ impl Link for Port {
         })
     }
 
-    fn poll(&mut self, deliver: &mut dyn FnMut(Packet<'_>)) -> Result<bool> {
+    fn poll(&mut self, taker: &mut dyn Taker) -> Result<bool> {
         let Inbox { clock, wires } = &mut *self.inboxes[self.rank as usize].lock();
         *clock += 1;
         let mut any = false;
         for (&source, wire) in wires {
             while wire.packets.front().is_some_and(|packet| packet.due <= *clock) {
                 let InFlight { header, payload, .. } = wire.packets.pop_front().expect("it has a front");
-                deliver(Packet { source, header, payload: &payload });
+                taker.take(Packet { source, header, payload: &payload });
                 any = true;
             }
         }

@@ -1,9 +1,11 @@
 //! The registry of settings. Each is declared once here, with its variable, type, default and
 //! meaning; parsing, `PUK_DISPLAY_ENV` and the reference page all come from that declaration.
 
+mod drivers;
 mod names;
 mod value;
 
+pub use drivers::{DriverChoice, DriverList};
 use value::Value;
 pub use value::{Bounded, Driver, Strategy};
 
@@ -65,9 +67,19 @@ settings! {
     /// Whether buffers may be in GPU memory. Unset: yes where a GPU driver is installed. `0`: no,
     /// and no driver is opened. `1` with no driver: one warning, and host memory works.
     NMAD_GPU_SUPPORT => gpu_support: Option<bool> = None;
-    /// The driver between processes. `cma` is `shm` with `NMAD_SHM_CMA=1`; `self` suits only a job of
-    /// one process. Unset: `shm`.
-    NMAD_DRIVER => driver: Option<Driver> = None;
+    /// The one driver between all processes; see [networks](networks.md). `cma` is `shm` with
+    /// `NMAD_SHM_CMA=1`, and `tcp_epoll` is `tcp`. Unset: `PADICO_NETSELECTOR_LIST` decides.
+    NMAD_DRIVER => driver: Option<DriverChoice> = None;
+    /// The drivers that may be chosen. The first rule about a driver decides.
+    PADICO_NETSELECTOR_LIST => netselector: DriverList = DriverList::default();
+    /// Whether each nonblocking send goes to the network at once. If not, a burst leaves as one packet at
+    /// the next call that waits or tests.
+    NMAD_AUTO_FLUSH => auto_flush: bool = false;
+    /// The interfaces that TCP uses, the best first: names, `ib*` or subnets, separated by commas, each with
+    /// `^` to forbid it. Unset: loopback on one machine, and otherwise all the others.
+    CANELE_TCP_INTERFACES => tcp_interfaces: Option<String> = None;
+    /// The seconds after which a machine that does not answer is given up.
+    CANELE_TCP_TIMEOUT => tcp_timeout: Bounded<1, 86_400> = Bounded(30);
     /// Whether large dense messages on a node go by cross-memory attach. Unset: where that is faster.
     /// Where the kernel denies it, the pipelined copy is used whatever the value.
     NMAD_SHM_CMA => shm_cma: Option<bool> = None;
@@ -82,7 +94,8 @@ settings! {
     /// size to the link.
     NMAD_DATA_COPY_BLOCKSIZE => copy_blocksize: u64 = 4 << 20;
     /// The longest message that is sent without waiting for its receive, if it fits in a packet.
-    CANELE_EAGER_LIMIT => eager_limit: u64 = 16 << 10;
+    /// Unset: 16K, or 128K for host memory over sockets.
+    CANELE_EAGER_LIMIT => eager_limit: Option<u64> = None;
     /// The CUDA driver to open: a soname or a path.
     CANELE_CUDA_LIBRARY => cuda_library: String = "libcuda.so.1".into();
     /// How many chunks the pinned pool has. It stages the device data that cannot go straight to a
@@ -103,7 +116,18 @@ settings! {
 impl Settings {
     /// Whether to use cross-memory attach: always, never, or (`None`) where it is faster.
     pub fn cma(&self) -> Option<bool> {
-        self.shm_cma.or((self.driver == Some(Driver::Cma)).then_some(true))
+        self.shm_cma.or(match &self.driver {
+            Some(choice) => (choice.driver == Driver::Cma).then_some(true),
+            None => self.netselector.verdict(Driver::Cma),
+        })
+    }
+
+    /// Whether the selector may choose `driver`.
+    pub fn allows(&self, driver: Driver) -> bool {
+        match &self.driver {
+            Some(choice) => choice.driver == driver,
+            None => self.netselector.verdict(driver) == Some(true),
+        }
     }
 
     /// Reads the process's environment. See [`parse`](Self::parse).

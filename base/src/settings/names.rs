@@ -2,7 +2,6 @@
 
 /// NewMadeleine's variables for features that Canelé does not have.
 const WITHOUT_FEATURE: &[&str] = &[
-    "NMAD_AUTO_FLUSH",
     "NMAD_IBVERBS_ALIGN",
     "NMAD_IBVERBS_CHECKSUM",
     "NMAD_IBVERBS_COMP_CHANNEL",
@@ -24,7 +23,6 @@ const WITHOUT_FEATURE: &[&str] = &[
     "NMAD_RCACHE_CHECKSUM",
     "NMAD_RCACHE_POLICY",
     "NMAD_TRACE",
-    "PADICO_NETSELECTOR_LIST",
 ];
 
 /// The emulator and people's scripts have `CANELE_` variables too, so only a near miss is a mistake.
@@ -37,7 +35,7 @@ pub(super) fn warning(name: &str, settings: &[&str]) -> Option<String> {
     }
     let tolerance = match name.split_once('_')?.0 {
         "NMAD" => usize::MAX,
-        "CANELE" | "PUK" => NEAR_MISS,
+        "CANELE" | "PADICO" | "PUK" => NEAR_MISS,
         _ => return None,
     };
     let candidates = settings.iter().chain(WITHOUT_FEATURE);

@@ -149,5 +149,11 @@ choice! {
         Shm = "shm",
         /// Shared memory, with cross-memory attach for large dense messages.
         Cma = "cma",
+        /// Unix sockets.
+        Local = "local",
+        /// TCP with `epoll`, also spelt `tcp_epoll`.
+        Tcp = "tcp",
+        /// TCP with `poll`.
+        TcpPosix = "tcp_posix",
     }
 }

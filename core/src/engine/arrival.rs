@@ -1,7 +1,7 @@
 //! What each packet does when it arrives.
 
 use canele_base::Rank;
-use canele_transports::{Appetite, Header, Packet};
+use canele_transports::{Appetite, Header, Packet, Span, Taker};
 
 use super::State;
 use super::chores::Chore;
@@ -13,11 +13,39 @@ use super::wire::{self, Control, Record};
 use crate::message::Request;
 use crate::route::{Route, Way};
 
+// SAFETY: a place is part of a matched receive, which cannot end before those bytes are settled or the links closed.
+unsafe impl Taker for State {
+    #[inline(always)]
+    fn take(&mut self, packet: Packet<'_>) -> Appetite {
+        self.arrive(packet)
+    }
+
+    fn place(&mut self, source: Rank, header: Header, len: usize) -> Option<Span> {
+        let (receive, offset) = self.slice_of(source, header)?;
+        let start = self.operations[receive].memory.host().run(offset, len)?;
+        Some(Span::new(start, len))
+    }
+
+    fn placed(&mut self, source: Rank, header: Header, len: usize) {
+        let (receive, _) = self.slice_of(source, header).expect("it was given a place");
+        self.settle(receive, len);
+    }
+}
+
 impl State {
+    /// The receive that wants a packet as a slice of its message, and the slice's offset.
+    fn slice_of(&self, source: Rank, header: Header) -> Option<(Request, usize)> {
+        if header == wire::HEAD_HEADER {
+            Some((self.peers[source as usize].head_for?, 0))
+        } else {
+            wire::data_of(header)
+        }
+    }
+
     /// After the last posted receive, further packets are left to the next poll: to look for them would
     /// delay its caller by a cache miss, and they would only be copied aside.
     #[inline(always)]
-    pub(super) fn arrive(&mut self, packet: Packet<'_>) -> Appetite {
+    fn arrive(&mut self, packet: Packet<'_>) -> Appetite {
         if packet.header.kind != wire::EAGER {
             let Packet { source, header, payload } = packet;
             return self.arrive_record(source, header, payload);

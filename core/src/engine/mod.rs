@@ -101,7 +101,13 @@ impl Engine {
             posted: Posted::default(),
             arrived: Arrived::default(),
             peers: (0..size)
-                .map(|peer| Peer::new(window, links.bulk(peer).map(|bulk| bulk.span_limit())))
+                .map(|peer| {
+                    Peer::new(
+                        window,
+                        links.bulk(peer).map(|bulk| bulk.span_limit()),
+                        links.is_by_network(peer),
+                    )
+                })
                 .collect(),
             busy: Vec::new(),
             chores: VecDeque::new(),
@@ -201,10 +207,7 @@ impl Engine {
     #[inline(always)]
     pub(crate) fn progress(&mut self) -> Result<bool> {
         let Self { links, state, .. } = self;
-        let heard = links.poll(
-            #[inline(always)]
-            |packet| state.arrive(packet),
-        )?;
+        let heard = links.poll_into(state)?;
         if !state.has_work() {
             return Ok(heard);
         }
@@ -213,11 +216,22 @@ impl Engine {
 
     #[inline(never)]
     fn work(&mut self) -> Result<bool> {
-        Ok(self.poll_devices() | self.flush()? | self.do_chores()?)
+        let worked = self.poll_devices() | self.flush()? | self.do_chores()?;
+        self.links.flush();
+        Ok(worked)
+    }
+
+    pub(crate) fn has_network(&self) -> bool {
+        self.state.peers.iter().any(|peer| peer.is_by_network)
+    }
+
+    #[inline(always)]
+    pub(crate) fn flush_links(&mut self) {
+        self.links.flush();
     }
 
     /// Asks to be woken, unless something can advance that would ring no bell.
-    pub(crate) fn arm(&self) -> Option<Alarm> {
+    pub(crate) fn arm(&mut self) -> Option<Alarm> {
         let State { chores, copies, busy, .. } = &self.state;
         let awaited = if busy.is_empty() { Awaited::Packet } else { Awaited::PacketOrRoom };
         (chores.is_empty() && copies.is_empty()).then(|| self.links.arm(awaited))?
@@ -230,6 +244,7 @@ impl Engine {
 
     /// Lets go of every buffer and of the devices, and prints the counters that were asked for.
     pub(crate) fn close(&mut self) {
+        self.links.close();
         let state = &mut self.state;
         state.gpu.finalize();
         (state.is_plain, state.is_closed) = (false, true);

@@ -12,6 +12,9 @@ use super::{Engine, State};
 use crate::message::Request;
 use crate::route::{Route, Way};
 
+/// Unless `CANELE_EAGER_LIMIT` is set.
+const EAGER_LIMIT: usize = 16 << 10;
+
 pub(super) struct Peer {
     /// Shorter messages may be eager. It is 0 until the link is connected.
     pub eager_below: usize,
@@ -26,12 +29,13 @@ pub(super) struct Peer {
     pub head_for: Option<Request>,
     /// The most spans in a copy between the two memories, while a driver may make one.
     pub span_limit: Option<usize>,
+    pub is_by_network: bool,
     pub limits: Limits,
     pub outbox: Option<Box<Outbox>>,
 }
 
 impl Peer {
-    pub fn new(credit: usize, span_limit: Option<usize>) -> Self {
+    pub fn new(credit: usize, span_limit: Option<usize>, is_by_network: bool) -> Self {
         Self {
             eager_below: 0,
             credit,
@@ -40,6 +44,7 @@ impl Peer {
             offers: 0,
             head_for: None,
             span_limit,
+            is_by_network,
             last_asked: Route::Short.into(),
             limits: Limits::default(),
             outbox: None,
@@ -65,7 +70,9 @@ impl Engine {
         let peer = &mut self.state.peers[rank as usize];
         if peer.eager_below == 0 {
             peer.limits = self.links.link(rank).connect(rank)?;
-            peer.eager_below = peer.limits.packet.min(self.state.settings.eager_limit as usize) + 1;
+            let limit = self.state.settings.eager_limit.map(|limit| limit as usize);
+            peer.eager_below = peer.limits.packet.min(limit.unwrap_or(EAGER_LIMIT)) + 1;
+            peer.limits.eager = peer.limits.packet.min(limit.unwrap_or(peer.limits.eager));
         }
         Ok(())
     }

@@ -61,6 +61,11 @@ impl Engine {
         stores: Stores,
     ) -> bool {
         let send = &self.state.operations[send];
+        if self.state.peers[send.peer() as usize].limits.is_network
+            && let Some(bytes) = send.memory.host().bytes(offset, len)
+        {
+            return self.links.link(send.peer()).send_bytes(send.peer(), header, bytes);
+        }
         self.links.send(send.peer(), header, len, |room| match stores {
             Stores::Cached => send.memory.host().pack(offset, room),
             Stores::Streamed => send.memory.host().stream(offset, room, &mut self.streamer),

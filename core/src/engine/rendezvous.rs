@@ -57,6 +57,7 @@ impl State {
         let (rank, len) = (operation.peer(), operation.status.len);
         let peer = &self.peers[rank as usize];
         let reach = match peer.span_limit {
+            None if peer.is_by_network => Reach::Network,
             None => Reach::No,
             Some(_) if rank == self.rank || self.settings.cma() == Some(true) => Reach::Always,
             Some(_) => Reach::WhereFaster,

@@ -59,7 +59,8 @@ impl Engine {
         self.connect(to.peer)?;
         self.state.counters[Counter::DeviceSends] += u64::from(memory.device().is_some());
         let (peer, len) = (&self.state.peers[to.peer as usize], memory.len());
-        if mode == Mode::Synchronous || len >= peer.eager_below {
+        let is_small = len < peer.eager_below || (len <= peer.limits.eager && memory.device().is_none());
+        if mode == Mode::Synchronous || !is_small {
             Ok(self.offer(memory, to))
         } else if peer::cost(len) > peer.credit {
             self.count(Counter::OutOfCredit);
@@ -79,12 +80,31 @@ impl Engine {
         let request = match memory.device() {
             Some(device) => self.state.fetch(device, to.peer),
             None if self.send_at_once(memory.host(), to) => return Request::DONE,
+            None if self.send_whole(memory.host(), to) => return Request::DONE,
             None => self.state.operations.add(Role::Send, Stage::Queued, memory, to.peer),
         };
         self.state.peers[to.peer as usize].credit -= peer::cost(len);
         self.count(route.counter());
         self.state.hold(to.peer, Message::Eager(request, to));
         request
+    }
+
+    /// Sends a message that only a network takes eagerly, for which there is credit.
+    #[inline(never)]
+    fn send_whole(&mut self, buffer: HostBuffer<'_>, to: Envelope) -> bool {
+        let (peer, len) = (&mut self.state.peers[to.peer as usize], buffer.len());
+        let (link, header) = (self.links.link(to.peer), wire::eager(&to));
+        let sent = len >= peer.eager_below
+            && !peer.is_held
+            && match buffer.bytes(0, len) {
+                Some(bytes) => link.send_bytes(to.peer, header, bytes),
+                None => link.send(to.peer, header, len, &mut |room| buffer.pack(0, room)),
+            };
+        if sent {
+            peer.credit -= peer::cost(len);
+            self.count(Counter::Eager);
+        }
+        sent
     }
 
     #[inline(never)]

@@ -94,6 +94,7 @@ impl Engine {
                 let room =
                     unsafe { std::slice::from_raw_parts_mut(block.memory.start().cast(), range.len()) };
                 memory.host().pack(range.start, room);
+                self.links.link(peer).ship_block(peer, block.number, range.len());
                 let settles = Some((request, range.len()));
                 return Some((
                     Control::Staged { receive, range, block: block.number, failed: false },
@@ -154,6 +155,7 @@ impl Engine {
                 Purpose::Store => self.state.operations.finish(request),
                 Purpose::Fill { receive, range, block } => {
                     let bytes = range.len();
+                    self.links.link(peer).ship_block(peer, block, bytes);
                     self.state.tell_and_settle(
                         peer,
                         Control::Staged { receive, range, block, failed },

@@ -104,6 +104,11 @@ pub(super) fn envelope(packet: &Packet<'_>) -> Envelope {
     Envelope { space: packet.header.narrow, peer: packet.source, tag: packet.header.wide }
 }
 
+/// What was given to [`data`], if that made this header.
+pub(super) fn data_of(header: Header) -> Option<(Request, usize)> {
+    (header.kind == DATA).then_some((Request(header.narrow), header.wide as usize))
+}
+
 pub(super) fn data(receive: Request, offset: usize) -> Header {
     Header { kind: DATA, narrow: receive.0, wide: offset as u64 }
 }

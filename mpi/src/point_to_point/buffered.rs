@@ -74,6 +74,10 @@ fn reserve(mpi: &Mpi, engine: &mut Engine, len: usize) -> Result<Address> {
 }
 
 pub(super) fn send(mpi: &Mpi, buffer: Buffer, to: Destination) -> Result<()> {
+    start(mpi, buffer, to).map(|()| mpi.runtime.flush())
+}
+
+fn start(mpi: &Mpi, buffer: Buffer, to: Destination) -> Result<()> {
     if to.0.is_none() || buffer.is_empty() {
         let mut engine = mpi.runtime.lock();
         return start_send(&mut engine, Buffer::EMPTY, to, Mode::Standard).map(|send| engine.forget(send));

@@ -162,6 +162,7 @@ fn collect_some(
 #[inline(always)]
 pub fn wait(mpi: &Mpi, request: &mut RequestHandle, mut status: Option<&mut Status>) -> Result<()> {
     if *request == RequestHandle::SENT {
+        mpi.runtime.flush();
         return without_object(std::mem::replace(request, RequestHandle::NULL), status);
     }
     mpi.runtime.wait_until(

@@ -68,7 +68,11 @@ fn finish_send(mpi: &Mpi, send: raw::Request) -> Result<()> {
     fn wait(mpi: &Mpi, send: raw::Request) -> Result<()> {
         request::outcome(mpi.runtime.wait(send))
     }
-    if send == raw::Request::DONE { Ok(()) } else { wait(mpi, send) }
+    if send != raw::Request::DONE {
+        return wait(mpi, send);
+    }
+    mpi.runtime.flush();
+    Ok(())
 }
 
 /// Waits for a receive from `source` of `comm`.

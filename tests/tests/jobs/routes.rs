@@ -16,8 +16,9 @@ fn layouts(driver: &str, on_gpu: bool) {
     let job = if driver == "shm" { job.env("NMAD_SHM_CMA", "0") } else { job };
     let outcome = if on_gpu { job.emulated().env(schedule.0, schedule.1) } else { job }.run();
 
+    let has_iovec = ["self", "cma"].contains(&driver);
     let routes = |from, to| match [from, to].iter().all(|kind| ["host", "pinned"].contains(kind)) {
-        true if driver == "shm" => "copy eager short",
+        true if !has_iovec => "copy eager short",
         true => "copy eager iovec short",
         false => "eager short staged",
     };
@@ -29,7 +30,7 @@ fn layouts(driver: &str, on_gpu: bool) {
         ("nm_route.short", true),
         ("nm_route.eager", true),
         ("nm_route.copy", true),
-        ("nm_route.iovec", driver != "shm"),
+        ("nm_route.iovec", has_iovec),
         ("nm_route.staged", on_gpu),
         ("nm_gpu.sends", on_gpu),
         ("nm_gpu.receives", on_gpu),
@@ -43,7 +44,7 @@ fn layouts(driver: &str, on_gpu: bool) {
 
 #[test]
 fn random_layouts_arrive_on_each_driver_with_no_gpu() {
-    ["self", "shm", "cma"].into_iter().for_each(|driver| layouts(driver, false));
+    ["self", "shm", "cma", "tcp", "tcp_posix", "local"].into_iter().for_each(|driver| layouts(driver, false));
 }
 
 #[test]
@@ -59,6 +60,11 @@ fn random_layouts_arrive_for_every_pairing_of_kinds_on_shm() {
 #[test]
 fn random_layouts_arrive_for_every_pairing_of_kinds_on_cma() {
     layouts("cma", true);
+}
+
+#[test]
+fn random_layouts_arrive_for_every_pairing_of_kinds_on_tcp() {
+    layouts("tcp", true);
 }
 
 #[test]

@@ -26,7 +26,7 @@ use ring::{Consumer, Producer};
 use segment::{Channel, Segment};
 
 use crate::cma::{Cma, Identity};
-use crate::{Appetite, Block, Header, Limits, Link, Packet};
+use crate::{Appetite, Block, Header, Limits, Link, Packet, Taker};
 
 /// The most packets taken from one peer in one poll, so that none can starve the others.
 const BATCH: usize = 32;
@@ -57,9 +57,11 @@ pub struct Shm {
 }
 
 impl Shm {
-    /// Joins the other ranks of this machine. Every rank of the job calls it.
-    pub fn join(directory: &mut dyn Directory) -> Result<Self> {
-        let (rank, ranks) = (directory.rank(), Arc::<[Rank]>::from(directory.local_ranks()));
+    /// Joins the other ranks of this machine if it `is_shared`, and otherwise reaches only this process. Every
+    /// rank of the job calls it, and it passes one fence.
+    pub fn join(directory: &mut dyn Directory, is_shared: bool) -> Result<Self> {
+        let rank = directory.rank();
+        let ranks: Arc<[Rank]> = if is_shared { directory.local_ranks().into() } else { [rank].into() };
         let member = ranks.binary_search(&rank).expect("a rank is on its own machine");
         let proof = Box::new(random().map_err(failed("draw a random name for"))?);
         let open = |file| Segment::open(file, ranks.len());
@@ -67,7 +69,9 @@ impl Shm {
             let segment = Segment::create(ranks.len()).and_then(open).map_err(failed("make"))?;
             let name = format!("canele-{:016x}", *proof);
             let listener = (ranks.len() > 1).then(|| handover::listen(&name));
-            directory.publish(DIRECTORY_KEY, &name)?;
+            if listener.is_some() {
+                directory.publish(DIRECTORY_KEY, &name)?;
+            }
             directory.fence()?;
             if let Some(listener) = listener {
                 let give = |listener| handover::give(&listener, segment.file(), ranks.len() - 1);
@@ -127,7 +131,7 @@ impl Shm {
 
     /// [`Link::poll`], inlined.
     #[inline(always)]
-    pub(crate) fn drain(&mut self, deliver: &mut impl FnMut(Packet<'_>) -> Appetite) -> Result<bool> {
+    pub(crate) fn drain(&mut self, taker: &mut (impl Taker + ?Sized)) -> Result<bool> {
         if self.segment.mailbox(self.member).callers.load(Acquire) as usize > self.incoming.len() {
             self.accept()?;
         }
@@ -136,7 +140,7 @@ impl Shm {
             let mut taken = 0;
             while let Some(appetite) = ring.pop(
                 #[inline(always)]
-                |header, payload| (*deliver)(Packet { source: *rank, header, payload }),
+                |header, payload| taker.take(Packet { source: *rank, header, payload }),
             ) {
                 taken += 1;
                 if appetite == Appetite::Enough || taken == BATCH {
@@ -219,6 +223,12 @@ impl Shm {
         Alarm { segment: self.segment.clone(), member: self.member, armed }
     }
 
+    /// What does [`wake`](Self::wake) from any thread.
+    pub(crate) fn waker(&self) -> impl Fn() + Send + use<> {
+        let (segment, member) = (self.segment.clone(), self.member);
+        move || segment.mailbox(member).doorbell.ring(Event::Packet)
+    }
+
     /// Wakes this process's own sleeping threads.
     pub(crate) fn wake(&self) {
         self.segment.mailbox(self.member).doorbell.ring(Event::Packet);
@@ -244,6 +254,8 @@ impl Link for Shm {
             short: ring::INLINE,
             packet: LONGEST_PACKET.min(self.segment.ring_size() / 4),
             block: segment::BLOCK_SIZE,
+            eager: 0,
+            is_network: false,
         })
     }
 
@@ -257,11 +269,8 @@ impl Link for Shm {
         self.push(peer, header, len, fill).ok().expect("the peer is connected")
     }
 
-    fn poll(&mut self, deliver: &mut dyn FnMut(Packet<'_>)) -> Result<bool> {
-        self.drain(&mut |packet| {
-            deliver(packet);
-            Appetite::More
-        })
+    fn poll(&mut self, taker: &mut dyn Taker) -> Result<bool> {
+        self.drain(taker)
     }
 
     fn borrow_block(&mut self, peer: Rank) -> Option<Block> {

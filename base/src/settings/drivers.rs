@@ -1,0 +1,143 @@
+//! How `NMAD_DRIVER` and `PADICO_NETSELECTOR_LIST` are spelt.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::value::{Driver, Value};
+
+/// One driver, with its attributes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DriverChoice {
+    /// The driver.
+    pub driver: Driver,
+    /// The name and value of each `:name=value`. The driver judges them.
+    pub attributes: Vec<(String, String)>,
+}
+
+impl From<Driver> for DriverChoice {
+    fn from(driver: Driver) -> Self {
+        Self { driver, attributes: Vec::new() }
+    }
+}
+
+impl Value for DriverChoice {
+    fn allowed() -> String {
+        format!("{}, with any `:attribute=value`", Driver::allowed())
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.split(':');
+        let name = parts.next()?;
+        let mut choice = Self::from(if name == "tcp_epoll" { Driver::Tcp } else { Driver::parse(name)? });
+        for part in parts {
+            match part.split_once('=') {
+                Some((name, value)) => choice.attributes.push((name.into(), value.into())),
+                // The colon is part of a value, as in an IPv6 address.
+                None => choice.attributes.last_mut()?.1.extend([":", part]),
+            }
+        }
+        Some(choice)
+    }
+
+    fn show(&self) -> String {
+        self.to_string()
+    }
+}
+
+impl Display for DriverChoice {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        write!(out, "{}", self.driver)?;
+        self.attributes.iter().try_for_each(|(name, value)| write!(out, ":{name}={value}"))
+    }
+}
+
+const DEFAULTS: &str = "self,shm,psm2,psm,ibverbs,portals4,cxi,tcp_epoll,tcp,control";
+const OTHERS: &str = "defaults,cma,local,tcp_posix,ibsrq,ibbuf,ibrcache,iblr2,ibsendrecv,multirail";
+
+/// Rules that allow or forbid drivers. A rule may name a driver that this version does not have.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DriverList(Vec<String>);
+
+impl DriverList {
+    /// Whether the first rule about `driver` allows it. `None` if there is none.
+    pub fn verdict(&self, driver: Driver) -> Option<bool> {
+        // In a list, `tcp` is the driver that comes after `tcp_epoll`.
+        let means = |name: &str| match name {
+            "tcp_epoll" => driver == Driver::Tcp,
+            "tcp" => driver == Driver::TcpPosix,
+            _ => Driver::parse(name) == Some(driver),
+        };
+        self.0.iter().find_map(|rule| {
+            let name = rule.strip_prefix('^').unwrap_or(rule);
+            let applies = if name == "defaults" { DEFAULTS.split(',').any(means) } else { means(name) };
+            applies.then_some(name == rule)
+        })
+    }
+}
+
+impl Default for DriverList {
+    fn default() -> Self {
+        Self(vec!["defaults".into()])
+    }
+}
+
+impl Value for DriverList {
+    fn allowed() -> String {
+        let names = format!("{OTHERS},{DEFAULTS}").replace(',', ", ");
+        format!("names separated by commas, each with `^` to forbid it, from: {names}")
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let rules: Vec<_> = text.split(',').map(str::trim).filter(|rule| !rule.is_empty()).collect();
+        let is_known = |name: &str| DEFAULTS.split(',').chain(OTHERS.split(',')).any(|known| known == name);
+        let is_sound = rules.iter().all(|rule| is_known(rule.strip_prefix('^').unwrap_or(rule)));
+        is_sound.then(|| Self(rules.into_iter().map(String::from).collect()))
+    }
+
+    fn show(&self) -> String {
+        self.to_string()
+    }
+}
+
+impl Display for DriverList {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0.join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_driver_takes_attributes_whose_values_may_hold_colons() {
+        let choice = DriverChoice::parse("tcp_epoll:interface=fd00::/8:port=2").unwrap();
+        let attributes =
+            [("interface", "fd00::/8"), ("port", "2")].map(|(name, value)| (name.into(), value.into()));
+        assert_eq!(choice, DriverChoice { driver: Driver::Tcp, attributes: attributes.into() });
+        for wrong in ["tcp:lo", "tcp+shm", ":port=1", "udp"] {
+            assert_eq!(DriverChoice::parse(wrong), None, "{wrong}");
+        }
+    }
+
+    #[test]
+    fn the_first_rule_about_a_driver_decides() {
+        use Driver::*;
+        let (yes, no) = (Some(true), Some(false));
+        for (text, verdicts) in [
+            ("defaults", [yes, None, None, yes, yes]),
+            ("cma, defaults,", [yes, yes, None, yes, yes]),
+            ("^shm,^tcp_epoll,local,defaults", [no, None, yes, no, yes]),
+            ("defaults,^shm,^cma", [yes, no, None, yes, yes]),
+            ("self,shm,psm2", [yes, None, None, None, None]),
+            ("tcp,^defaults", [no, None, None, no, yes]),
+        ] {
+            let list = DriverList::parse(text).unwrap();
+            assert_eq!(
+                [Shm, Cma, Local, Tcp, TcpPosix].map(|driver| list.verdict(driver)),
+                verdicts,
+                "{text}"
+            );
+        }
+        assert_eq!(DriverList::parse("shm,tpc"), None);
+    }
+}

@@ -1,0 +1,245 @@
+//! Which drivers a job uses: one within each machine, and one between machines.
+//!
+//! A network is a module with a function that opens it, and a line in [`NETWORKS`].
+
+use std::io;
+use std::sync::Arc;
+
+use canele_base::settings::Driver;
+use canele_base::{Directory, Error, ErrorKind, Rank, Result, Settings};
+use parking_lot::Mutex;
+
+use crate::cma::Identity;
+use crate::shm::Shm;
+use crate::{Link, socket};
+
+const DIRECTORY_KEY: &str = "net";
+
+/// A directory that drivers keep, to look a peer up when it is first used.
+pub type SharedDirectory = Arc<Mutex<dyn Directory + Send>>;
+
+/// What a network is told as it opens.
+pub(crate) struct Opening<'a> {
+    pub directory: &'a SharedDirectory,
+    pub settings: &'a Settings,
+    pub is_one_machine: bool,
+}
+
+impl Opening<'_> {
+    /// The value of `:name=value` in `NMAD_DRIVER`.
+    pub fn attribute(&self, name: &str) -> Option<&str> {
+        let attributes = &self.settings.driver.as_ref()?.attributes;
+        attributes.iter().rfind(|(each, _)| each == name).map(|(_, value)| &**value)
+    }
+}
+
+/// A network that is ready, and what its peers must be able to look up.
+pub(crate) struct Opened {
+    pub link: Box<dyn Link>,
+    pub key: &'static str,
+    /// It holds no `+`.
+    pub record: String,
+}
+
+struct Network {
+    driver: Driver,
+    purpose: &'static str,
+    joins_machines: bool,
+    attributes: &'static [&'static str],
+    open: fn(&Opening<'_>) -> io::Result<Opened>,
+}
+
+/// In order of precedence.
+const NETWORKS: &[Network] = &[
+    Network {
+        driver: Driver::Local,
+        purpose: "within a machine, by Unix sockets",
+        joins_machines: false,
+        attributes: &[],
+        open: socket::local,
+    },
+    Network {
+        driver: Driver::Tcp,
+        purpose: "between machines, by TCP with epoll",
+        joins_machines: true,
+        attributes: &["interface"],
+        open: socket::tcp_epoll,
+    },
+    Network {
+        driver: Driver::TcpPosix,
+        purpose: "between machines, by TCP with poll",
+        joins_machines: true,
+        attributes: &["interface"],
+        open: socket::tcp_posix,
+    },
+];
+
+/// What was chosen.
+pub(crate) struct Selection {
+    /// Whether shared memory leads to the other ranks of this machine. If not, the last network does.
+    pub shares_memory: bool,
+    /// The first leads to other machines, if the job has any.
+    pub networks: Vec<Box<dyn Link>>,
+}
+
+/// Opens the networks that this rank needs, and publishes one record for them. A fence must follow.
+pub(crate) fn select(directory: &SharedDirectory, settings: &Settings) -> Result<Selection> {
+    check_attributes(settings)?;
+    let (size, neighbours) = {
+        let directory = directory.lock();
+        (directory.size() as usize, directory.local_ranks().len())
+    };
+    let opening = Opening { directory, settings, is_one_machine: neighbours == size };
+    let shares_memory = settings.allows(Driver::Shm) || settings.allows(Driver::Cma);
+    let mut opened: Vec<(Driver, Opened)> = Vec::new();
+    for (is_needed, is_far) in [(neighbours < size, true), (neighbours > 1 && !shares_memory, false)] {
+        if !is_needed {
+            continue;
+        }
+        let suits = |each: &&Network| settings.allows(each.driver) && (each.joins_machines || !is_far);
+        let mut problems = Vec::new();
+        let found = NETWORKS.iter().filter(suits).any(|Network { driver, open, .. }| {
+            opened.iter().any(|(each, _)| each == driver)
+                || open(&opening)
+                    .map(|network| opened.push((*driver, network)))
+                    .map_err(|cause| problems.push(format!("{driver} cannot be used: {cause}")))
+                    .is_ok()
+        });
+        if !found {
+            return Err(refusal(settings, is_far, size, &problems));
+        }
+    }
+    if !opened.is_empty() {
+        let parts: Vec<_> = opened.iter().map(|(_, each)| format!("{}~{}", each.key, each.record)).collect();
+        directory.lock().publish(DIRECTORY_KEY, &parts.join("+"))?;
+    }
+    Ok(Selection { shares_memory, networks: opened.into_iter().map(|(_, each)| each.link).collect() })
+}
+
+/// The record that `peer` published for the network `key`.
+pub(crate) fn look_up(directory: &SharedDirectory, peer: Rank, key: &str) -> Result<String> {
+    let text = directory.lock().lookup(peer, DIRECTORY_KEY)?;
+    let record = text.split('+').find_map(|part| part.strip_prefix(key)?.strip_prefix('~'));
+    record.map(String::from).ok_or_else(|| {
+        let cure = "give every rank the same NMAD_DRIVER and PADICO_NETSELECTOR_LIST";
+        Error::new(ErrorKind::Peer, format!("rank {peer} has not opened the driver {key}; {cure}"))
+    })
+}
+
+fn check_attributes(settings: &Settings) -> Result<()> {
+    let Some(choice) = &settings.driver else { return Ok(()) };
+    let known =
+        NETWORKS.iter().find(|each| each.driver == choice.driver).map_or(&[][..], |each| each.attributes);
+    let Some((name, _)) = choice.attributes.iter().find(|(name, _)| !known.contains(&&**name)) else {
+        return Ok(());
+    };
+    let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+    let message = format!("NMAD_DRIVER={choice} has the unknown attribute {name}; this driver takes {known}");
+    Err(Error::new(ErrorKind::Setting, message))
+}
+
+fn refusal(settings: &Settings, is_far: bool, size: usize, problems: &[String]) -> Error {
+    let (what, cure) =
+        if is_far { ("several machines".into(), "tcp") } else { (format!("{size} processes"), "shm") };
+    let list = &settings.netselector;
+    let message = match (problems.first(), &settings.driver) {
+        (Some(problem), _) => problem.clone(),
+        (None, Some(choice)) => {
+            format!("NMAD_DRIVER={choice} cannot join {what}; set it to {cure}, or unset it")
+        }
+        (None, None) => {
+            format!(
+                "PADICO_NETSELECTOR_LIST={list} allows no driver here that joins {what}; add {cure} to it"
+            )
+        }
+    };
+    Error::new(ErrorKind::Setting, message)
+}
+
+/// A driver, and whether it works on this machine.
+#[derive(Clone, Debug)]
+pub struct DriverReport {
+    /// The name that `NMAD_DRIVER` takes.
+    pub name: String,
+    /// What it is for.
+    pub purpose: &'static str,
+    /// Why it cannot be used, if it cannot.
+    pub problem: Option<String>,
+}
+
+/// Tries every driver. `directory` is that of a job of one.
+pub fn survey(directory: &SharedDirectory, settings: &Settings) -> Vec<DriverReport> {
+    let shm = Shm::probe().err().map(|cause| format!("no shared memory: {cause}"));
+    let cma = match settings.shm_cma {
+        Some(false) => Some("turned off by NMAD_SHM_CMA=0".into()),
+        _ if settings.cma() == Some(false) => Some("turned off by PADICO_NETSELECTOR_LIST".into()),
+        _ => {
+            let denied = |cause| format!("the kernel denies it ({cause}); large messages go through shm");
+            Identity::own(&1).verify().err().map(denied)
+        }
+    };
+    let opening = Opening { directory, settings, is_one_machine: true };
+    let try_out =
+        |each: &Network| (each.driver, each.purpose, (each.open)(&opening).err().map(|why| why.to_string()));
+    let within = [
+        (Driver::Loopback, "within a process", shm.clone()),
+        (Driver::Shm, "within a machine, by pipelined copy", shm),
+        (Driver::Cma, "within a machine, by cross-memory attach", cma),
+    ];
+    let all = within.into_iter().chain(NETWORKS.iter().map(try_out));
+    all.map(|(driver, purpose, problem)| DriverReport { name: driver.to_string(), purpose, problem })
+        .collect()
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use crate::testing::job;
+
+    const LIST: &str = "PADICO_NETSELECTOR_LIST";
+
+    #[test]
+    fn the_settings_select_a_driver_for_this_machine_and_one_for_the_others() {
+        for (machines, name, value, expected) in [
+            (&[2][..], "NMAD_DRIVER", "", "self+self shm+cma"),
+            (&[2], "NMAD_DRIVER", "cma", "self+self shm+cma"),
+            (&[2], "NMAD_DRIVER", "local", "self+self local"),
+            (&[2], LIST, "^cma,defaults", "self+self shm"),
+            (&[2], LIST, "^shm,defaults", "self+self tcp"),
+            (&[2, 1], "NMAD_DRIVER", "", "self+self shm+cma tcp"),
+            (&[1, 2], "NMAD_DRIVER", "", "self+self tcp tcp"),
+            (&[2, 1], "NMAD_DRIVER", "tcp_epoll:interface=lo", "self+self tcp tcp"),
+            (&[2, 1], LIST, "^tcp_epoll,defaults", "self+self shm+cma tcp_posix"),
+            (&[2, 1], LIST, "tcp,local,shm", "self+self shm+cma tcp_posix"),
+            (&[2, 1], LIST, "^shm,local,defaults", "self+self local tcp"),
+        ] {
+            let links = &mut job(machines, &[(name, value)]).unwrap()[0];
+            let way = |peer| {
+                links.link(peer).connect(peer).unwrap();
+                let names = [Some(links.link(peer).name(peer)), links.bulk(peer).map(|bulk| bulk.name())];
+                names.into_iter().flatten().collect::<Vec<_>>().join("+")
+            };
+            let ways: Vec<_> = (0..machines.iter().sum()).map(way).collect();
+            assert_eq!(ways.join(" "), expected, "{name}={value}");
+        }
+    }
+
+    #[test]
+    fn a_job_that_the_allowed_drivers_cannot_join_is_refused_with_the_reason() {
+        for (machines, name, value, reason) in [
+            (&[2][..], "NMAD_DRIVER", "self", "NMAD_DRIVER=self cannot join 2 processes"),
+            (&[1, 1], "NMAD_DRIVER", "shm", "NMAD_DRIVER=shm cannot join several machines"),
+            (&[1, 1], "NMAD_DRIVER", "local", "NMAD_DRIVER=local cannot join several machines"),
+            (&[1, 1], LIST, "self,shm,psm2", "allows no driver here that joins several machines"),
+            (&[2], "NMAD_DRIVER", "tcp:port=1", "unknown attribute port; this driver takes interface"),
+            (
+                &[2],
+                "NMAD_DRIVER",
+                "tcp:interface=none0",
+                "tcp cannot be used: no interface that is up matches none0",
+            ),
+        ] {
+            let error = job(machines, &[(name, value)]).err().unwrap().to_string();
+            assert!(error.contains(reason), "{error}");
+        }
+    }
+}

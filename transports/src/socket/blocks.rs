@@ -1,0 +1,32 @@
+//! The blocks of one direction of a link. The sender's are copied into the receiver's, which have the same numbers.
+
+use std::alloc::{Layout, handle_alloc_error};
+
+use memmap2::{MmapOptions, MmapRaw};
+
+use super::frame::LIMITS;
+use crate::{Block, Span};
+
+pub(super) const COUNT: usize = 4;
+
+/// They are mapped on first use.
+#[derive(Default)]
+pub(super) struct Blocks(Option<MmapRaw>);
+
+impl Blocks {
+    pub fn get(&mut self, number: u8) -> Block {
+        self.0.get_or_insert_with(|| match MmapOptions::new().len(COUNT * LIMITS.block).map_anon() {
+            Ok(pages) => pages.into(),
+            Err(_) => handle_alloc_error(Layout::new::<[[u8; LIMITS.block]; COUNT]>()),
+        });
+        self.find(number)
+    }
+
+    /// A block that has been used.
+    pub fn find(&self, number: u8) -> Block {
+        assert!(usize::from(number) < COUNT);
+        let pages = self.0.as_ref().expect("a block is filled before it is named");
+        let first = pages.as_mut_ptr().wrapping_add(usize::from(number) * LIMITS.block);
+        Block { number, memory: Span::new(first, LIMITS.block), area: Span::new(pages.as_ptr(), pages.len()) }
+    }
+}

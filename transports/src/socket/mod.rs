@@ -1,0 +1,275 @@
+//! The drivers `tcp`, `tcp_posix` and `local`: packets over stream sockets, one connection for each busy pair.
+
+mod blocks;
+mod connections;
+mod courier;
+mod endpoint;
+mod frame;
+mod health;
+mod incoming;
+mod interfaces;
+mod outgoing;
+mod peer;
+mod table;
+#[cfg(all(test, not(loom)))]
+mod tests;
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::time::{Duration, Instant};
+
+use canele_base::{Error, ErrorKind, Rank, Result};
+use courier::Courier;
+use endpoint::{Endpoint, Family, Record};
+use frame::{BLOCK, Frame, LIMITS, RELEASE};
+use outgoing::Outgoing;
+use peer::{Peer, Sorter};
+use table::{Role, Table};
+
+use crate::selector::{Opened, Opening};
+use crate::{Block, Header, Limits, Link, SharedDirectory, Taker, Watch};
+
+/// Up to this many connections are simply read, which saves asking the kernel first.
+const FEW: usize = 2;
+/// How often the kernel is then asked about the other sockets.
+const LOOK_EVERY: Duration = Duration::from_micros(100);
+const CHECK_EVERY: Duration = Duration::from_secs(1);
+/// A shorter payload costs less to copy than to write by itself.
+const DIRECT_FROM: usize = 16 << 10;
+
+struct Sockets {
+    name: &'static str,
+    /// Under which records are published.
+    key: &'static str,
+    rank: Rank,
+    directory: SharedDirectory,
+    family: Family,
+    record: Record,
+    timeout: Duration,
+    flushes_each: bool,
+
+    table: Table,
+    /// By rank.
+    peers: Vec<Option<Box<Peer>>>,
+    /// The peers for which bytes may be held.
+    unflushed: Vec<Rank>,
+    courier: Option<Courier>,
+    /// Room for the keys that one poll reads.
+    ready: Vec<usize>,
+    listeners: usize,
+    next_look: Instant,
+    next_check: Instant,
+    /// The first failure, and when it is to be reported.
+    failure: Option<(Instant, Error)>,
+}
+
+pub(crate) fn tcp_epoll(opening: &Opening<'_>) -> io::Result<Opened> {
+    Ok(Sockets::new("tcp", internet(opening)?, true, opening)?.opened())
+}
+
+pub(crate) fn tcp_posix(opening: &Opening<'_>) -> io::Result<Opened> {
+    Ok(Sockets::new("tcp_posix", internet(opening)?, false, opening)?.opened())
+}
+
+pub(crate) fn local(opening: &Opening<'_>) -> io::Result<Opened> {
+    Ok(Sockets::new("local", Endpoint::unix()?, true, opening)?.opened())
+}
+
+fn internet(opening: &Opening<'_>) -> io::Result<Endpoint> {
+    let rules = opening.attribute("interface").or(opening.settings.tcp_interfaces.as_deref());
+    Endpoint::internet(rules.unwrap_or(""), opening.is_one_machine)
+}
+
+impl Sockets {
+    fn new(
+        name: &'static str,
+        endpoint: Endpoint,
+        uses_epoll: bool,
+        opening: &Opening<'_>,
+    ) -> io::Result<Self> {
+        let Endpoint { family, listeners, record } = endpoint;
+        let (mut table, now) = (Table::new(uses_epoll)?, Instant::now());
+        listeners.into_iter().try_for_each(|listener| table.add(listener, Role::Listener).map(drop))?;
+        let directory = opening.directory.lock();
+        Ok(Self {
+            name,
+            key: if matches!(family, Family::Unix) { "local" } else { "tcp" },
+            rank: directory.rank(),
+            directory: opening.directory.clone(),
+            family,
+            record,
+            timeout: Duration::from_secs(opening.settings.tcp_timeout.0 as u64),
+            flushes_each: opening.settings.auto_flush,
+            listeners: table.sockets.len(),
+            table,
+            peers: (0..directory.size()).map(|_| None).collect(),
+            unflushed: Vec::new(),
+            courier: None,
+            ready: Vec::new(),
+            next_look: now,
+            next_check: now,
+            failure: None,
+        })
+    }
+
+    fn opened(self) -> Opened {
+        Opened { key: self.key, record: self.record.encode(), link: Box::new(self) }
+    }
+
+    fn peer(&mut self, rank: Rank) -> &mut Peer {
+        self.peers[rank as usize].as_mut().expect("the peer is connected")
+    }
+
+    /// Lets `write` add to what goes to `rank`, and sees to it that this will leave.
+    fn write<R>(&mut self, rank: Rank, write: impl FnOnce(&mut Outgoing) -> R) -> R {
+        let peer = self.peer(rank);
+        let outcome = write(&mut peer.outgoing.lock());
+        if !std::mem::replace(&mut peer.is_listed, true) {
+            self.unflushed.push(rank);
+        }
+        if self.flushes_each {
+            self.flush();
+        }
+        outcome
+    }
+
+    /// Does what a socket's role asks for, if it has something to read.
+    fn serve(&mut self, key: usize, taker: &mut dyn Taker, has_delivered: &mut bool) -> Result<()> {
+        match self.table.sockets.get(key).map(|socket| &socket.role) {
+            Some(Role::Listener) => self.accept(key)?,
+            Some(Role::Greeting { .. }) => self.hear_greeting(key),
+            Some(&Role::Stream { peer: source, offset }) => {
+                let peer = self.peers[source as usize].as_mut().expect("a stream has its peer");
+                let mut sorter = Sorter { source, heard: &mut peer.heard, taker, has_delivered };
+                if offset <= peer.incoming.received
+                    && let Err(cause) = peer.incoming.read(&self.table.sockets[key].file, &mut sorter)
+                {
+                    self.hang_up(key, source, cause);
+                }
+            }
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+impl Link for Sockets {
+    fn name(&self, _: Rank) -> &'static str {
+        self.name
+    }
+
+    fn connect(&mut self, peer: Rank) -> Result<Limits> {
+        if self.peers[peer as usize].is_none() {
+            self.dial(peer)?;
+        }
+        Ok(LIMITS)
+    }
+
+    fn send(
+        &mut self,
+        peer: Rank,
+        header: Header,
+        len: usize,
+        fill: &mut dyn FnMut(&mut [MaybeUninit<u8>]),
+    ) -> bool {
+        assert!(len <= LIMITS.packet, "a packet of {len} bytes is too long for its link");
+        self.write(peer, |outgoing| outgoing.push(Frame { header, len }, fill))
+    }
+
+    fn send_bytes(&mut self, peer: Rank, header: Header, bytes: &[u8]) -> bool {
+        if !(DIRECT_FROM..=LIMITS.packet).contains(&bytes.len()) {
+            return self.send(peer, header, bytes.len(), &mut |room| crate::link::copy(bytes, room));
+        }
+        self.write(peer, |outgoing| {
+            let has_room = !outgoing.is_backed_up || outgoing.flush();
+            if has_room {
+                outgoing.write_through(Frame { header, len: bytes.len() }, bytes);
+            }
+            has_room
+        })
+    }
+
+    fn flush(&mut self) {
+        let Self { unflushed, peers, courier, failure, .. } = self;
+        unflushed.retain(|&rank| {
+            let peer = peers[rank as usize].as_mut().expect("the peer is connected");
+            let mut outgoing = peer.outgoing.lock();
+            peer.is_listed = !outgoing.flush();
+            if peer.is_listed && !std::mem::replace(&mut outgoing.has_courier, true) {
+                match courier.take().map_or_else(Courier::start, Ok) {
+                    Ok(started) => courier.insert(started).entrust(&peer.outgoing),
+                    Err(cause) => {
+                        let message = format!("cannot start a thread: {cause}; raise `ulimit -u`");
+                        failure.get_or_insert((Instant::now(), Error::new(ErrorKind::Resource, message)));
+                    }
+                }
+            }
+            peer.is_listed
+        });
+    }
+
+    fn poll(&mut self, taker: &mut dyn Taker) -> Result<bool> {
+        self.flush();
+        let (now, mut ready) = (Instant::now(), std::mem::take(&mut self.ready));
+        if now < self.next_look && self.table.sockets.len() <= self.listeners + FEW {
+            let connections =
+                self.table.sockets.iter().filter(|(_, each)| !matches!(each.role, Role::Listener));
+            ready.extend(connections.map(|(key, _)| key));
+        } else {
+            self.table.look(&mut ready);
+            self.next_look = now + LOOK_EVERY;
+        }
+        let mut has_delivered = false;
+        ready.drain(..).try_for_each(|key| self.serve(key, taker, &mut has_delivered))?;
+        self.ready = ready;
+        if now >= self.next_check {
+            self.check_health(now);
+            self.next_check = now + CHECK_EVERY;
+        }
+        match &self.failure {
+            Some((due, error)) if now >= *due => Err(error.clone()),
+            _ => Ok(has_delivered),
+        }
+    }
+
+    fn watch(&mut self, watches: &mut Vec<Watch>) -> bool {
+        self.flush();
+        self.next_look = Instant::now();
+        self.table.watch(watches);
+        let full = self.unflushed.iter().filter_map(|&rank| self.peers[rank as usize].as_ref());
+        watches
+            .extend(full.map(|peer| Watch { file: peer.outgoing.lock().socket.clone(), is_for_room: true }));
+        true
+    }
+
+    fn close(&mut self) {
+        self.part();
+    }
+
+    fn borrow_block(&mut self, peer: Rank) -> Option<Block> {
+        let peer = self.peer(peer);
+        let number = peer.heard.is_lent.iter().position(|is_lent| !is_lent)?;
+        peer.heard.is_lent[number] = true;
+        Some(peer.sent_blocks.get(number as u8))
+    }
+
+    fn ship_block(&mut self, peer: Rank, number: u8, len: usize) {
+        let memory = self.peer(peer).sent_blocks.find(number).memory;
+        // SAFETY: the block is mapped for as long as the peer is kept, and its borrower has done with it.
+        let bytes = &unsafe { std::slice::from_raw_parts(memory.start(), memory.len) }[..len];
+        self.write(peer, |outgoing| outgoing.write_through(Frame::own(BLOCK, number, len), bytes));
+    }
+
+    fn find_block(&self, source: Rank, number: u8) -> Block {
+        self.peers[source as usize]
+            .as_ref()
+            .expect("a packet has come from this rank")
+            .heard
+            .blocks
+            .find(number)
+    }
+
+    fn release_block(&mut self, source: Rank, number: u8) {
+        self.write(source, |outgoing| outgoing.append(&Frame::own(RELEASE, number, 0).encode()));
+    }
+}
