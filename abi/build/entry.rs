@@ -79,7 +79,8 @@ impl Body {
         }
         let this = format!("{name}, \"{name}\"");
         match (&*kind.name, direction, shape) {
-            ("argc" | "argv", ..) => self.before += &format!("let _ = {name};\n"),
+            ("argc", ..) => {}
+            ("argv", ..) => self.after += "keep_own_arguments(argc, argv.cast());\n",
             ("buffer", _, Shape::Described(parts)) => self.pass(name, buffer(name, parts)),
             (_, _, Shape::Array(length)) => {
                 let class = match &*function.argument(length).kind.name {

@@ -5,8 +5,8 @@
 //! aligned, leads to as many values as the call's arguments say, and is used by nothing else until
 //! the call returns.
 
-use std::ffi::CStr;
-use std::ptr::NonNull;
+use std::ffi::{CStr, c_char};
+use std::ptr::{self, NonNull};
 use std::slice;
 
 use canele_mpi::constants::UNDEFINED;
@@ -163,5 +163,21 @@ impl ToC<i32> for i64 {
     #[inline]
     fn to_c(self) -> i32 {
         self.try_into().unwrap_or(UNDEFINED)
+    }
+}
+
+/// Takes the launcher's words out of the command line that `MPI_Init` is given, if it is given one.
+pub unsafe fn keep_own_arguments(argc: *mut i32, argv: *mut *mut *mut c_char) {
+    // SAFETY: these are the arguments of `main`: `argc` strings, which the program may rearrange.
+    unsafe {
+        if !canele_mpi::has_launcher_arguments() || argc.is_null() || argv.is_null() || (*argv).is_null() {
+            return;
+        }
+        let words = slice::from_raw_parts_mut(*argv, usize::try_from(*argc).unwrap_or(0));
+        let texts: Vec<_> = words.iter().map(|&word| CStr::from_ptr(word).to_string_lossy().into()).collect();
+        let own = canele_mpi::own_arguments(&texts);
+        own.iter().enumerate().for_each(|(to, &from)| words[to] = words[from]);
+        words[own.len()..].fill(ptr::null_mut());
+        *argc = own.len() as i32;
     }
 }

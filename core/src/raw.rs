@@ -1,5 +1,6 @@
 //! What Canelé's own crates build on. It is not public API, and changes without notice.
 
+pub use canele_launch::{has_launcher_arguments, own_arguments};
 pub use canele_transports::DriverReport;
 
 pub use crate::buffer::{Address, Buffer};

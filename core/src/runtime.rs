@@ -36,8 +36,8 @@ pub struct Runtime {
 impl Runtime {
     /// Reads the settings, joins the job and opens its drivers. Every rank calls it, once.
     pub fn start(threads: Threads) -> Result<Self> {
-        let (settings, warnings) = Settings::from_env()?;
-        let job = Job::join()?;
+        let (mut settings, warnings) = Settings::from_env()?;
+        let job = Job::join(&mut settings)?;
         if job.rank() == 0 {
             warnings.into_iter().chain(canele_gpu::warning(&settings)).for_each(report);
             display(&settings);

@@ -3,11 +3,17 @@
 //! Internal to Canelé: programs use the crate `canele`.
 
 mod c_streams;
+mod cmdline;
 mod cores;
+mod detect;
 mod job;
 pub mod launcher;
+mod node;
 mod pmi;
+mod pmix;
+mod session;
 
+pub use cmdline::{has_launcher_arguments, own_arguments};
 pub use job::Job;
 
 use canele_base::{Error, ErrorKind};

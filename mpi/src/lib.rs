@@ -25,7 +25,7 @@ mod table;
 pub mod topologies;
 
 pub use arguments::{Array, Data, Names, Parts};
-pub use canele::raw::{Address, Threads};
+pub use canele::raw::{Address, Threads, has_launcher_arguments, own_arguments};
 pub use errors::{Class, Error, Result};
 pub use handle::{
     CommHandle, GroupHandle, Handle, HandlerHandle, InfoHandle, MessageHandle, OpHandle, RequestHandle,

@@ -24,6 +24,7 @@ const SCRUBBED: &[&str] = &[
     "OMPI_",
     "OMP_",
     "PADICO_",
+    "PALS_",
     "PMI",
     "PUK_",
     "SCORE_",
@@ -217,8 +218,19 @@ impl Running {
     /// Waits until standard output has `count` whole lines, and returns them all.
     #[track_caller]
     pub fn lines(&mut self, count: usize) -> Vec<String> {
+        self.lines_of("stdout", count)
+    }
+
+    /// The same for standard error.
+    #[track_caller]
+    pub fn reports(&mut self, count: usize) -> Vec<String> {
+        self.lines_of("stderr", count)
+    }
+
+    #[track_caller]
+    fn lines_of(&mut self, stream: &str, count: usize) -> Vec<String> {
         self.until(&format!("print {count} lines"), |job| {
-            let output = job.read("stdout");
+            let output = job.read(stream);
             (output.matches('\n').count() >= count).then(|| output.lines().map(String::from).collect())
         })
     }

@@ -7,7 +7,7 @@ mod value;
 
 pub use drivers::{DriverChoice, DriverList};
 use value::Value;
-pub use value::{Bounded, Driver, Strategy};
+pub use value::{Bounded, Driver, Launcher, Strategy};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -101,6 +101,10 @@ settings! {
     /// How many chunks the pinned pool has. It stages the device data that cannot go straight to a
     /// link's buffers.
     CANELE_GPU_POOL_CHUNKS => gpu_pool_chunks: Bounded<1, 1024> = Bounded(8);
+    /// How a process joins its job. Unset: by the launcher that started it, or else alone.
+    NMAD_LAUNCHER => launcher: Option<Launcher> = None;
+    /// The PMIx library to open: a soname or a path.
+    CANELE_PMIX_LIBRARY => pmix_library: String = "libpmix.so.2".into();
     /// Print each distinct route once, with its reason.
     CANELE_EXPLAIN => explain: bool = false;
     /// Print each process's strategy and drivers at the start.

@@ -131,6 +131,22 @@ macro_rules! choice {
 }
 
 choice! {
+    /// A way to join a job.
+    Launcher {
+        /// Canelé's own `mpiexec`.
+        Madico = "madico",
+        /// The PMI socket of Slurm, Hydra or Canelé's `mpiexec`.
+        Pmi2 = "pmi2",
+        /// The PMIx library.
+        Pmix = "pmix",
+        /// None: the process is a job of one.
+        Single = "single",
+        /// Two processes that are started by hand.
+        Cmdline = "cmdline",
+    }
+}
+
+choice! {
     /// How waiting records become packets.
     Strategy {
         /// One record in each packet.

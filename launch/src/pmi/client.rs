@@ -38,11 +38,28 @@ impl Client {
             Self { socket: BufReader::with_capacity(256, socket), store: String::new(), tether: None };
         client.ask("cmd=init pmi_version=1 pmi_subversion=1\n", "response_to_init")?;
         client.store = client.ask_for("cmd=get_my_kvsname\n", "my_kvsname", "kvsname")?;
-        if client.store.starts_with(OUR_STORE) && client.launcher() != getppid() {
+        if client.is_ours() && client.launcher() != getppid() {
             // The job works without it, so a sandbox that forbids it is no reason to stop.
             client.tether = tether::tie(client.socket.get_ref().as_fd()).ok();
         }
         Ok(client)
+    }
+
+    /// Whether the launcher is Canelé's.
+    pub(crate) fn is_ours(&self) -> bool {
+        self.store.starts_with(OUR_STORE)
+    }
+
+    /// Whether the launcher is Slurm, which names its store `JOB.STEP`.
+    pub(crate) fn is_slurm(&self) -> bool {
+        self.store
+            .split_once('.')
+            .is_some_and(|(job, step)| [job, step].iter().all(|id| id.parse::<u32>().is_ok()))
+    }
+
+    /// Another handle on the connection.
+    pub(crate) fn socket(&self) -> Result<UnixStream> {
+        self.socket.get_ref().try_clone().map_err(|cause| error(format!("cannot copy PMI_FD: {cause}")))
     }
 
     /// The process that made the socket, if the kernel knows it.
@@ -104,8 +121,8 @@ impl Client {
     }
 }
 
-/// Our own handle on an inherited socket. Programs that this rank starts will inherit neither.
-fn duplicate(descriptor: RawFd) -> io::Result<UnixStream> {
+/// The socket that the launcher left open as `descriptor`.
+pub(super) fn inherited(descriptor: RawFd) -> io::Result<BorrowedFd<'static>> {
     if descriptor < 0 {
         return Err(io::Error::from_raw_os_error(libc::EBADF));
     }
@@ -113,6 +130,12 @@ fn duplicate(descriptor: RawFd) -> io::Result<UnixStream> {
     // open, the first call fails and nothing else is done with it.
     let inherited = unsafe { BorrowedFd::borrow_raw(descriptor) };
     sockopt::socket_type(inherited)?;
+    Ok(inherited)
+}
+
+/// Our own handle on an inherited socket. Programs that this rank starts will inherit neither.
+fn duplicate(descriptor: RawFd) -> io::Result<UnixStream> {
+    let inherited = inherited(descriptor)?;
     fcntl_setfd(inherited, FdFlags::CLOEXEC)?;
     Ok(inherited.try_clone_to_owned()?.into())
 }

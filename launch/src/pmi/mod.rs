@@ -8,10 +8,12 @@
 mod client;
 pub(crate) mod mapping;
 mod server;
+mod session;
 mod tether;
+mod vigil;
 
-pub(crate) use client::Client;
 pub(crate) use server::{Effect, Entries, Roster, Server, Standing};
+pub(crate) use session::{Host, SIGN, is_connected, join};
 pub(crate) use tether::receive;
 
 /// How the name of a job's store begins when Canelé's launcher serves it.

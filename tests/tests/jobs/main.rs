@@ -4,6 +4,7 @@ mod examples;
 mod gpu;
 mod hardships;
 mod info;
+mod joining;
 mod launcher;
 mod mpi;
 mod nodes;
