@@ -130,6 +130,12 @@ fn what_one_node_puts_the_others_get_after_each_barrier() {
 }
 
 #[test]
+fn an_mpi_program_runs_on_ranks_that_are_dealt_out_unevenly() {
+    let job = Job::c("mpi_collectives").ranks(4).options(["-H", "a:2,b"]).env("CANELE_TCP_INTERFACES", "lo");
+    Site::new().with_shell(job).timeout(60).run().succeeded().quietly();
+}
+
+#[test]
 fn input_reaches_rank_0_and_output_comes_back_whole() {
     let site = Site::new();
     let input: String = (0..300_000).map(|number| format!("{number:010}\n")).collect();
