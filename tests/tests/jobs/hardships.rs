@@ -73,7 +73,7 @@ fn either_end_or_both_may_lose_cma_midway() {
 }
 
 /// The job with its own mounts, host name and network, after a script has changed them.
-fn confined(job: Job, script: &str) -> Option<Job> {
+pub fn confined(job: Job, script: &str) -> Option<Job> {
     let unshare = ["unshare", "--map-root-user", "--mount", "--uts", "--net"];
     if !Command::new(unshare[0])
         .args(&unshare[1..])

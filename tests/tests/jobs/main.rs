@@ -7,6 +7,7 @@ mod info;
 mod joining;
 mod launcher;
 mod mpi;
+mod networks;
 mod nodes;
 mod routes;
 mod rust_api;

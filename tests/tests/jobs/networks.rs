@@ -1,0 +1,71 @@
+//! Whole jobs over sockets, on loopback.
+
+use canele_tests::Job;
+
+use crate::hardships::confined;
+
+fn over(driver: &str, job: Job) -> Job {
+    job.env("NMAD_DRIVER", driver)
+}
+
+/// Two ranks on each of two nodes, which are both this machine.
+fn on_two_nodes(job: Job) -> Job {
+    job.ranks(4).options(["-launcher", "fork", "-H", "a:2,b:2"]).env("CANELE_TCP_INTERFACES", "lo")
+}
+
+#[test]
+fn mpi_works_over_each_kind_of_socket() {
+    for job in [
+        over("tcp", Job::c("mpi_point_to_point").ranks(3)),
+        over("tcp:interface=::1", Job::c("mpi_datatypes")),
+        over("tcp", Job::c("mpi_threads").env("THREADS", "1")),
+        over("tcp_posix", Job::c("mpi_collectives").ranks(5).env("NMAD_AUTO_FLUSH", "1")),
+        over("local", Job::c("mpi_errors").ranks(3)),
+        over("tcp", Job::c("transport").arg("storm").ranks(3)),
+    ] {
+        job.run().succeeded().quietly();
+    }
+}
+
+#[test]
+fn one_job_uses_shared_memory_within_nodes_and_tcp_between() {
+    on_two_nodes(Job::c("mpi_point_to_point")).run().succeeded().quietly();
+    on_two_nodes(Job::cuda("mpi_collectives")).run().succeeded().quietly();
+    let outcome = on_two_nodes(Job::c("transport").arg("all_pairs")).env("NMAD_DISPLAY_DRIVERS", "1").run();
+    assert_eq!(outcome.succeeded().stderr.matches("drivers self, tcp, shm, cma;").count(), 4, "{outcome}");
+}
+
+#[test]
+fn a_send_that_is_done_needs_no_later_call() {
+    for driver in ["tcp", "local"] {
+        over(driver, Job::c("networks").arg("done_means_gone")).run().succeeded().quietly();
+    }
+}
+
+#[test]
+fn a_peer_that_is_busy_is_not_given_up_and_its_sender_sleeps() {
+    over("tcp", Job::c("networks").arg("busy")).env("CANELE_TCP_TIMEOUT", "1").run().succeeded().quietly();
+}
+
+#[test]
+fn a_cut_link_ends_the_job_and_names_the_peer() {
+    let job = over("tcp", Job::c("networks").arg("cut")).env("CANELE_TCP_TIMEOUT", "1");
+    let Some(job) = confined(job.env("CUT", "ip link set lo down"), "ip link set lo up") else { return };
+    for mut running in [job.clone(), job.env("TALKS", "1")].map(Job::start) {
+        running.wait().failed().reported("rank 0: lost rank 1 at 127.0.0.1: no answer for 1 s");
+    }
+}
+
+#[test]
+fn a_rank_that_is_killed_is_blamed_and_not_the_peer_that_lost_it() {
+    let job = Job::c("networks").arg("cut").env("CUT", "kill -KILL $PPID");
+    let job = over("tcp", job).env("LISTENS", "1");
+    job.run().exited(128 + 9);
+}
+
+#[test]
+fn a_driver_that_was_asked_for_and_cannot_work_stops_the_start() {
+    let job = || Job::c("transport").arg("all_pairs");
+    over("tcp:interface=none0", job()).run().failed().reported("no interface that is up matches none0");
+    over("shm", on_two_nodes(job())).run().failed().reported("NMAD_DRIVER=shm cannot join several machines");
+}
