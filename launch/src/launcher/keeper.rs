@@ -182,7 +182,7 @@ impl<'a> Keeper<'a> {
                 Effect::Nothing => {}
                 Effect::Reply(reply) => self.ranks[place].connection.send(&reply),
                 Effect::Gathered(entries) => match &mut self.uplink {
-                    Some(uplink) => uplink.link.send(&Report::Gathered(entries)),
+                    Some(uplink) => uplink.gather(entries),
                     None => self.release(Vec::new()),
                 },
                 Effect::Abort(code) => self.fail(Fault::Aborted { rank, code }),

@@ -125,6 +125,7 @@ fn what_one_node_puts_the_others_get_after_each_barrier() {
     let outcome = site.job("a:2,b:2", &format!("{ASK}; {rounds}")).ranks(4).options(["-l"]).run();
     let line = |rank, node| format!("[{rank}] {node}1 {node}2 (vector,(0,2,2))");
     assert_eq!(outcome.succeeded().sorted_lines(), [line(0, "b"), line(1, "b"), line(2, "a"), line(3, "a")]);
+    site.job("a,b", &format!("{ASK}; ask barrier_in; ask finalize")).run().succeeded().quietly();
     let absent = site.job("a,b", &format!("[ $NODE = b ] && exit; {ASK}; ask barrier_in")).run();
     absent.exited(1).reported("on node b, rank 1 exited while others wait");
 }

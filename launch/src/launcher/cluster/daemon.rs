@@ -17,6 +17,7 @@ use crate::launcher::keeper::Keeper;
 use crate::launcher::output::Output;
 use crate::launcher::signals::{self, Blocked, Received};
 use crate::launcher::{Failure, poll_until, spawn};
+use crate::pmi::Entries;
 
 /// The way to the head.
 pub(in crate::launcher) struct Uplink {
@@ -100,6 +101,13 @@ impl Uplink {
             has_told_gone: false,
         };
         Ok((uplink, [output.1, errors.1]))
+    }
+
+    /// Tells the head that all the node's ranks are in the barrier. Nothing more may be said of that
+    /// barrier, for the head would take it as said of the next.
+    pub(in crate::launcher) fn gather(&mut self, entries: Entries) {
+        self.has_told_waiting = true;
+        self.link.send(&Report::Gathered(entries));
     }
 
     /// Tells the head, if it is news, that ranks wait in the barrier or that one has `gone`.

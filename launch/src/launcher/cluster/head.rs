@@ -209,6 +209,7 @@ impl<'a> Head<'a> {
     }
 
     fn gather(&mut self, entries: Entries) {
+        self.barrier.has_waiters = true;
         self.barrier.entries.extend(entries);
         self.barrier.gathered += 1;
         if self.barrier.gathered == self.remotes.len() {
