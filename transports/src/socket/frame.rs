@@ -11,6 +11,20 @@ pub(super) const BLOCK: u8 = 128;
 pub(super) const RELEASE: u8 = 129;
 /// The sender has left the job in good order.
 pub(super) const FAREWELL: u8 = 130;
+/// Bytes that mean nothing.
+pub(super) const PADDING: u8 = 131;
+
+/// The kernel copies up to twice as fast between addresses that are equal modulo this, so long payloads keep
+/// their place within a line from one end to the other.
+pub(super) const LINE: usize = 64;
+
+/// A frame, or nothing, whose length is `len` modulo [`LINE`]; and that length.
+pub(super) fn padding(len: usize) -> ([u8; LINE + Frame::SIZE], usize) {
+    let mut bytes = [0; LINE + Frame::SIZE];
+    let payload = len.wrapping_sub(Frame::SIZE) % LINE;
+    bytes[..Frame::SIZE].copy_from_slice(&Frame::own(PADDING, 0, payload).encode());
+    (bytes, if len.is_multiple_of(LINE) { 0 } else { Frame::SIZE + payload })
+}
 
 /// What precedes a payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +56,7 @@ impl Frame {
             ..BLOCK => len <= LIMITS.packet,
             BLOCK => is_block && len <= LIMITS.block,
             RELEASE | FAREWELL => is_block && len == 0,
+            PADDING => len < LINE,
             _ => false,
         };
         is_sound.then_some(Self { header, len })

@@ -9,13 +9,16 @@ use std::os::fd::OwnedFd;
 use rustix::io::{Errno, readv};
 use rustix::net::{RecvFlags, recv};
 
-use super::frame::{BLOCK, Frame, LIMITS};
+use super::frame::{BLOCK, Frame, LIMITS, LINE};
 use crate::Span;
 
 /// The most that is read without knowing what it is.
 const GULP: usize = 96 << 10;
 /// From this length on, a frame is worth a read of its own.
 const LONG: usize = 16 << 10;
+
+/// How far a read goes past a long frame: enough for padding, and the prefix of the next frame.
+const BEYOND: usize = 4 * LINE;
 
 /// What is done with frames.
 pub(super) trait Handler {
@@ -31,7 +34,10 @@ pub(super) trait Handler {
 pub(super) struct Incoming {
     /// Its pages are touched only as far as the peer's traffic needs.
     buffer: Box<[u8]>,
-    /// The start of `buffer` holds this much of one frame.
+    /// Where its first whole line begins.
+    base: usize,
+    /// Part of one frame lies from `start` to `filled`.
+    start: usize,
     filled: usize,
     /// How far the next read may fill it.
     wanted: usize,
@@ -45,7 +51,9 @@ impl Incoming {
     /// Reads once, and handles the frames that this completes. The end of the connection is an error.
     pub fn read(&mut self, socket: &OwnedFd, handler: &mut impl Handler) -> io::Result<()> {
         if self.buffer.is_empty() {
-            (self.buffer, self.wanted) = (vec![0; LIMITS.packet + 2 * Frame::SIZE].into(), GULP);
+            self.buffer = vec![0; 2 * LINE + LIMITS.packet + BEYOND].into();
+            self.base = self.buffer.as_ptr().addr().wrapping_neg() % LINE;
+            (self.start, self.filled, self.wanted) = (self.base, self.base, GULP);
         }
         let outcome = match self.landing {
             None => {
@@ -54,7 +62,7 @@ impl Incoming {
             Some((_, rest)) => {
                 // SAFETY: the handler has lent this place until it hears that it is full.
                 let rest = unsafe { std::slice::from_raw_parts_mut(rest.start(), rest.len) };
-                readv(socket, &mut [rest, &mut self.buffer[..Frame::SIZE]].map(IoSliceMut::new))
+                readv(socket, &mut [rest, &mut self.buffer[self.filled..][..BEYOND]].map(IoSliceMut::new))
             }
         };
         let mut count = match outcome {
@@ -81,8 +89,7 @@ impl Incoming {
     }
 
     fn cut(&mut self, handler: &mut impl Handler) -> io::Result<()> {
-        let mut start = 0;
-        self.wanted = GULP;
+        let (mut start, mut long) = (self.start, None);
         while let Some((&prefix, rest)) = self.buffer[start..self.filled].split_first_chunk() {
             let frame = Frame::decode(prefix).ok_or(io::ErrorKind::InvalidData)?;
             let payload = &rest[..frame.len.min(rest.len())];
@@ -96,17 +103,17 @@ impl Incoming {
             } else if is_whole {
                 handler.take(frame, payload);
             } else {
-                if frame.len >= LONG {
-                    self.wanted = frame.len + 2 * Frame::SIZE;
-                }
+                long = (frame.len >= LONG).then_some(frame.len);
                 break;
             }
             start += Frame::SIZE + count;
         }
-        if start > 0 {
-            self.buffer.copy_within(start..self.filled, 0);
-            self.filled -= start;
+        let left = self.filled - start;
+        self.start = if left == 0 { self.base } else { self.base + (start - self.base) % LINE };
+        if self.start < start {
+            self.buffer.copy_within(start..self.filled, self.start);
         }
+        (self.filled, self.wanted) = (self.start + left, long.map_or(GULP, |len| self.start + len + BEYOND));
         Ok(())
     }
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use rustix::io::Errno;
 use rustix::net::{SendAncillaryBuffer, SendFlags, Shutdown, send, sendmsg, shutdown};
 
-use super::frame::Frame;
+use super::frame::{Frame, LINE, padding};
 
 /// This many bytes leave without waiting for a flush. While the kernel refuses them, so does the link.
 const BURST: usize = 32 << 10;
@@ -48,6 +48,7 @@ impl Outgoing {
         // SAFETY: `fill` writes every byte that it is given.
         unsafe { self.bytes.set_len(self.bytes.len() + frame.len) };
         if self.held() >= BURST {
+            self.pad(self.held().wrapping_neg());
             self.flush();
         }
         true
@@ -55,18 +56,31 @@ impl Outgoing {
 
     /// Writes what is held and then a frame, and keeps whatever the kernel does not take.
     pub fn write_through(&mut self, frame: Frame, payload: &[u8]) {
+        self.pad(payload.as_ptr().addr().wrapping_sub(self.held() + Frame::SIZE));
         self.append(&frame.encode());
-        let (held, parts) = (self.held(), [&self.bytes[self.start..], payload].map(IoSlice::new));
+        let held = self.held();
+        let (tail, len) = padding((held + payload.len()).wrapping_neg());
+        let parts = [&self.bytes[self.start..], payload, &tail[..len]].map(IoSlice::new);
         let outcome = sendmsg(&self.socket, &parts, &mut SendAncillaryBuffer::default(), SendFlags::NOSIGNAL);
-        let taken = self.account(outcome, held + payload.len());
+        let taken = self.account(outcome, held + payload.len() + len);
         self.start += taken.min(held);
-        self.append(&payload[taken.saturating_sub(held)..]);
+        self.append(&payload[taken.saturating_sub(held).min(payload.len())..]);
+        self.append(&tail[taken.saturating_sub(held + payload.len())..len]);
+    }
+
+    fn pad(&mut self, len: usize) {
+        let (bytes, len) = padding(len);
+        self.append(&bytes[..len]);
     }
 
     /// Adds bytes, room or no room.
     pub fn append(&mut self, bytes: &[u8]) {
-        if self.start > 0 {
-            self.bytes.drain(..std::mem::take(&mut self.start));
+        if self.held() == 0 {
+            self.start = self.bytes.as_ptr().addr().wrapping_neg() % LINE;
+            self.bytes.resize(self.start, 0);
+        } else if self.start >= LINE {
+            self.bytes.drain(..self.start - self.start % LINE);
+            self.start %= LINE;
         }
         self.bytes.extend_from_slice(bytes);
     }

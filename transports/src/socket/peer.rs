@@ -7,7 +7,7 @@ use canele_base::Rank;
 use parking_lot::Mutex;
 
 use super::blocks::{self, Blocks};
-use super::frame::{BLOCK, FAREWELL, Frame, RELEASE};
+use super::frame::{BLOCK, FAREWELL, Frame, PADDING, RELEASE};
 use super::incoming::{Handler, Incoming};
 use super::outgoing::Outgoing;
 use crate::{Packet, Span, Taker};
@@ -60,6 +60,7 @@ impl Handler for Sorter<'_> {
     fn take(&mut self, Frame { header, .. }: Frame, payload: &[u8]) {
         match header.kind {
             RELEASE => self.heard.is_lent[header.narrow as usize] = false,
+            PADDING => {}
             FAREWELL => self.heard.has_left = true,
             _ => {
                 self.taker.take(Packet { source: self.source, header, payload });

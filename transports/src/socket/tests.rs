@@ -9,7 +9,7 @@ use canele_base::{Rank, Result};
 
 use super::connections::STRANGERS;
 use super::endpoint::Record;
-use super::frame::{BLOCK, Frame, Greeting, LIMITS};
+use super::frame::{BLOCK, Frame, Greeting, LIMITS, LINE};
 use crate::testing::{Store, job_with, until};
 use crate::{Appetite, Header, Links};
 
@@ -208,4 +208,24 @@ fn an_address_that_refuses_gives_way_to_the_next_and_the_last_names_the_peer() {
     assert!(send(&mut near, 1, 0, 8));
     near.flush();
     expect(&mut far, 0..1);
+}
+
+#[test]
+fn long_payloads_keep_their_place_within_a_line() {
+    let (mut near, mut far, _) = pair(&[]);
+    let bytes: Vec<_> = (0..21_000u32).map(|index| (index % 251) as u8).collect();
+    near.link(1).connect(1).unwrap();
+    for shift in 0..2 * LINE {
+        let (sent, mut has_come) = (&bytes[shift..][..20_000 + 3 * shift], false);
+        assert!(near.link(1).send_bytes(1, frame(0, 0).header, sent));
+        until(|| {
+            let check = far.poll(|packet| {
+                assert!(packet.payload == sent);
+                assert_eq!(packet.payload.as_ptr().addr() % LINE, sent.as_ptr().addr() % LINE);
+                has_come = true;
+                Appetite::More
+            });
+            check.unwrap() && has_come
+        });
+    }
 }
