@@ -9,7 +9,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
-KERNELS = Path(__file__).resolve().parent.parent / "gpu" / "kernels"
+ROOT = Path(__file__).resolve().parent.parent
+SOURCES = ["gpu/kernels/kernels.c", "examples/src/stencil/kernel.cu"]
 NVIDIA = Path(sysconfig.get_paths()["purelib"]) / "nvidia"
 
 # NVRTC 11.8 writes PTX 7.8, which every later driver reads. A fused multiply-add would round unlike the CPU.
@@ -22,7 +23,7 @@ ARCHITECTURES = {
 }
 
 
-def compile_to_ptx(source: bytes) -> str:
+def compile_to_ptx(source: Path) -> str:
     """What NVRTC makes of the source. Any warning is fatal."""
     libraries = NVIDIA / "cuda_nvrtc" / "lib"
     # NVRTC opens this one by its soname, which the loader finds only if it is already loaded.
@@ -37,12 +38,12 @@ def compile_to_ptx(source: bytes) -> str:
         getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
         return buffer.value.decode()
 
-    if nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, b"kernels.c", 0, None, None):
+    if nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.read_bytes(), source.name.encode(), 0, None, None):
         sys.exit("NVRTC does not start")
     status = nvrtc.nvrtcCompileProgram(program, len(OPTIONS), (ctypes.c_char_p * len(OPTIONS))(*OPTIONS))
     log = text("ProgramLog")
     if status or log:
-        sys.exit(f"NVRTC does not compile kernels.c cleanly (status {status}):\n{log}")
+        sys.exit(f"NVRTC does not compile {source.name} cleanly (status {status}):\n{log}")
     return text("PTX")
 
 
@@ -59,18 +60,19 @@ def assemble(ptxas: Path, architecture: str, ptx: Path) -> None:
 def main() -> None:
     """Runs the check."""
     parser = argparse.ArgumentParser(prog="ci/ptx", description=__doc__)
-    parser.add_argument("--write", action="store_true", help="update kernels.ptx")
+    parser.add_argument("--write", action="store_true", help="update the PTX files")
     write = parser.parse_args().write
 
-    committed = KERNELS / "kernels.ptx"
-    fresh = compile_to_ptx((KERNELS / "kernels.c").read_bytes())
-    if write:
-        committed.write_text(fresh)
-    elif committed.read_text() != fresh:
-        sys.exit("gpu/kernels/kernels.ptx is not what kernels.c compiles to; run ci/ptx --write")
-    for ptxas, architectures in ARCHITECTURES.items():
-        for architecture in architectures:
-            assemble(NVIDIA / ptxas, architecture, committed)
+    for source in SOURCES:
+        committed = (ROOT / source).with_suffix(".ptx")
+        fresh = compile_to_ptx(ROOT / source)
+        if write:
+            committed.write_text(fresh)
+        elif committed.read_text() != fresh:
+            sys.exit(f"{committed.name} is not what {source} compiles to; run ci/ptx --write")
+        for ptxas, architectures in ARCHITECTURES.items():
+            for architecture in architectures:
+                assemble(NVIDIA / ptxas, architecture, committed)
 
 
 if __name__ == "__main__":
