@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
-use canele_datatype::{Cursor, Layout, Streamer};
+use canele_datatype::{Cursor, Layout, Streamer, copy_bytes};
 use canele_transports::Span;
 
 /// An address in host or device memory, for which someone has vouched.
@@ -258,7 +258,8 @@ unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
                 to.cast::<Word>().write_unaligned(words.0);
                 to.add(last).cast::<Word>().write_unaligned(words.1);
             }
-            _ => std::ptr::copy(from, to, len),
+            _ if from.addr().abs_diff(to.addr()) < len => std::ptr::copy(from, to, len),
+            _ => copy_bytes(from, to, len),
         }
     }
 }

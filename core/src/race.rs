@@ -22,9 +22,6 @@ const SURE_AFTER: usize = 16 << 20;
 const SHORTEST_REST: f32 = 10.0;
 const LONGEST_REST: f32 = 200.0;
 
-/// The bytes after which further messages no longer join a lap, so that an endless stream is no endless trial.
-const LONGEST_LAP: usize = 256 << 20;
-
 /// Messages that are alike enough to be compared. Sizes count by their logarithm.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Kind {
@@ -57,16 +54,6 @@ struct Race {
 }
 
 impl Race {
-    /// Ends a heat whose lap could not be timed, lest a slow way be kept for ever.
-    fn call_off(&mut self) {
-        self.start_heat(self.fastest);
-    }
-
-    fn start_heat(&mut self, way: usize) {
-        (self.way, self.bytes) = (way, 0);
-        self.laps.clear();
-    }
-
     fn record(&mut self, nanoseconds: f32, len: usize, ways: usize) {
         self.laps.push(nanoseconds / len as f32);
         self.bytes += len;
@@ -85,7 +72,8 @@ impl Race {
                 self.rested[way] as f32 >= percent_lost.clamp(SHORTEST_REST, LONGEST_REST)
             })
         };
-        self.start_heat((0..ways).find(is_due).unwrap_or(self.fastest));
+        (self.way, self.bytes) = ((0..ways).find(is_due).unwrap_or(self.fastest), 0);
+        self.laps.clear();
     }
 }
 
@@ -111,11 +99,13 @@ impl Races {
 
     /// Which way a message of `len` bytes should take. A lap begins only with one that `is_alone`.
     pub fn begin(&mut self, kind: Kind, len: usize, is_alone: bool) -> usize {
-        if let Some(lap) =
-            self.lap.as_mut().filter(|lap| lap.kind == kind && !is_alone && lap.len < LONGEST_LAP)
-        {
-            lap.len += len;
-            return self.races[lap.race].way;
+        match &mut self.lap {
+            Some(lap) if lap.kind == kind && lap.len < SURE_AFTER => {
+                lap.len += len;
+                return self.races[lap.race].way;
+            }
+            Some(_) if is_alone => self.end_lap(),
+            _ => {}
         }
         let Some(&race) = self.places.get(&kind) else {
             // The first of its kind is not timed: it pays for cold pages and caches.
@@ -124,17 +114,23 @@ impl Races {
             return 0;
         };
         if !is_alone {
+            // Whatever delays a lap counts in it.
+            self.lap.iter_mut().for_each(|lap| lap.len += len);
             return self.races[race].fastest;
         }
-        if let Some(unfinished) = self.lap.replace(Lap { kind, race, len, began: (self.clock)() }) {
-            self.races[unfinished.race].call_off();
-        }
+        self.lap = Some(Lap { kind, race, len, began: (self.clock)() });
         self.races[race].way
     }
 
     /// Notes that nothing is being received, nor offered to `peer`.
     pub fn end(&mut self, peer: Rank) {
-        if let Some(Lap { kind, race, len, began }) = self.lap.take_if(|lap| lap.kind.peer == peer) {
+        if self.lap.as_ref().is_some_and(|lap| lap.kind.peer == peer) {
+            self.end_lap();
+        }
+    }
+
+    fn end_lap(&mut self) {
+        if let Some(Lap { kind, race, len, began }) = self.lap.take() {
             let nanoseconds = ((self.clock)() - began).as_secs_f32() * 1e9;
             self.races[race].record(nanoseconds.max(1.0), len, kind.ways.into());
         }
@@ -173,6 +169,13 @@ mod tests {
             regret(&mut race, costs, 1200);
             assert_eq!(race.fastest, fastest);
         }
+    }
+
+    #[test]
+    fn a_lap_that_is_never_ended_is_no_endless_trial() {
+        let (mut races, kind) = (Races::new(Duration::default), Kind::new(1, 1 << 20, 1 << 20, 3, true));
+        let trials = (0..10_000).filter(|_| races.begin(kind, 1 << 20, true) != 0).count();
+        assert!((1..2_500).contains(&trials), "{trials}");
     }
 
     #[test]

@@ -35,11 +35,15 @@ pub struct Runtime {
 impl Runtime {
     /// Reads the settings, joins the job and opens its drivers. Every rank calls it, once.
     pub fn start(threads: Threads) -> Result<Self> {
-        let (settings, warnings) = Settings::from_env()?;
+        let (mut settings, warnings) = Settings::from_env()?;
         let mut job = Job::join()?;
         if job.rank() == 0 {
             warnings.into_iter().chain(canele_gpu::warning(&settings)).for_each(report);
             display(&settings);
+        }
+        if job.is_crowded() {
+            // Each step of a rendezvous would wait for its rank to get a core.
+            settings.eager_limit.get_or_insert(u64::MAX);
         }
         let links = Links::open(&mut job, &settings)?;
         let mut engine = Engine::new(job.rank(), job.size(), links, &settings, uptime);
@@ -238,6 +242,7 @@ impl Runtime {
     /// Leaves the job, together with every other rank. Messages that have a receive are delivered first,
     /// even if both ends were forgotten. Operations that remain then fail, as do new ones.
     pub fn finalize(&self) -> Result<()> {
+        self.lock().end_reports();
         // After the first round every message has been sent, so the second sees every match to its end.
         for _ in 0..2 {
             self.wait_until(|engine| engine.is_settled().then_some(()));

@@ -39,6 +39,7 @@ mod streamer;
 mod tests;
 
 pub use array::{Distribution, Order};
+pub use copy::copy_bytes;
 pub use cursor::Cursor;
 pub use datatype::Datatype;
 pub use error::TypeError;

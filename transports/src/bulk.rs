@@ -49,6 +49,11 @@ pub trait Bulk: Send {
     /// Whether copies with `peer` may work. It turns false once they are known not to.
     fn reaches(&self, peer: Rank) -> bool;
 
+    /// Finds out whether they do, if that is not yet known. A packet must have come from `peer`.
+    fn try_to_reach(&mut self, peer: Rank) -> bool {
+        self.reaches(peer)
+    }
+
     /// Copies a prefix, never empty, of the shorter side, and returns its length.
     ///
     /// # Safety

@@ -82,6 +82,15 @@ impl Bulk for Cma {
         self.access[peer as usize] != Access::Denied
     }
 
+    fn try_to_reach(&mut self, peer: Rank) -> bool {
+        let access = &mut self.access[peer as usize];
+        if *access == Access::Untried {
+            let identity = (self.identity_of)(peer);
+            *access = identity.verify().map_or(Access::Denied, |()| Access::Granted { pid: identity.pid });
+        }
+        *access != Access::Denied
+    }
+
     unsafe fn copy(
         &mut self,
         peer: Rank,
@@ -89,11 +98,8 @@ impl Bulk for Cma {
         local: &[Span],
         remote: &[Span],
     ) -> Result<usize, Refused> {
+        self.try_to_reach(peer);
         let access = &mut self.access[peer as usize];
-        if *access == Access::Untried {
-            let identity = (self.identity_of)(peer);
-            *access = identity.verify().map_or(Access::Denied, |()| Access::Granted { pid: identity.pid });
-        }
         let Access::Granted { pid } = *access else { return Err(Refused) };
         // SAFETY: the caller vouches for the spans, and `pid` is proven to be the peer.
         match unsafe { transfer(pid, direction, local, remote) } {

@@ -1,4 +1,4 @@
-//! Copies that packets ask for. They need a link, so they follow the poll; they never wait for room.
+//! Work that packets ask for. It needs a driver, so it follows the poll; it never waits for room.
 
 use std::ops::Range;
 
@@ -6,11 +6,22 @@ use canele_base::Result;
 
 use super::Engine;
 use super::iovec::Loan;
+use super::wire::Offer;
 use crate::message::Request;
 
 pub(super) enum Chore {
+    /// The first offer of a peer that would go by iovec, if that works.
+    TryBulk {
+        receive: Request,
+        offer: Offer,
+    },
     Copy(Loan),
-    Unstage { receive: Request, range: Range<usize>, block: u8, failed: bool },
+    Unstage {
+        receive: Request,
+        range: Range<usize>,
+        block: u8,
+        failed: bool,
+    },
 }
 
 impl Engine {
@@ -20,16 +31,19 @@ impl Engine {
             return Ok(false);
         }
         while let Some(chore) = self.state.chores.pop_front() {
-            let (Chore::Copy(Loan { ours: request, .. }) | Chore::Unstage { receive: request, .. }) = chore;
-            let is_on_host = self.state.operations[request].memory.device().is_none();
             match chore {
-                Chore::Copy(loan) => self.copy_loan(loan),
-                Chore::Unstage { receive, range, block, failed } => {
-                    self.unstage(receive, range, block, failed)
+                Chore::TryBulk { receive, offer } => self.try_bulk(receive, offer),
+                Chore::Copy(loan) => {
+                    self.copy_loan(loan);
+                    break;
                 }
-            }
-            if is_on_host {
-                break;
+                Chore::Unstage { receive, range, block, failed } => {
+                    let is_on_host = self.state.operations[receive].memory.device().is_none();
+                    self.unstage(receive, range, block, failed);
+                    if is_on_host {
+                        break;
+                    }
+                }
             }
         }
         self.flush().map(|_| true)

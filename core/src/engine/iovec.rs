@@ -24,7 +24,7 @@ const LONGEST_LOAN: usize = 1024;
 
 /// Blocks of the peer's, which hold the bytes of a message from `offset` on.
 pub(super) struct Loan {
-    pub ours: Request,
+    ours: Request,
     theirs: Request,
     offset: usize,
     spans: Vec<Span>,
@@ -81,6 +81,19 @@ impl State {
 }
 
 impl Engine {
+    /// Finds out whether the sender's memory can be reached, and then answers its offer.
+    pub(super) fn try_bulk(&mut self, receive: Request, offer: Offer) {
+        let rank = self.state.operations[receive].peer();
+        let peer = &mut self.state.peers[rank as usize];
+        if !std::mem::replace(&mut peer.is_bulk_tried, true)
+            && !self.links.bulk(rank).is_some_and(|bulk| bulk.try_to_reach(rank))
+        {
+            peer.span_limit = None;
+            self.count(Counter::CmaRefusals);
+        }
+        self.state.answer(receive, offer, false);
+    }
+
     /// Lends the next blocks of a transfer.
     pub(super) fn lend(&mut self, peer: Rank, Transfer { ours, theirs, range, .. }: &mut Transfer) {
         let limit = wire::lend_capacity(self.state.peers[peer as usize].limits.packet).min(LONGEST_LOAN);

@@ -228,7 +228,7 @@ impl Engine {
         !self.state.has_work() && self.state.receiving == 0
     }
 
-    /// Lets go of every buffer and of the devices, and prints the counters that were asked for.
+    /// Lets go of every buffer and of the devices.
     pub(crate) fn close(&mut self) {
         let state = &mut self.state;
         state.gpu.finalize();
@@ -238,7 +238,13 @@ impl Engine {
         state.copies.clear();
         state.busy.clear();
         state.operations.fail_all(&closed());
-        for (counter, value) in state.counters.matching(state.settings.profile.as_deref().unwrap_or("")) {
+    }
+
+    /// Prints the counters that were asked for, and explains no more: what follows is not the program's.
+    pub(crate) fn end_reports(&mut self) {
+        let state = &mut self.state;
+        state.explainer = None;
+        for (counter, value) in state.counters.matching(&state.settings.profile.take().unwrap_or_default()) {
             report(format_args!("rank {}: {} = {value}", state.rank, counter.name()));
         }
     }

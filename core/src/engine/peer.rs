@@ -12,6 +12,9 @@ use super::{Engine, State};
 use crate::message::Request;
 use crate::route::{Route, Way};
 
+/// Beyond this the pipeline is faster, since its two copies overlap.
+const EAGER_LIMIT: usize = 16 << 10;
+
 pub(super) struct Peer {
     /// Shorter messages may be eager. It is 0 until the link is connected.
     pub eager_below: usize,
@@ -26,6 +29,7 @@ pub(super) struct Peer {
     pub head_for: Option<Request>,
     /// The most spans in a copy between the two memories, while a driver may make one.
     pub span_limit: Option<usize>,
+    pub is_bulk_tried: bool,
     pub limits: Limits,
     pub outbox: Option<Box<Outbox>>,
 }
@@ -38,6 +42,7 @@ impl Peer {
             owed: 0,
             is_held: false,
             offers: 0,
+            is_bulk_tried: false,
             head_for: None,
             span_limit,
             last_asked: Route::Short.into(),
@@ -65,7 +70,11 @@ impl Engine {
         let peer = &mut self.state.peers[rank as usize];
         if peer.eager_below == 0 {
             peer.limits = self.links.link(rank).connect(rank)?;
-            peer.eager_below = peer.limits.packet.min(self.state.settings.eager_limit as usize) + 1;
+            peer.eager_below = peer
+                .limits
+                .packet
+                .min(self.state.settings.eager_limit.map_or(EAGER_LIMIT, |limit| limit as usize))
+                + 1;
         }
         Ok(())
     }

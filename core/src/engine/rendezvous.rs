@@ -3,6 +3,7 @@
 use canele_base::{Counter, Rank};
 
 use super::State;
+use super::chores::Chore;
 use super::operation::Role;
 use super::wire::{Control, Offer};
 use crate::memory::Memory;
@@ -21,6 +22,9 @@ impl State {
         let way = self.choose(receive, offer);
         let operation = &mut self.operations[receive];
         let (peer, len) = (operation.peer(), operation.status.len);
+        if way.route == Route::Iovec && !self.peers[peer as usize].is_bulk_tried {
+            return self.chores.push_back(Chore::TryBulk { receive, offer });
+        }
         operation.status.route = way.route;
         self.receiving += 1;
         self.counters[way.route.counter()] += 1;

@@ -54,7 +54,7 @@ fn a_truncation_names_both_sizes() {
 #[test]
 fn size_density_and_settings_choose_the_route() {
     use {Cause::*, Route::*, Shape::*};
-    let no_eager = Settings { eager_limit: 0, ..settings() };
+    let no_eager = Settings { eager_limit: Some(0), ..settings() };
     for (settings, shape, len, route) in [
         (settings(), Contiguous, 48, Short),
         (settings(), Dense, 4000, Eager),

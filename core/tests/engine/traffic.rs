@@ -96,7 +96,7 @@ impl Traffic {
         let settings = Settings {
             strategy: [Strategy::Default, Strategy::Aggreg][seed as usize % 2],
             shm_cma: dice.choice([None, Some(true), Some(true)]).unwrap(),
-            eager_limit: dice.choice([0, 100, 16 << 10, 16 << 10]).unwrap(),
+            eager_limit: dice.choice([0, 100, 16 << 10, 16 << 10]),
             large_threshold: dice.choice([0, 4096, 20_000]).unwrap(),
             iov_threshold: dice.choice([0, 64, 512]).unwrap(),
             copy_blocksize: dice.choice([0, 1001, 4 << 20]).unwrap(),

@@ -10,12 +10,15 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod bytes;
 mod moves;
 mod rows;
 mod shape;
 mod sieve;
 mod transpose;
 mod walk;
+
+pub use bytes::copy_bytes;
 
 use std::ops::Range;
 
@@ -101,5 +104,5 @@ impl Kernels {
 pub(crate) unsafe fn run<const PACK: bool>(sparse: *mut u8, packed: *mut u8, len: usize) {
     let (from, to) = oriented::<PACK, _>(sparse, packed);
     // SAFETY: as the caller promises.
-    unsafe { std::ptr::copy_nonoverlapping(from, to, len) }
+    unsafe { copy_bytes(from, to, len) }
 }

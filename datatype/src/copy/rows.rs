@@ -6,6 +6,7 @@
 use std::ptr::copy_nonoverlapping;
 
 use super::Side;
+use super::copy_bytes;
 
 /// From this length on, the C library's copy is worth its call.
 const LONG: usize = 2048;
@@ -110,7 +111,7 @@ pub(super) unsafe fn single(from: *const u8, to: *mut u8, len: usize) {
             4..=8 => ends::<4, 4>(from, to, len),
             9..=16 => ends::<8, 8>(from, to, len),
             17..=32 => ends::<16, 16>(from, to, len),
-            _ => copy_nonoverlapping(from, to, len),
+            _ => copy_bytes(from, to, len),
         }
     }
 }
@@ -124,7 +125,7 @@ pub(super) unsafe fn long(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: every move ends at or before `len`.
     unsafe {
         if len >= LONG {
-            return copy_nonoverlapping(from, to, len);
+            return copy_bytes(from, to, len);
         }
         copy_nonoverlapping(from, to, 32);
         let mut done = 32 - to.addr() % 32;

@@ -58,8 +58,7 @@ fn where_cma_is_denied_messages_arrive_and_nothing_is_said() {
         job.clone().run().succeeded().quietly();
         let outcome = job.env("NMAD_SHM_CMA", "1").profiled().run();
         assert_eq!(outcome.succeeded().quietly().total("nm_drv.cma.bytes"), 0);
-        // It is not tried again for later messages.
-        assert!(outcome.total("nm_drv.cma.refusals") > 0 && outcome.total("nm_route.copy") >= 2, "{outcome}");
+        assert_eq!((outcome.total("nm_drv.cma.refusals"), outcome.total("nm_route.copy")), (1, 3));
     }
 }
 

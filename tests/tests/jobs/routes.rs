@@ -80,13 +80,13 @@ fn blocks(count: usize, len: usize) -> Job {
     Job::c("transport").args(["blocks".into(), count.to_string(), len.to_string()])
 }
 
-/// The one route that a job's three messages took. Short messages also start and end a job.
+/// The one route that a job's three messages took.
 #[track_caller]
 fn route(job: Job) -> &'static str {
     let outcome = job.profiled().run();
     let count = |route| outcome.succeeded().quietly().total(&format!("nm_route.{route}"));
     let taken: Vec<_> =
-        ["eager", "iovec", "copy", "staged"].into_iter().filter(|route| count(*route) > 0).collect();
+        ["short", "eager", "iovec", "copy", "staged"].into_iter().filter(|route| count(*route) > 0).collect();
     assert!(taken.len() == 1 && count(taken[0]) == 3, "{outcome}");
     taken[0]
 }
@@ -149,14 +149,16 @@ fn canele_explain_gives_each_route_once_with_its_reason() {
         ),
         (blocks(100, 1000), "1", "host, 100 blocks of 1000 B, at least 512: iovec through cma"),
         (blocks(1, 1 << 20), "0", "host, contiguous, cma is off or denied: pipelined copy through shm"),
+        (
+            blocks(1, 1 << 20).env("DENY", "EPERM"),
+            "1",
+            "host, contiguous, cma is off or denied: pipelined copy through shm",
+        ),
         (blocks(1, 1000), "0", "host, contiguous, small: eager through shm"),
     ] {
         let outcome = job.env("NMAD_SHM_CMA", cma).env("CANELE_EXPLAIN", "1").run();
         let lines = ["0 sends", "1 receives"].map(|who| format!("canele: rank {who} {reason}"));
-        assert_eq!(reports(&outcome, reason), lines, "{outcome}");
-        let mut all = reports(&outcome, "");
-        all.dedup();
-        assert_eq!(all.len(), outcome.stderr.lines().count(), "{outcome}");
+        assert_eq!(reports(&outcome, ""), lines, "{outcome}");
     }
 }
 

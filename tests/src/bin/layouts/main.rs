@@ -23,8 +23,8 @@ const LONG: usize = 100_000;
 
 /// Each size at which a setting, or a limit of the link, changes what is done; and its neighbours.
 fn sizes(settings: &Settings) -> BTreeSet<usize> {
-    let set =
-        [settings.large_threshold, settings.eager_limit, settings.copy_blocksize].map(|size| size as usize);
+    let set = [settings.large_threshold, settings.eager_limit.unwrap_or(16 << 10), settings.copy_blocksize]
+        .map(|size| size as usize);
     let limits = [1, 48, 1 << 10, 8 << 10, 32 << 10, 64 << 10, 256 << 10, 512 << 10];
     set.into_iter().chain(limits).flat_map(|size| size.max(1) - 1..=size + 1).collect()
 }

@@ -1,0 +1,54 @@
+//! Copies a long run of bytes.
+
+use std::ptr::copy_nonoverlapping;
+
+/// The C library copies more than this by `rep movsb`, on processors that claim to be fast at it.
+const PIECE: usize = 2048;
+
+/// [`copy_nonoverlapping`], without its one slow case.
+///
+/// On AMD's Zen 3, `rep movsb` is some 30 times slower when the target lies a few bytes further into its page
+/// than the source. A large block from `malloc` begins 16 bytes into its page, so that is common.
+///
+/// # Safety
+/// As for [`copy_nonoverlapping`].
+#[inline(always)]
+pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if len > PIECE && (1..32).contains(&(to.addr().wrapping_sub(from.addr()) % 4096)) {
+            in_pieces(from, to, len);
+        } else {
+            copy_nonoverlapping(from, to, len);
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn in_pieces(from: *const u8, to: *mut u8, len: usize) {
+    for done in (0..len).step_by(PIECE) {
+        // SAFETY: the pieces make up the `len` bytes for which the caller vouches.
+        unsafe { copy_nonoverlapping(from.add(done), to.add(done), PIECE.min(len - done)) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_distance_within_a_page_copies_exactly_its_bytes() {
+        const HALF: usize = 16 << 10;
+        let before: Vec<u8> = (0..2 * HALF).map(|at| (at % 251) as u8).collect();
+        for (distance, len) in
+            (0..40).flat_map(|distance| [2048, 2049, 4096, 9001].map(|len| (distance, len)))
+        {
+            let (mut memory, mut expected) = (before.clone(), before.clone());
+            expected.copy_within(..len, HALF + distance);
+            let start = memory.as_mut_ptr();
+            // SAFETY: the source lies in the first half of the vector, and the target in the second.
+            unsafe { copy_bytes(start, start.add(HALF + distance), len) };
+            assert!(memory == expected, "{len} bytes at a distance of {distance}");
+        }
+    }
+}
