@@ -35,18 +35,17 @@ pub struct Runtime {
 impl Runtime {
     /// Reads the settings, joins the job and opens its drivers. Every rank calls it, once.
     pub fn start(threads: Threads) -> Result<Self> {
-        let (mut settings, warnings) = Settings::from_env()?;
+        let (settings, warnings) = Settings::from_env()?;
         let mut job = Job::join()?;
         if job.rank() == 0 {
             warnings.into_iter().chain(canele_gpu::warning(&settings)).for_each(report);
             display(&settings);
         }
-        if job.is_crowded() {
-            // Each step of a rendezvous would wait for its rank to get a core.
-            settings.eager_limit.get_or_insert(u64::MAX);
-        }
         let links = Links::open(&mut job, &settings)?;
         let mut engine = Engine::new(job.rank(), job.size(), links, &settings, uptime);
+        if job.is_crowded() {
+            engine.prefer_eager();
+        }
         if settings.display_drivers {
             report(format_args!("rank {}: {}", job.rank(), engine.describe_drivers()));
         }

@@ -82,7 +82,7 @@ settings! {
     /// size to the link.
     NMAD_DATA_COPY_BLOCKSIZE => copy_blocksize: u64 = 4 << 20;
     /// The longest message that is sent without waiting for its receive, if it fits in a packet.
-    /// Unset: 16 KiB, or a whole packet where ranks outnumber cores.
+    /// Unset: 16 KiB; for host memory, a whole packet where ranks outnumber cores.
     CANELE_EAGER_LIMIT => eager_limit: Option<u64> = None;
     /// The CUDA driver to open: a soname or a path.
     CANELE_CUDA_LIBRARY => cuda_library: String = "libcuda.so.1".into();

@@ -33,6 +33,7 @@ impl State {
         }
         match Record::decode(&Packet { source, header, payload }) {
             Record::Data { receive, offset, bytes } => self.arrive_slice(receive, offset, bytes),
+            Record::Lost(envelope) => self.arrive_lost(envelope),
             Record::Head(bytes) => {
                 if let Some(receive) = self.peers[source as usize].head_for {
                     self.arrive_slice(receive, 0, bytes);

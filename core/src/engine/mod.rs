@@ -76,6 +76,7 @@ struct State {
     races: Races,
     /// The credit that each peer starts with.
     window: usize,
+    host_eager_limit: usize,
     gpu: Gpu,
     counters: Counters,
     explainer: Option<Explainer>,
@@ -109,6 +110,7 @@ impl Engine {
 
             receiving: 0,
             races: Races::new(clock),
+            host_eager_limit: peer::eager_limit(settings),
             window,
             gpu,
             counters: Counters::default(),

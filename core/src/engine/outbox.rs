@@ -131,13 +131,17 @@ impl Engine {
         }
     }
 
-    /// Tells whether the message is gone: sent, or dropped because its device failed.
+    /// Tells whether the message has left.
     fn emit_eager(&mut self, request: Request, to: Envelope) -> bool {
         let send = &self.state.operations[request];
-        let pack = |room: &mut _| send.memory.host().pack(0, room);
-        send.stage == Stage::Queued
-            && (send.status.error.is_some()
-                || self.links.send(to.peer, wire::eager(&to), send.unsettled, pack))
+        if send.stage != Stage::Queued {
+            false
+        } else if send.status.error.is_some() {
+            self.emit(to.peer, wire::lost(&to))
+        } else {
+            self.links
+                .send(to.peer, wire::eager(&to), send.unsettled, |room| send.memory.host().pack(0, room))
+        }
     }
 
     /// How many of the first messages the strategy puts in one packet, and that packet's length.

@@ -3,7 +3,7 @@
 //! An eager message costs its sender credit, which the receiver owes back once a receive has taken the
 //! message. Without credit a message is offered instead, and its bytes stay with the sender.
 
-use canele_base::{Rank, Result};
+use canele_base::{Rank, Result, Settings};
 use canele_transports::Limits;
 
 use super::outbox::Outbox;
@@ -11,9 +11,6 @@ use super::wire::Control;
 use super::{Engine, State};
 use crate::message::Request;
 use crate::route::{Route, Way};
-
-/// Beyond this the pipeline is faster, since its two copies overlap.
-const EAGER_LIMIT: usize = 16 << 10;
 
 pub(super) struct Peer {
     /// Shorter messages may be eager. It is 0 until the link is connected.
@@ -57,6 +54,11 @@ pub(super) fn window(size: u32) -> usize {
     ((32 << 20) / size as usize).clamp(256 << 10, 8 << 20)
 }
 
+/// The longest eager message. By default that beyond which a pipeline is faster, since its two copies overlap.
+pub(super) fn eager_limit(settings: &Settings) -> usize {
+    settings.eager_limit.map_or(16 << 10, |limit| limit as usize)
+}
+
 /// The credit that an eager message takes: about what it occupies while it is unexpected.
 #[inline(always)]
 pub(super) fn cost(len: usize) -> usize {
@@ -64,17 +66,20 @@ pub(super) fn cost(len: usize) -> usize {
 }
 
 impl Engine {
+    /// For a rank that has no core of its own, which each step of a rendezvous would have to wait for.
+    pub(crate) fn prefer_eager(&mut self) {
+        if self.state.settings.eager_limit.is_none() {
+            self.state.host_eager_limit = usize::MAX;
+        }
+    }
+
     /// Opens the link to `rank`, if that has not been done.
     #[inline]
     pub(super) fn connect(&mut self, rank: Rank) -> Result<()> {
         let peer = &mut self.state.peers[rank as usize];
         if peer.eager_below == 0 {
             peer.limits = self.links.link(rank).connect(rank)?;
-            peer.eager_below = peer
-                .limits
-                .packet
-                .min(self.state.settings.eager_limit.map_or(EAGER_LIMIT, |limit| limit as usize))
-                + 1;
+            peer.eager_below = peer.limits.packet.min(self.state.host_eager_limit) + 1;
         }
         Ok(())
     }

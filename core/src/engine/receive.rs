@@ -19,6 +19,8 @@ const SHORT: usize = 48;
 pub(super) enum Content {
     Bytes(SmallVec<[u8; SHORT]>),
     Offer(Offer),
+    /// Nothing, since the sender failed.
+    Lost,
 }
 
 /// A message that only [`Engine::receive_claimed`] can receive.
@@ -41,6 +43,7 @@ fn probed((envelope, content): &(Envelope, Content)) -> Status {
     let len = match content {
         Content::Bytes(bytes) => bytes.len(),
         Content::Offer(offer) => offer.len,
+        Content::Lost => 0,
     };
     Status { source: envelope.peer, tag: envelope.tag, len, ..Status::default() }
 }
@@ -125,11 +128,23 @@ impl State {
         self.arrived.push(envelope, Content::Offer(offer));
     }
 
+    pub(super) fn arrive_lost(&mut self, envelope: Envelope) {
+        match self.posted.take(&envelope) {
+            Some(receive) => self.deliver_content(receive, envelope, &Content::Lost),
+            None => _ = self.arrived.push(envelope, Content::Lost),
+        }
+    }
+
     #[inline(never)]
     fn deliver_content(&mut self, receive: Request, envelope: Envelope, content: &Content) {
         match content {
             Content::Bytes(bytes) => self.deliver(receive, envelope, bytes),
             Content::Offer(offer) => self.deliver_offer(receive, envelope, *offer, false),
+            Content::Lost => {
+                self.matched(receive, envelope, 0);
+                self.operations[receive].fail(unreadable(envelope.peer));
+                self.operations.finish(receive);
+            }
         }
     }
 
@@ -169,6 +184,14 @@ impl State {
         }
         status.len
     }
+}
+
+#[cold]
+pub(super) fn unreadable(sender: Rank) -> Error {
+    Error::new(
+        ErrorKind::Peer,
+        format!("rank {sender} could not read this message from its device; see its error"),
+    )
 }
 
 #[cold]

@@ -59,7 +59,8 @@ impl Engine {
         self.connect(to.peer)?;
         self.state.counters[Counter::DeviceSends] += u64::from(memory.device().is_some());
         let (peer, len) = (&self.state.peers[to.peer as usize], memory.len());
-        if mode == Mode::Synchronous || len >= peer.eager_below {
+        let is_worth_staging = memory.device().is_some() && len > peer::eager_limit(&self.state.settings);
+        if mode == Mode::Synchronous || len >= peer.eager_below || is_worth_staging {
             Ok(self.offer(memory, to))
         } else if peer::cost(len) > peer.credit {
             self.count(Counter::OutOfCredit);

@@ -36,7 +36,7 @@ impl Engine {
             #[inline(always)]
             |envelope, content| match content {
                 Content::Bytes(bytes) => copy(buffer, envelope, bytes),
-                Content::Offer(_) => None,
+                Content::Offer(_) | Content::Lost => None,
             },
         );
         let (source, tag, len) = match kept {

@@ -6,12 +6,13 @@
 use std::ops::Range;
 use std::task::Poll;
 
-use canele_base::{Counter, Error, ErrorKind, Rank, Result};
+use canele_base::{Counter, Rank, Result};
 use canele_gpu::{DeviceBuffer, Direction, Gpu, Ticket};
 use canele_transports::Block;
 
 use super::operation::{Role, Stage};
 use super::outbox::Transfer;
+use super::receive::unreadable;
 use super::wire::Control;
 use super::{Engine, State, peer};
 use crate::buffer::{Address, Buffer};
@@ -117,8 +118,7 @@ impl Engine {
         let block = self.links.link(peer).find_block(peer, number);
         assert!(bytes <= block.memory.len);
         if failed {
-            let message = format!("rank {peer} could not read this message from its device; see its error");
-            receive.fail(Error::new(ErrorKind::Peer, message));
+            receive.fail(unreadable(peer));
         } else if let Some(device) = receive.memory.device() {
             let ticket = start(&mut self.state.gpu, Direction::FromHost, device, &range, block);
             let purpose = Purpose::Drain { bytes, block: number };
@@ -146,7 +146,7 @@ impl Engine {
             match purpose {
                 Purpose::Fetch => {
                     operation.stage = Stage::Queued;
-                    // The message will be dropped, so its receiver will never repay it.
+                    // Its bytes will not be sent, so the receiver will never repay them.
                     if failed {
                         self.state.peers[peer as usize].credit += peer::cost(operation.unsettled);
                     }

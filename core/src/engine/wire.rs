@@ -24,6 +24,7 @@ const CANCEL: u8 = 8;
 const CANCELLED: u8 = 9;
 const CREDIT: u8 = 10;
 const HEAD: u8 = 11;
+const LOST: u8 = 12;
 
 pub(super) const HEAD_HEADER: Header = Header { kind: HEAD, narrow: 0, wide: 0 };
 
@@ -35,6 +36,8 @@ pub(super) enum Record<'a> {
     Offer(Envelope, Offer),
     /// The first bytes of the message that was offered just before.
     Head(&'a [u8]),
+    /// Stands for an eager message that its sender's device failed to give.
+    Lost(Envelope),
     /// A slice of a pipelined copy.
     Data {
         receive: Request,
@@ -102,6 +105,10 @@ pub(super) fn eager(to: &Envelope) -> Header {
 #[inline(always)]
 pub(super) fn envelope(packet: &Packet<'_>) -> Envelope {
     Envelope { space: packet.header.narrow, peer: packet.source, tag: packet.header.wide }
+}
+
+pub(super) fn lost(to: &Envelope) -> Encoded {
+    (Header { kind: LOST, ..eager(to) }, [0; 4])
 }
 
 pub(super) fn data(receive: Request, offset: usize) -> Header {
@@ -206,6 +213,7 @@ impl<'a> Record<'a> {
         match kind {
             DATA => Self::Data { receive: request, offset, bytes: payload },
             HEAD => Self::Head(payload),
+            LOST => Self::Lost(envelope(packet)),
             OFFER => Self::Offer(envelope(packet), Offer::decode(pod_read_unaligned(payload))),
             BATCH => Self::Batch(Batch { source: packet.source, rest: payload }),
             LEND => {

@@ -42,8 +42,12 @@ fn the_demo_uses_a_driver_that_it_finds() {
 
 #[test]
 fn the_demo_fails_if_its_kernel_does() {
-    let outcome = demo(Job::tool("canele")).env("CANELE_EMULATOR_FAIL", "cuLaunchKernel=719").run();
-    assert!(!outcome.failed().reported("canele: ").stdout.contains("equal"), "{outcome}");
+    // Each rank awaits its receives first, so they must end too: whether the faces are staged, or eager.
+    for limit in ["16K", "64K"] {
+        let job = demo(Job::tool("canele")).env("CANELE_EAGER_LIMIT", limit);
+        let outcome = job.env("CANELE_EMULATOR_FAIL", "cuLaunchKernel=719").run();
+        assert!(!outcome.failed().reported("canele: ").stdout.contains("equal"), "{outcome}");
+    }
 }
 
 #[test]
