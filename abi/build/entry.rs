@@ -2,12 +2,15 @@
 //! calls `canele_mpi`, and stores what that returns.
 //!
 //! Every output is checked before the call, so a null pointer loses no message and no handle.
+//! A call that fails leaves the null handle where it was to put a new one.
 
 use crate::table::{Argument, Direction, Function, Shape};
 
 /// The pieces of an entry point's body.
 #[derive(Default)]
 struct Body {
+    /// Statements that set output handles to null.
+    on_failure: String,
     /// Statements that wrap the C arguments.
     before: String,
     /// The arguments of the Rust function.
@@ -25,7 +28,7 @@ pub fn write(function: &Function) -> String {
     for argument in &function.arguments {
         body.add(function, argument);
     }
-    let Body { before, passed, returned, after } = body;
+    let Body { on_failure, before, passed, returned, after } = body;
     let passed = passed.join(", ");
 
     let (returns, body) = if let Some(kind) = &function.returns {
@@ -35,7 +38,8 @@ pub fn write(function: &Function) -> String {
         let (comm, returned) = (error_comm(function), returned.join(", "));
         let call = format!("let ({returned}) = canele_mpi::{target}(library, {passed})?;");
         let steps = format!("let library = {library};\n{before}{call}\n{after}Ok(())");
-        ("i32", format!("enter(\"{name}\", {comm}, #[inline(always)] || unsafe {{\n{steps}\n}})"))
+        let body = format!("#[inline(always)] || unsafe {{\n{steps}\n}}");
+        ("i32", format!("enter(\"{name}\", {comm}, {body}, move || unsafe {{ {on_failure} }})"))
     };
     format!(
         "#[unsafe(no_mangle)]\n\
@@ -76,6 +80,9 @@ impl Body {
         let Argument { name, direction, kind, shape } = argument;
         if describes_another(function, name) {
             return;
+        }
+        if *direction == Out && *shape == Shape::Scalar && kind.is_handle() {
+            self.on_failure += &format!("nullify({name}, {}::NULL);", kind.rust);
         }
         let this = format!("{name}, \"{name}\"");
         match (&*kind.name, direction, shape) {

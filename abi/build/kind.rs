@@ -54,6 +54,11 @@ impl Kind {
         matches!(&*self.name, "buffer" | "status" | "string")
     }
 
+    /// Whether this kind names an object, and so has a null value.
+    pub fn is_handle(&self) -> bool {
+        self.rust.ends_with("Handle")
+    }
+
     /// Whether `canele_mpi` takes this kind as an `i64`, whatever its width in C.
     pub fn is_widened(&self) -> bool {
         matches!(&*self.name, "count" | "displacement")

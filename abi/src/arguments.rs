@@ -109,6 +109,15 @@ impl<T: Copy + Into<i64>> Array for CArray<T> {
     }
 }
 
+/// Stores `null` where a failed call was to put a handle, unless that is nowhere.
+#[inline]
+pub unsafe fn nullify<T>(pointer: *mut T, null: T) {
+    if let Some(pointer) = NonNull::new(pointer) {
+        // SAFETY: the module's condition.
+        unsafe { pointer.write(null) }
+    }
+}
+
 /// Where a result goes.
 pub struct Output<T>(NonNull<T>);
 

@@ -18,10 +18,13 @@ static PROCESS: Process = Process::new(unsafe { Threads::one_at_a_time() });
 
 /// Runs the body of the entry point `name`, and gives its error code.
 #[inline(always)]
-fn enter(name: &str, comm: CommHandle, body: impl FnOnce() -> Result<()>) -> i32 {
+fn enter(name: &str, comm: CommHandle, body: impl FnOnce() -> Result<()>, on_failure: impl FnOnce()) -> i32 {
     match catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| Err(fault(panic))) {
         Ok(()) => SUCCESS,
-        Err(error) => raise(&PROCESS, name, comm, error),
+        Err(error) => {
+            on_failure();
+            raise(&PROCESS, name, comm, error)
+        }
     }
 }
 

@@ -116,6 +116,30 @@ static void bad_objects(void) {
     FAILS(MPI_ERR_BASE, MPI_Free_mem(&number));
 }
 
+static void failed_constructors_give_null_handles(void) {
+    MPI_Comm comm = WORLD;
+    MPI_Datatype type = MPI_INT;
+    MPI_Group group = MPI_GROUP_EMPTY;
+    MPI_Request request = 12345;
+    let_errors_return();
+    FAILS(MPI_ERR_ARG, MPI_Cart_create(WORLD, 1, I(ranks + 1), I(0), 0, &comm));
+    FAILS(MPI_ERR_COUNT, MPI_Type_contiguous(-1, MPI_INT, &type));
+    FAILS(MPI_ERR_COMM, MPI_Comm_group(MPI_COMM_NULL, &group));
+    FAILS(MPI_ERR_RANK, MPI_Isend(NULL, 0, MPI_INT, ranks, 0, WORLD, &request));
+    CHECK(comm == MPI_COMM_NULL && type == MPI_DATATYPE_NULL && group == MPI_GROUP_NULL);
+    CHECK(request == MPI_REQUEST_NULL);
+}
+
+/* The types of the two ends do not match, which only the status shows. */
+static void part_of_a_basic_element(void) {
+    int *in = INTS(3, 0), elements;
+    MPI_Status status;
+    MPI_Sendrecv(INTS(2, -1), 6, MPI_BYTE, rank, 0, in, 3, MPI_INT, rank, 0, WORLD, &status);
+    MPI_Get_elements(&status, MPI_INT, &elements);
+    CHECK(elements == MPI_UNDEFINED && count_of(&status, MPI_INT) == MPI_UNDEFINED && count_of(&status, MPI_BYTE) == 6);
+    HOLDS(in, 3, i == 0 ? -1 : i == 1 ? 0xffff : 0);
+}
+
 #ifdef EMULATED_GPU
 /* Only a driver knows where an allocation ends. */
 static void beyond_a_device_allocation(void) {
@@ -267,4 +291,5 @@ static void handlers(void) {
 }
 
 MAIN(CASE(bad_point_to_point), CASE(bad_requests), CASE(bad_objects), CASE(bad_collectives), CASE(truncation),
-     CASE(one_failure_among_many), CASE(handlers), DEVICE_CASES)
+     CASE(one_failure_among_many), CASE(handlers), CASE(failed_constructors_give_null_handles),
+     CASE(part_of_a_basic_element), DEVICE_CASES)
