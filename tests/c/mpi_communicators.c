@@ -163,6 +163,13 @@ static void cartesian_grid(void) {
     MPI_Cart_get(row, 1, dims, periods, coords);
     CHECK(size_of(row) == 3 && rank_in(row) == rank / 2 && dims[0] == 3 && periods[0]);
     MPI_Comm_free(&row);
+
+    /* With no dimension kept, every process is a grid by itself. */
+    MPI_Cart_sub(grid, I(0, 0), &row);
+    MPI_Topo_test(row, &kind);
+    MPI_Cartdim_get(row, &count);
+    CHECK(size_of(row) == 1 && kind == MPI_CART && count == 0);
+    MPI_Comm_free(&row);
     MPI_Comm_free(&copy);
     MPI_Comm_free(&grid);
 }
