@@ -145,8 +145,13 @@ impl Gpu {
 
 /// What to tell the user if the settings ask for a driver in vain.
 pub fn warning(settings: &Settings) -> Option<String> {
-    let cause = settings.gpu_support?.then(|| cuda::Cuda::open(&settings.cuda_library))?.err()?;
-    Some(format!("NMAD_GPU_SUPPORT is on, but only host memory will work: {}", no_driver(&cause)))
+    let wish = match settings.gpu_support {
+        Some(true) => "NMAD_GPU_SUPPORT is on",
+        None if settings.cuda_library.contains('/') => "CANELE_CUDA_LIBRARY names a path",
+        _ => return None,
+    };
+    let cause = cuda::Cuda::open(&settings.cuda_library).err()?;
+    Some(format!("{wish}, but only host memory will work: {}", no_driver(&cause)))
 }
 
 #[cold]

@@ -64,10 +64,19 @@ impl Error {
         self
     }
 
-    /// The error of a call that completes several requests, of which this is the first to fail.
+    /// The error of a call that completes several requests, when this one of them has failed.
     pub(crate) fn in_status(mut self, index: usize) -> Self {
         self.0.message = format!("request {index} failed with {}: {}", self.0.class.name(), self.0.message);
         self.0.class = Class::InStatus;
+        self
+    }
+
+    /// Also names a later failure in such a call, which may be the cause of the first.
+    #[cold]
+    pub(crate) fn also(mut self, later: Option<Self>) -> Self {
+        if let Some(later) = later {
+            self.0.message = format!("{}; also, {}", self.0.message, later.0.message);
+        }
         self
     }
 }

@@ -25,12 +25,13 @@ struct Harvest<'a> {
     statuses: &'a mut [Status],
     count: usize,
     first_failure: Option<Error>,
+    last_failure: Option<Error>,
 }
 
 impl<'a> Harvest<'a> {
     #[inline(always)]
     fn new(statuses: &'a mut [Status]) -> Self {
-        Self { statuses, count: 0, first_failure: None }
+        Self { statuses, count: 0, first_failure: None, last_failure: None }
     }
 
     /// Collects the request at `index`, unless it is pending.
@@ -61,7 +62,9 @@ impl<'a> Harvest<'a> {
         if let Some(status) = self.statuses.get_mut(self.count) {
             status.error = code_for(mpi.process, &error);
         }
-        self.first_failure.get_or_insert_with(|| error.in_status(index));
+        let place =
+            if self.first_failure.is_none() { &mut self.first_failure } else { &mut self.last_failure };
+        *place = Some(error.in_status(index));
     }
 
     /// Collects the requests in order, from where it left off, until one is pending.
@@ -81,7 +84,7 @@ impl<'a> Harvest<'a> {
 
     #[inline(always)]
     fn outcome(&mut self) -> Result<()> {
-        self.first_failure.take().map_or(Ok(()), Err)
+        self.first_failure.take().map_or(Ok(()), |first| Err(first.also(self.last_failure.take())))
     }
 }
 

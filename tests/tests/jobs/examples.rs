@@ -94,3 +94,9 @@ fn the_halo_exchange_in_c_is_right() {
         outcome.succeeded().printed(": 0 values are wrong").reported("device, 1024 blocks of 8 B");
     }
 }
+
+#[test]
+fn a_halo_exchange_whose_device_fails_names_the_call_that_did() {
+    let outcome = Job::cuda("examples/halo").env("CANELE_EMULATOR_FAIL", "cuLaunchKernel=701").run();
+    outcome.failed().reported("MPI_Waitall").reported("cuLaunchKernel");
+}

@@ -69,6 +69,12 @@ mod support {
     }
 
     #[test]
+    fn a_path_to_no_driver_is_warned_of() {
+        let outcome = job(None, &["host_messages"]).env("CANELE_CUDA_LIBRARY", "/no/libcuda.so.1").run();
+        outcome.succeeded().reported("CANELE_CUDA_LIBRARY").reported("/no/libcuda.so.1");
+    }
+
+    #[test]
     fn a_driver_with_no_device_is_no_obstacle() {
         let job = job(None, &["host_messages"]).emulated().env("CANELE_EMULATOR_DEVICES", "0");
         passes(job.clone());
