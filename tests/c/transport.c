@@ -121,6 +121,22 @@ static void flood(void) {
     resident();
 }
 
+/* Rank 0 only sends, and too slowly to fill a ring. Rank 1 receives each pair in the other order, so it relies on
+ * the first being eager, as many programs do. They carry three times the credit of a rank. */
+static void trickle(void) {
+    static char bytes[16 << 10];
+    for (int round = 0; round < 1536; round++) {
+        if (rank == 0) {
+            MPI_Send(bytes, sizeof bytes, MPI_BYTE, 1, 1, WORLD);
+            MPI_Send(NULL, 0, MPI_BYTE, 1, 2, WORLD);
+            usleep(200);
+        } else {
+            MPI_Recv(NULL, 0, MPI_BYTE, 0, 2, WORLD, MPI_STATUS_IGNORE);
+            MPI_Recv(bytes, sizeof bytes, MPI_BYTE, 0, 1, WORLD, MPI_STATUS_IGNORE);
+        }
+    }
+}
+
 static void allreduces(void) {
     for (int round = 0; round < 10000; round++) {
         int sum = rank + round;
@@ -231,7 +247,7 @@ int main(int argc, char **argv) {
     static const struct test_case cases[] = {
         CASE(blocks), CASE(endless),    CASE(huge),      CASE(gather),  CASE(resident),
         CASE(flood),  CASE(allreduces), CASE(all_pairs), CASE(revoked), CASE(desert),
-        CASE(storm),  CASE(lockstep),
+        CASE(storm),  CASE(lockstep),   CASE(trickle),
     };
     const struct test_case *chosen = cases;
     while (strcmp(chosen->name, argv[1])) CHECK(++chosen < cases + LENGTH(cases));

@@ -92,6 +92,26 @@ impl Engine {
         Ok(worked)
     }
 
+    /// Sends the control records for `rank` now. A receive that ends as it starts makes no progress, and the
+    /// credit that it owes must not wait for a later call.
+    #[inline(always)]
+    pub(super) fn hurry(&mut self, rank: Rank) {
+        if !self.state.busy.is_empty() {
+            self.flush_controls_to(rank);
+        }
+    }
+
+    #[inline(never)]
+    fn flush_controls_to(&mut self, rank: Rank) {
+        let outbox = &mut self.state.peers[rank as usize].outbox;
+        let Some(mut outbox) = outbox.take_if(|outbox| !outbox.controls.is_empty()) else { return };
+        // The next progress reports a link that cannot be opened.
+        if self.connect(rank).is_ok() {
+            self.flush_controls(rank, &mut outbox);
+        }
+        self.state.peers[rank as usize].outbox = Some(outbox);
+    }
+
     pub(super) fn emit(&mut self, peer: Rank, (header, words): Encoded) -> bool {
         self.links.send(peer, header, size_of_val(&words), |room| _ = wire::put(room, &words))
     }

@@ -65,12 +65,31 @@ pub(super) fn cost(len: usize) -> usize {
     len + 96
 }
 
+/// Each poll takes a packet at least, and no link holds more than this many.
+const POLLS_FOR_CREDIT: usize = 256;
+
 impl Engine {
     /// For a rank that has no core of its own, which each step of a rendezvous would have to wait for.
     pub(crate) fn prefer_eager(&mut self) {
         if self.state.settings.eager_limit.is_none() {
             self.state.host_eager_limit = usize::MAX;
         }
+    }
+
+    /// Reads what has arrived until `rank` has returned enough credit for `cost`, and tells whether it has.
+    /// A process that only sends small messages never polls otherwise.
+    #[cold]
+    pub(super) fn find_credit(&mut self, rank: Rank, cost: usize) -> Result<bool> {
+        let Self { links, state, .. } = self;
+        for _ in 0..POLLS_FOR_CREDIT {
+            if !links.poll(|packet| state.arrive(packet))? {
+                break;
+            }
+            if cost <= state.peers[rank as usize].credit {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Opens the link to `rank`, if that has not been done.

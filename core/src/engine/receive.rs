@@ -63,7 +63,10 @@ impl Engine {
         let receive = state.operations.add(Role::Receive, Stage::Posted, memory, 0);
         match state.arrived.take(&from) {
             None => state.posted.push(from, receive),
-            Some((envelope, content)) => state.deliver_content(receive, envelope, &content),
+            Some((envelope, content)) => {
+                state.deliver_content(receive, envelope, &content);
+                self.hurry(envelope.peer);
+            }
         }
         receive
     }
@@ -90,6 +93,7 @@ impl Engine {
             Ok(memory) => {
                 let receive = self.state.operations.add(Role::Receive, Stage::Posted, memory, 0);
                 self.state.deliver_content(receive, *envelope, content);
+                self.hurry(envelope.peer);
                 Ok(receive)
             }
         }

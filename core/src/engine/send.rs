@@ -62,7 +62,7 @@ impl Engine {
         let is_worth_staging = memory.device().is_some() && len > peer::eager_limit(&self.state.settings);
         if mode == Mode::Synchronous || len >= peer.eager_below || is_worth_staging {
             Ok(self.offer(memory, to))
-        } else if peer::cost(len) > peer.credit {
+        } else if peer::cost(len) > peer.credit && !self.find_credit(to.peer, peer::cost(len))? {
             self.count(Counter::OutOfCredit);
             Ok(self.offer(memory, to))
         } else {

@@ -62,6 +62,7 @@ impl Engine {
             }
         };
         state.repay(source, len);
+        self.hurry(source);
         Some(Status { source, tag, len, route: route_of(len), cancelled: false, error: None })
     }
 }

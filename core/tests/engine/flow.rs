@@ -1,6 +1,6 @@
 //! Bursts: credits, and the strategies.
 
-use canele::raw::{Mode, Request};
+use canele::raw::{Engine, Mode, Request, Status};
 use canele_base::settings::Strategy;
 use canele_base::{Counter, Settings};
 
@@ -59,6 +59,32 @@ fn credit_returns_for_messages_that_are_expected_claimed_or_truncated() {
         job.wait(1, receive);
     }
     assert_eq!(job.total(Counter::OutOfCredit), 0);
+}
+
+#[test]
+fn credit_returns_though_the_receiver_never_has_to_wait() {
+    type Receive<'a> = &'a dyn Fn(&mut Engine) -> Option<Status>;
+    const LEN: usize = 8000;
+    let (source, target) = (Area::bytes(LEN, 0), Area::bytes(LEN, 1));
+    let ways: [Receive<'_>; 3] = [
+        &|engine| engine.receive_at_once(target.buffer(), anything(0)),
+        &|engine| engine.start_receive(target.buffer(), anything(0)).ok().and_then(|it| engine.take(it)),
+        &|engine| {
+            let message = engine.claim(anything(0))?;
+            engine.receive_claimed(target.buffer(), message).ok().and_then(|it| engine.take(it))
+        },
+    ];
+    for receive in ways {
+        let job = Job::new(2, 0, &settings());
+        // Nearly all the credit.
+        (0..1030).for_each(|_| _ = job.wait(0, job.send(0, &source, at(1, 0), Mode::Standard)));
+        job.idle();
+        (0..1030).for_each(|_| assert_eq!(receive(&mut job.rank(1).lock()).unwrap().len, LEN));
+
+        (0..100).for_each(|_| job.poll(0));
+        (0..100).for_each(|_| _ = job.send(0, &source, at(1, 0), Mode::Standard));
+        assert_eq!(job.total(Counter::OutOfCredit), 0);
+    }
 }
 
 #[test]

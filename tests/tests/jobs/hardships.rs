@@ -52,6 +52,12 @@ fn a_flooded_rank_stays_under_64_mib_and_gets_everything_in_order() {
 }
 
 #[test]
+fn a_rank_that_never_waits_still_gets_its_credit_back() {
+    let outcome = case("trickle").profiled().run();
+    assert_eq!(outcome.succeeded().quietly().total("nm_core.out_of_credit"), 0);
+}
+
+#[test]
 fn where_cma_is_denied_messages_arrive_and_nothing_is_said() {
     for (error, message) in [("EPERM", "blocks 1 16777216"), ("ENOSYS", "blocks 2048 8192")] {
         let job = case(message).env("DENY", error);

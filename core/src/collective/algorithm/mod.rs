@@ -30,7 +30,7 @@ const SMALL: u64 = 1 << 10;
 const PIECE: u64 = 256 << 10;
 /// The most that a team reduces at a time, unless it has so many members that its pieces would not be large.
 pub(super) const SEGMENT: u64 = 2 << 20;
-/// Up to this many bytes, a message needs no rendezvous, unless a setting says so.
+/// Up to this many bytes, a message needs no rendezvous, unless a setting or want of credit says so.
 const EAGER: u64 = 16 << 10;
 /// The size of a piece that repays a rendezvous of its own.
 const LARGE: u64 = 32 << 10;
