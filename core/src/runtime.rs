@@ -45,6 +45,9 @@ impl Runtime {
         let (rank, size, job) = (job.rank(), job.size(), Arc::new(Mutex::new(job)));
         let links = Links::open(&(job.clone() as _), &settings)?;
         let mut engine = Engine::new(rank, size, links, &settings, uptime);
+        if job.lock().is_crowded() {
+            engine.prefer_eager();
+        }
         if settings.display_drivers {
             report(format_args!("rank {rank}: {}", engine.describe_drivers()));
         }
@@ -256,6 +259,7 @@ impl Runtime {
     /// Leaves the job, together with every other rank. Messages that have a receive are delivered first,
     /// even if both ends were forgotten. Operations that remain then fail, as do new ones.
     pub fn finalize(&self) -> Result<()> {
+        self.lock().end_reports();
         // After the first round every message has been sent, so the second sees every match to its end.
         for _ in 0..2 {
             self.wait_until(|engine| engine.is_settled().then_some(()));

@@ -92,6 +92,27 @@ impl Engine {
         Ok(worked)
     }
 
+    /// Sends the control records for `rank` now. A receive that ends as it starts makes no progress, and the
+    /// credit that it owes must not wait for a later call.
+    #[inline(always)]
+    pub(super) fn hurry(&mut self, rank: Rank) {
+        if !self.state.busy.is_empty() {
+            self.flush_controls_to(rank);
+        }
+    }
+
+    #[inline(never)]
+    fn flush_controls_to(&mut self, rank: Rank) {
+        let outbox = &mut self.state.peers[rank as usize].outbox;
+        let Some(mut outbox) = outbox.take_if(|outbox| !outbox.controls.is_empty()) else { return };
+        // The next progress reports a link that cannot be opened.
+        if self.connect(rank).is_ok() {
+            self.flush_controls(rank, &mut outbox);
+            self.links.flush();
+        }
+        self.state.peers[rank as usize].outbox = Some(outbox);
+    }
+
     pub(super) fn emit(&mut self, peer: Rank, (header, words): Encoded) -> bool {
         self.links.send(peer, header, size_of_val(&words), |room| _ = wire::put(room, &words))
     }
@@ -131,13 +152,17 @@ impl Engine {
         }
     }
 
-    /// Tells whether the message is gone: sent, or dropped because its device failed.
+    /// Tells whether the message has left.
     fn emit_eager(&mut self, request: Request, to: Envelope) -> bool {
         let send = &self.state.operations[request];
-        let pack = |room: &mut _| send.memory.host().pack(0, room);
-        send.stage == Stage::Queued
-            && (send.status.error.is_some()
-                || self.links.send(to.peer, wire::eager(&to), send.unsettled, pack))
+        if send.stage != Stage::Queued {
+            false
+        } else if send.status.error.is_some() {
+            self.emit(to.peer, wire::lost(&to))
+        } else {
+            self.links
+                .send(to.peer, wire::eager(&to), send.unsettled, |room| send.memory.host().pack(0, room))
+        }
     }
 
     /// How many of the first messages the strategy puts in one packet, and that packet's length.

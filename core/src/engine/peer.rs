@@ -12,7 +12,7 @@ use super::{Engine, State};
 use crate::message::Request;
 use crate::route::{Route, Way};
 
-/// Unless `CANELE_EAGER_LIMIT` is set.
+/// Unless `CANELE_EAGER_LIMIT` is set. Beyond it a pipeline is faster, since its two copies overlap.
 const EAGER_LIMIT: usize = 16 << 10;
 
 pub(super) struct Peer {
@@ -30,6 +30,7 @@ pub(super) struct Peer {
     /// The most spans in a copy between the two memories, while a driver may make one.
     pub span_limit: Option<usize>,
     pub is_by_network: bool,
+    pub is_bulk_tried: bool,
     pub limits: Limits,
     pub outbox: Option<Box<Outbox>>,
 }
@@ -42,6 +43,7 @@ impl Peer {
             owed: 0,
             is_held: false,
             offers: 0,
+            is_bulk_tried: false,
             head_for: None,
             span_limit,
             is_by_network,
@@ -63,7 +65,31 @@ pub(super) fn cost(len: usize) -> usize {
     len + 96
 }
 
+/// Each poll takes a packet at least, and no link holds more than this many.
+const POLLS_FOR_CREDIT: usize = 256;
+
 impl Engine {
+    /// For a rank that has no core of its own, which each step of a rendezvous would have to wait for.
+    pub(crate) fn prefer_eager(&mut self) {
+        self.state.is_crowded = true;
+    }
+
+    /// Reads what has arrived until `rank` has returned enough credit for `cost`, and tells whether it has.
+    /// A process that only sends small messages never polls otherwise.
+    #[cold]
+    pub(super) fn find_credit(&mut self, rank: Rank, cost: usize) -> Result<bool> {
+        let Self { links, state, .. } = self;
+        for _ in 0..POLLS_FOR_CREDIT {
+            if !links.poll_into(state)? {
+                break;
+            }
+            if cost <= state.peers[rank as usize].credit {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Opens the link to `rank`, if that has not been done.
     #[inline]
     pub(super) fn connect(&mut self, rank: Rank) -> Result<()> {
@@ -72,7 +98,11 @@ impl Engine {
             peer.limits = self.links.link(rank).connect(rank)?;
             let limit = self.state.settings.eager_limit.map(|limit| limit as usize);
             peer.eager_below = peer.limits.packet.min(limit.unwrap_or(EAGER_LIMIT)) + 1;
-            peer.limits.eager = peer.limits.packet.min(limit.unwrap_or(peer.limits.eager));
+            peer.limits.eager = peer.limits.packet.min(limit.unwrap_or(if self.state.is_crowded {
+                usize::MAX
+            } else {
+                peer.limits.eager
+            }));
         }
         Ok(())
     }

@@ -62,7 +62,7 @@ impl Engine {
         let is_small = len < peer.eager_below || (len <= peer.limits.eager && memory.device().is_none());
         if mode == Mode::Synchronous || !is_small {
             Ok(self.offer(memory, to))
-        } else if peer::cost(len) > peer.credit {
+        } else if peer::cost(len) > peer.credit && !self.find_credit(to.peer, peer::cost(len))? {
             self.count(Counter::OutOfCredit);
             Ok(self.offer(memory, to))
         } else {
@@ -89,7 +89,7 @@ impl Engine {
         request
     }
 
-    /// Sends a message that only a network takes eagerly, for which there is credit.
+    /// Sends a message that is eager only on a network or a crowded machine, for which there is credit.
     #[inline(never)]
     fn send_whole(&mut self, buffer: HostBuffer<'_>, to: Envelope) -> bool {
         let (peer, len) = (&mut self.state.peers[to.peer as usize], buffer.len());

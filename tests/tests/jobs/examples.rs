@@ -42,8 +42,12 @@ fn the_demo_uses_a_driver_that_it_finds() {
 
 #[test]
 fn the_demo_fails_if_its_kernel_does() {
-    let outcome = demo(Job::tool("canele")).env("CANELE_EMULATOR_FAIL", "cuLaunchKernel=719").run();
-    assert!(!outcome.failed().reported("canele: ").stdout.contains("equal"), "{outcome}");
+    // Each rank awaits its receives first, so they must end too: whether the faces are staged, or eager.
+    for limit in ["16K", "64K"] {
+        let job = demo(Job::tool("canele")).env("CANELE_EAGER_LIMIT", limit);
+        let outcome = job.env("CANELE_EMULATOR_FAIL", "cuLaunchKernel=719").run();
+        assert!(!outcome.failed().reported("canele: ").stdout.contains("equal"), "{outcome}");
+    }
 }
 
 #[test]
@@ -89,4 +93,10 @@ fn the_halo_exchange_in_c_is_right() {
         let outcome = Job::cuda("examples/halo").ranks(ranks).env("CANELE_EXPLAIN", "1").run();
         outcome.succeeded().printed(": 0 values are wrong").reported("device, 1024 blocks of 8 B");
     }
+}
+
+#[test]
+fn a_halo_exchange_whose_device_fails_names_the_call_that_did() {
+    let outcome = Job::cuda("examples/halo").env("CANELE_EMULATOR_FAIL", "cuLaunchKernel=701").run();
+    outcome.failed().reported("MPI_Waitall").reported("cuLaunchKernel");
 }

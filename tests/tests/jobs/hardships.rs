@@ -52,14 +52,19 @@ fn a_flooded_rank_stays_under_64_mib_and_gets_everything_in_order() {
 }
 
 #[test]
+fn a_rank_that_never_waits_still_gets_its_credit_back() {
+    let outcome = case("trickle").profiled().run();
+    assert_eq!(outcome.succeeded().quietly().total("nm_core.out_of_credit"), 0);
+}
+
+#[test]
 fn where_cma_is_denied_messages_arrive_and_nothing_is_said() {
     for (error, message) in [("EPERM", "blocks 1 16777216"), ("ENOSYS", "blocks 2048 8192")] {
         let job = case(message).env("DENY", error);
         job.clone().run().succeeded().quietly();
         let outcome = job.env("NMAD_SHM_CMA", "1").profiled().run();
         assert_eq!(outcome.succeeded().quietly().total("nm_drv.cma.bytes"), 0);
-        // It is not tried again for later messages.
-        assert!(outcome.total("nm_drv.cma.refusals") > 0 && outcome.total("nm_route.copy") >= 2, "{outcome}");
+        assert_eq!((outcome.total("nm_drv.cma.refusals"), outcome.total("nm_route.copy")), (1, 3));
     }
 }
 
