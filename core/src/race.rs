@@ -18,6 +18,8 @@ pub(crate) const MOST_WAYS: usize = 3;
 /// A way is judged by the median of a heat: this many laps in a row, or fewer once they are long enough to be sure.
 const HEAT: usize = 5;
 const SURE_AFTER: usize = 16 << 20;
+/// The first bytes of a kind are not timed: they pay for the page faults of a whole ring, and for cold caches.
+const WARM_AFTER: usize = 2 << 20;
 /// The heats between two trials of a way that is as fast as the best, and of one that is far slower.
 const SHORTEST_REST: f32 = 10.0;
 const LONGEST_REST: f32 = 200.0;
@@ -47,6 +49,8 @@ struct Race {
     /// The heats since that one.
     rested: [u32; MOST_WAYS],
     fastest: usize,
+    /// The bytes that went before any was timed.
+    warmth: usize,
     /// The heat under way: its way, the cost of each lap so far, and their bytes.
     way: usize,
     laps: SmallVec<[f32; HEAT]>,
@@ -107,12 +111,14 @@ impl Races {
             Some(_) if is_alone => self.end_lap(),
             _ => {}
         }
-        let Some(&race) = self.places.get(&kind) else {
-            // The first of its kind is not timed: it pays for cold pages and caches.
-            self.places.insert(kind, self.races.len());
+        let race = *self.places.entry(kind).or_insert_with(|| {
             self.races.push(Race::default());
+            self.races.len() - 1
+        });
+        if self.races[race].warmth < WARM_AFTER {
+            self.races[race].warmth += len;
             return 0;
-        };
+        }
         if !is_alone {
             // Whatever delays a lap counts in it.
             self.lap.iter_mut().for_each(|lap| lap.len += len);
