@@ -1,11 +1,10 @@
 //! The cost of one match, which must not grow with the number of receives or messages that wait.
 
 use std::hint::black_box;
-use std::time::Duration;
 
 use canele::raw::matching::{Arrived, Posted};
 use canele::raw::{Envelope, Pattern};
-use criterion::{BenchmarkId, Criterion, Throughput};
+use criterion::{BenchmarkId, Throughput};
 
 const SENDERS: u64 = 16;
 
@@ -13,12 +12,7 @@ const SENDERS: u64 = 16;
 type Receive = fn(u64) -> Pattern;
 
 fn main() {
-    let mut criterion = Criterion::default()
-        .warm_up_time(Duration::from_millis(50))
-        .measurement_time(Duration::from_millis(200))
-        .sample_size(20)
-        .nresamples(2000)
-        .configure_from_args();
+    let mut criterion = canele_benches::brief();
     let cases: [(&str, bool, Receive); 3] =
         [("in-order", false, exact), ("shuffled", true, exact), ("wildcards", true, mixed)];
     for (name, is_shuffled, receive) in cases {

@@ -10,16 +10,11 @@ use std::time::{Duration, Instant};
 
 use canele_base::{Directory, Rank, Result, Settings};
 use canele_transports::{Appetite, Header, Links};
-use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
+use criterion::{BenchmarkId, SamplingMode, Throughput};
 use parking_lot::Mutex;
 
 fn main() {
-    let mut criterion = Criterion::default()
-        .warm_up_time(Duration::from_millis(50))
-        .measurement_time(Duration::from_millis(200))
-        .sample_size(20)
-        .nresamples(2000)
-        .configure_from_args();
+    let mut criterion = canele_benches::brief();
     let mut group = criterion.benchmark_group("ring");
     group.sampling_mode(SamplingMode::Flat);
     for len in [8, 48, 64, 1 << 10, 16 << 10] {
