@@ -3,7 +3,7 @@
 //! No rule can tell. Whether the kernel's one copy beats the pipeline's two, and whether stores should
 //! pass the caches, depends on the processor and on where the two ranks sit, which a hypervisor changes
 //! from one second to the next. So the receiver times each kind of message, takes the way that was
-//! fastest, and now and then tries the others again. Trials cost about 1% of the time for each way.
+//! fastest, and now and then tries the others again. Trials aim at 1% of the time for each way.
 
 use std::collections::HashMap;
 use std::time::Duration;

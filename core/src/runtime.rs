@@ -26,7 +26,6 @@ pub struct Runtime {
     crowded: bool,
     has_gpu_support: bool,
     has_network: bool,
-
     /// Absent in a simulation. The drivers share it.
     job: Option<Arc<Mutex<Job>>>,
     /// The tag of the next local copy. Barriers have tag 0.

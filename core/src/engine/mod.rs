@@ -113,7 +113,6 @@ impl Engine {
             busy: Vec::new(),
             chores: VecDeque::new(),
             copies: VecDeque::new(),
-
             receiving: 0,
             races: Races::new(clock),
             is_crowded: false,

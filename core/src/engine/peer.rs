@@ -98,11 +98,8 @@ impl Engine {
             peer.limits = self.links.link(rank).connect(rank)?;
             let limit = self.state.settings.eager_limit.map(|limit| limit as usize);
             peer.eager_below = peer.limits.packet.min(limit.unwrap_or(EAGER_LIMIT)) + 1;
-            peer.limits.eager = peer.limits.packet.min(limit.unwrap_or(if self.state.is_crowded {
-                usize::MAX
-            } else {
-                peer.limits.eager
-            }));
+            let for_host = if self.state.is_crowded { usize::MAX } else { peer.limits.eager };
+            peer.limits.eager = peer.limits.packet.min(limit.unwrap_or(for_host));
         }
         Ok(())
     }
