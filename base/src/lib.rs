@@ -14,7 +14,7 @@ pub use counters::{Counter, Counters};
 pub use directory::Directory;
 pub use error::{Error, ErrorKind, Result};
 pub use library::VendorLibrary;
-pub use memory::MemoryKind;
+pub use memory::{Backing, Devices, MemoryKind, Region};
 pub use report::report;
 pub use settings::Settings;
 

@@ -35,3 +35,50 @@ impl fmt::Display for MemoryKind {
         })
     }
 }
+
+/// A run of bytes that a network is to read or write, and what it must know to register them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Region {
+    /// Its first byte.
+    pub address: usize,
+    /// Its length.
+    pub len: usize,
+    /// What it lies in.
+    pub backing: Backing,
+}
+
+/// The memory around a [`Region`], which decides how long a registration may be kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backing {
+    /// The program's host memory, which may be unmapped as soon as the transfer has ended.
+    Host,
+    /// Host memory of Canelé's own, which stays mapped until the links are closed.
+    Pool {
+        /// Its first byte.
+        start: usize,
+        /// Its length.
+        len: usize,
+    },
+    /// One allocation on a CUDA device, all of it mapped. It is never managed memory.
+    Device {
+        /// Its first byte.
+        start: usize,
+        /// Its length.
+        len: usize,
+        /// A number that no other allocation of this process has or will have, even at the same address.
+        id: u64,
+        /// The ordinal of its device.
+        device: i32,
+    },
+}
+
+/// What the program has done with GPUs by the time that the networks open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Devices {
+    /// GPU support is off: no buffer will be on a device.
+    Off,
+    /// It is on, but this thread has no context yet.
+    Unchosen,
+    /// It is on, and this thread has a current context.
+    Chosen,
+}

@@ -8,7 +8,7 @@ use std::sync::{Arc, Barrier, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use canele_base::{Directory, Rank, Result, Settings};
+use canele_base::{Devices, Directory, Rank, Result, Settings};
 use canele_transports::{Appetite, Header, Links};
 use criterion::{BenchmarkId, SamplingMode, Throughput};
 use parking_lot::Mutex;
@@ -71,7 +71,8 @@ impl End {
         let (published, fence) = (&Arc::new(OnceLock::new()), &Arc::new(Barrier::new(2)));
         let join = move |rank| {
             let member = Member { rank, published: published.clone(), fence: fence.clone() };
-            let mut links = Links::open(&(Arc::new(Mutex::new(member)) as _), &Settings::default())?;
+            let mut links =
+                Links::open(&(Arc::new(Mutex::new(member)) as _), &Settings::default(), Devices::Off)?;
             links.link(1 - rank).connect(1 - rank)?;
             Result::<_>::Ok(Self {
                 links,

@@ -54,6 +54,8 @@ pub(crate) trait Driver: Send {
     fn allocation(&self, address: u64) -> Result<Option<Allocation>>;
     /// A context that the program already has on `device`.
     fn context_on(&self, device: i32) -> Option<Context>;
+    /// Whether this thread has a current context.
+    fn has_context(&self) -> bool;
     /// A number that changes when a live context is reset, if the driver keeps one.
     fn context_id(&self, context: Context) -> Option<u64>;
     /// Makes `context` current, and lets this thread work while another captures a graph.

@@ -28,7 +28,7 @@ mod transfers;
 use std::sync::Arc;
 use std::task::Poll;
 
-use canele_base::{Error, ErrorKind, MemoryKind, Result, Settings};
+use canele_base::{Devices, Error, ErrorKind, MemoryKind, Result, Settings};
 use canele_datatype::Layout;
 
 pub use buffer::{DeviceBuffer, Location};
@@ -140,6 +140,15 @@ impl Gpu {
         if let Some(on) = self.0.take() {
             on.contexts.close();
         }
+    }
+}
+
+/// What a network must know as it opens. It neither starts the driver nor makes a context.
+pub fn devices(settings: &Settings) -> Devices {
+    match Gpu::new(settings).0 {
+        None => Devices::Off,
+        Some(on) if on.contexts.driver.has_context() => Devices::Chosen,
+        Some(_) => Devices::Unchosen,
     }
 }
 

@@ -10,6 +10,8 @@ mod bulk;
 mod cma;
 #[cfg(all(test, not(loom)))]
 mod conformance;
+mod direct;
+mod fabric;
 mod link;
 mod links;
 mod lookout;
@@ -23,6 +25,7 @@ mod sync;
 mod testing;
 
 pub use bulk::{Bulk, Direction, Refused, Span};
+pub use direct::{Declined, Direct, Exposed, RemoteMemory, Target, Token};
 pub use link::{Appetite, Block, Header, Limits, Link, Packet, Taker, Watch};
 pub use links::Links;
 pub use selector::{DriverReport, SharedDirectory, survey};

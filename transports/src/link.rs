@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use canele_base::{Rank, Result};
 
-use crate::Span;
+use crate::{Direct, RemoteMemory, Span, Token};
 
 /// What travels with every packet. A link gives the fields no meaning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +56,9 @@ pub unsafe trait Taker {
 
     /// Handles a packet whose payload is in its place.
     fn placed(&mut self, _source: Rank, _header: Header, _len: usize) {}
+
+    /// Handles the end of a [`Direct`] or [`RemoteMemory`] transfer, which has moved `len` bytes.
+    fn ended(&mut self, _token: Token, _len: usize) {}
 }
 
 // SAFETY: it gives no place.
@@ -131,7 +134,7 @@ pub trait Link: Send {
     /// Lets go of what was held back to share a packet. All that has been sent then arrives with no further call.
     fn flush(&mut self) {}
 
-    /// Flushes, hands over a bounded batch of packets, and tells whether there was one.
+    /// Flushes, hands over a bounded batch of packets, and tells whether there was one or a transfer ended.
     fn poll(&mut self, taker: &mut dyn Taker) -> Result<bool>;
 
     /// Adds what a sleeper must wait for, or tells that this link cannot wake one in that way.
@@ -142,17 +145,31 @@ pub trait Link: Send {
     /// Leaves the job, at about the same time as every other rank. Nothing arrives or is placed afterwards.
     fn close(&mut self) {}
 
+    /// Its way of moving long runs where they lie. A link that has one needs no blocks.
+    fn direct(&mut self) -> Option<&mut dyn Direct> {
+        None
+    }
+
+    /// Its one-sided operations.
+    fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {
+        None
+    }
+
     /// A free block for data going to `peer`.
-    fn borrow_block(&mut self, peer: Rank) -> Option<Block>;
+    fn borrow_block(&mut self, _peer: Rank) -> Option<Block> {
+        None
+    }
 
     /// Notes that the first `len` bytes of a borrowed block are filled. They precede any later packet.
     fn ship_block(&mut self, _peer: Rank, _number: u8, _len: usize) {}
 
     /// The block that a packet from `source` has named.
-    fn find_block(&self, source: Rank, number: u8) -> Block;
+    fn find_block(&self, _source: Rank, _number: u8) -> Block {
+        unreachable!("this link lends no blocks")
+    }
 
     /// Lets `source` use its block again.
-    fn release_block(&mut self, source: Rank, number: u8);
+    fn release_block(&mut self, _source: Rank, _number: u8) {}
 }
 
 /// Fills `room`, which is as long as `bytes`.

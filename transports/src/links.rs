@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use canele_base::{Rank, Result, Settings};
+use canele_base::{Devices, Rank, Result, Settings};
 
 use crate::lookout::Lookout;
 use crate::loopback::Loopback;
@@ -25,8 +25,8 @@ pub struct Links {
 
 impl Links {
     /// Opens the drivers that the settings ask for. Every rank of the job calls it.
-    pub fn open(directory: &SharedDirectory, settings: &Settings) -> Result<Self> {
-        let Selection { shares_memory, networks } = select(directory, settings)?;
+    pub fn open(directory: &SharedDirectory, settings: &Settings, devices: Devices) -> Result<Self> {
+        let Selection { shares_memory, networks } = select(directory, settings, devices)?;
         let directory = &mut *directory.lock();
         let (shm, neighbours) = (Shm::join(directory, shares_memory)?, Box::from(directory.local_ranks()));
         let wants_cma = shares_memory && directory.local_ranks().len() > 1 && settings.cma() != Some(false);

@@ -6,7 +6,7 @@ use std::io;
 use std::sync::Arc;
 
 use canele_base::settings::Driver;
-use canele_base::{Directory, Error, ErrorKind, Rank, Result, Settings};
+use canele_base::{Devices, Directory, Error, ErrorKind, Rank, Result, Settings};
 use parking_lot::Mutex;
 
 use crate::cma::Identity;
@@ -23,6 +23,8 @@ pub(crate) struct Opening<'a> {
     pub directory: &'a SharedDirectory,
     pub settings: &'a Settings,
     pub is_one_machine: bool,
+    #[expect(dead_code, reason = "no driver uses it yet")]
+    pub devices: Devices,
 }
 
 impl Opening<'_> {
@@ -83,13 +85,17 @@ pub(crate) struct Selection {
 }
 
 /// Opens the networks that this rank needs, and publishes one record for them. A fence must follow.
-pub(crate) fn select(directory: &SharedDirectory, settings: &Settings) -> Result<Selection> {
+pub(crate) fn select(
+    directory: &SharedDirectory,
+    settings: &Settings,
+    devices: Devices,
+) -> Result<Selection> {
     check_attributes(settings)?;
     let (size, neighbours) = {
         let directory = directory.lock();
         (directory.size() as usize, directory.local_ranks().len())
     };
-    let opening = Opening { directory, settings, is_one_machine: neighbours == size };
+    let opening = Opening { directory, settings, is_one_machine: neighbours == size, devices };
     let shares_memory = settings.allows(Driver::Shm) || settings.allows(Driver::Cma);
     let mut opened: Vec<(Driver, Opened)> = Vec::new();
     for (is_needed, is_far) in [(neighbours < size, true), (neighbours > 1 && !shares_memory, false)] {
@@ -178,7 +184,7 @@ pub fn survey(directory: &SharedDirectory, settings: &Settings) -> Vec<DriverRep
             Identity::own(&1).verify().err().map(denied)
         }
     };
-    let opening = Opening { directory, settings, is_one_machine: true };
+    let opening = Opening { directory, settings, is_one_machine: true, devices: Devices::Off };
     let try_out =
         |each: &Network| (each.driver, each.purpose, (each.open)(&opening).err().map(|why| why.to_string()));
     let within = [

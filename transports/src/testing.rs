@@ -5,7 +5,7 @@ use std::sync::{Arc, Barrier};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use canele_base::{Directory, Rank, Result, Settings};
+use canele_base::{Devices, Directory, Rank, Result, Settings};
 use parking_lot::Mutex;
 
 use crate::Links;
@@ -35,7 +35,7 @@ pub fn job_with(store: &Store, machines: &[u32], variables: &[(&str, &str)]) -> 
             fence: fence.clone(),
         }));
     }
-    let join = &|member| Links::open(&(Arc::new(Mutex::new(member)) as _), &settings);
+    let join = &|member| Links::open(&(Arc::new(Mutex::new(member)) as _), &settings, Devices::Off);
     thread::scope(|scope| {
         let ranks: Vec<_> =
             members.into_iter().map(|member: Member| scope.spawn(move || join(member))).collect();

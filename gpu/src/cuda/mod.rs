@@ -175,6 +175,12 @@ impl Driver for Cuda {
         })
     }
 
+    fn has_context(&self) -> bool {
+        // SAFETY: the driver writes one handle.
+        let context = output(|context| unsafe { call!(self.0, cuCtxGetCurrent(context)) });
+        context.is_ok_and(|context| context != Context::default())
+    }
+
     fn context_id(&self, context: Context) -> Option<u64> {
         let mut id = 0;
         // SAFETY: the context is alive, and the driver writes one 64-bit number.

@@ -1,5 +1,6 @@
 //! Tests that run whole jobs. They are one binary, since each binary takes time to link.
 
+mod conformance;
 mod examples;
 mod gpu;
 mod hardships;

@@ -1,0 +1,99 @@
+//! What a network may offer for long runs of memory, which it then reads and writes where they lie.
+//!
+//! Every call returns at once. A transfer that has begun ends in a later poll, by
+//! [`Taker::ended`](crate::Taker::ended) with its token, or else that poll fails and names the peer.
+//! Transfers end in any order, and are not ordered with packets.
+
+use canele_base::{Rank, Region};
+
+use crate::Header;
+
+/// The caller's name for a transfer.
+pub type Token = u32;
+
+/// Where a peer may put bytes, or find them. It travels in a packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    /// A tag, or the key of a registration.
+    pub key: u64,
+    /// For exposed memory, what names its first byte. Adding to it names the bytes after that.
+    pub address: u64,
+}
+
+/// Why a transfer has not begun.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Declined {
+    /// A queue is full. It may begin after a poll.
+    Busy,
+    /// The network cannot use this memory, so the bytes must go through some other.
+    Refused,
+}
+
+/// Moves a run of bytes from one process to another, once both have named their memory.
+pub trait Direct {
+    /// Whether a region may be on a device. Any one may still be refused.
+    fn takes_devices(&self) -> bool;
+
+    /// The longest region.
+    fn longest(&self) -> usize;
+
+    /// Opens `region` to one delivery from `peer`. The transfer ends with the length that was delivered.
+    ///
+    /// # Safety
+    /// The region must be valid for writes, and otherwise unused, until the transfer ends or the link closes.
+    unsafe fn expect(&mut self, peer: Rank, region: Region, token: Token) -> Result<Target, Declined>;
+
+    /// Sends `region` to the start of what `peer` expects. It may be shorter than that, or empty.
+    /// Once the transfer has ended, the bytes arrive with no further call.
+    ///
+    /// # Safety
+    /// The region must be valid and unchanged until the transfer ends or the link closes.
+    unsafe fn deliver(
+        &mut self,
+        peer: Rank,
+        region: Region,
+        to: Target,
+        token: Token,
+    ) -> Result<(), Declined>;
+}
+
+/// Memory that peers may read and write, until it is [concealed](RemoteMemory::conceal).
+#[derive(Debug, PartialEq, Eq)]
+pub struct Exposed {
+    /// What a peer needs to reach it.
+    pub target: Target,
+    /// The driver's name for it.
+    pub handle: usize,
+}
+
+/// Reads and writes a peer's memory with no call of the peer's but polls.
+pub trait RemoteMemory {
+    /// Lets any peer that is told the target read and write `region`.
+    ///
+    /// # Safety
+    /// The region must stay valid until it is concealed or the link closes.
+    unsafe fn expose(&mut self, region: Region) -> Result<Exposed, Declined>;
+
+    /// Ends an exposure. No peer may be using it.
+    fn conceal(&mut self, exposed: Exposed);
+
+    /// Writes `from` to a peer's exposed memory. The transfer ends when the peer can see the bytes;
+    /// only then does the peer get `notice`, as an empty packet.
+    ///
+    /// # Safety
+    /// As for [`Direct::deliver`], and the peer must have exposed that many bytes at `to`.
+    unsafe fn write(
+        &mut self,
+        peer: Rank,
+        from: Region,
+        to: Target,
+        notice: Option<Header>,
+        token: Token,
+    ) -> Result<(), Declined>;
+
+    /// Fills `to` from a peer's exposed memory.
+    ///
+    /// # Safety
+    /// As for [`Direct::expect`], and the peer must have exposed that many bytes at `from`.
+    unsafe fn read(&mut self, peer: Rank, to: Region, from: Target, token: Token) -> Result<(), Declined>;
+}

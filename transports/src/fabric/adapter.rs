@@ -1,0 +1,107 @@
+//! What a network library must offer for the fabric link to run over it.
+
+use std::io;
+
+use canele_base::{Rank, Region};
+
+use crate::{Exposed, Target, Watch};
+
+/// The link's name for an operation, which its completion gives back.
+pub(crate) type Ticket = u32;
+
+/// The limits of an open endpoint.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Abilities {
+    /// The longest message for [`Adapter::inject`]; 0 if there is none.
+    pub inject: usize,
+    /// The longest message, read or write.
+    pub longest: usize,
+    /// How many low bits of a tag are matched. With none, any message meets any receive, and long
+    /// transfers go by [`Rdma`].
+    pub tag_bits: u32,
+    /// How many receives may be posted at once.
+    pub receives: usize,
+    /// Whether a region may be on a device.
+    pub takes_devices: bool,
+}
+
+/// Why an operation has not begun.
+#[derive(Debug)]
+pub(crate) enum Snag {
+    /// A queue is full, or a connection is being made. Poll, and try again.
+    Busy,
+    /// The library cannot use this memory.
+    Refused,
+    /// The peer cannot be reached.
+    Failed(io::Error),
+}
+
+/// The end of an operation.
+#[derive(Debug)]
+pub(crate) struct Completion {
+    pub ticket: Ticket,
+    /// For a receive, the length of its message. A message that is too long is an error.
+    pub outcome: io::Result<usize>,
+}
+
+/// One endpoint of a library that carries tagged messages reliably. Completions come in any order.
+///
+/// It is used by one thread at a time, but not always the same one. No call waits for a peer.
+/// Dropping it ends every operation, so that the library touches no region afterwards.
+pub(crate) trait Adapter: Send + 'static {
+    fn abilities(&self) -> Abilities;
+
+    /// This endpoint's address, for peers to [`connect`](Self::connect) to.
+    fn address(&self) -> Vec<u8>;
+
+    /// Learns a peer's address. It is called once for each peer, before anything is sent there, but
+    /// that peer's messages may come sooner.
+    fn connect(&mut self, peer: Rank, address: &[u8]) -> io::Result<()>;
+
+    /// Sends a short message that has no completion, and that arrives with no further call.
+    fn inject(&mut self, peer: Rank, tag: u64, bytes: &[u8]) -> Result<(), Snag>;
+
+    /// Sends a message. Once it has completed, it arrives with no further call.
+    ///
+    /// # Safety
+    /// The region must be valid and unchanged until the completion.
+    unsafe fn send(&mut self, peer: Rank, tag: u64, region: Region, ticket: Ticket) -> Result<(), Snag>;
+
+    /// Posts a receive for one message with this tag, from any peer.
+    ///
+    /// # Safety
+    /// The region must be valid for writes, and otherwise unused, until the completion.
+    unsafe fn receive(&mut self, tag: u64, region: Region, ticket: Ticket) -> Result<(), Snag>;
+
+    /// Drives the library, and adds a bounded batch of completions.
+    fn poll(&mut self, completions: &mut Vec<Completion>) -> io::Result<()>;
+
+    /// As [`Link::watch`](crate::Link::watch).
+    fn watch(&mut self, _watches: &mut Vec<Watch>) -> bool {
+        false
+    }
+
+    /// Its one-sided operations, if it has any.
+    fn rdma(&mut self) -> Option<&mut dyn Rdma> {
+        None
+    }
+}
+
+/// The operations of [`RemoteMemory`](crate::RemoteMemory), with the same contracts but no notice.
+pub(crate) trait Rdma {
+    /// # Safety
+    /// The region must stay valid until it is concealed.
+    unsafe fn expose(&mut self, region: Region) -> Result<Exposed, Snag>;
+
+    fn conceal(&mut self, exposed: Exposed);
+
+    /// It completes when the peer can see the bytes.
+    ///
+    /// # Safety
+    /// As for [`Adapter::send`].
+    unsafe fn write(&mut self, peer: Rank, from: Region, to: Target, ticket: Ticket) -> Result<(), Snag>;
+
+    /// # Safety
+    /// As for [`Adapter::receive`].
+    unsafe fn read(&mut self, peer: Rank, to: Region, from: Target, ticket: Ticket) -> Result<(), Snag>;
+}
