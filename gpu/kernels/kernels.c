@@ -14,6 +14,9 @@
 #define THREAD_COUNT ((unsigned long long)gridDim.x * blockDim.x)
 #define AT(type, address) (*(type *)(address))
 #endif
+#ifndef MOVE /* The emulator counts these bytes. */
+#define MOVE(type, to, from) AT(type, to) = AT(type, from)
+#endif
 
 typedef unsigned long long word;
 typedef struct __attribute__((aligned(16))) {
@@ -38,15 +41,15 @@ HELPER void move_word(struct range range, word at, word address)
     word to = range.to_host ? range.packed + at : address;
     word from = range.to_host ? address : range.packed + at;
     if (range.width == 16)
-        AT(double_word, to) = AT(double_word, from);
+        MOVE(double_word, to, from);
     else if (range.width == 8)
-        AT(word, to) = AT(word, from);
+        MOVE(word, to, from);
     else if (range.width == 4)
-        AT(unsigned int, to) = AT(unsigned int, from);
+        MOVE(unsigned int, to, from);
     else if (range.width == 2)
-        AT(unsigned short, to) = AT(unsigned short, from);
+        MOVE(unsigned short, to, from);
     else
-        AT(unsigned char, to) = AT(unsigned char, from);
+        MOVE(unsigned char, to, from);
 }
 
 /* The packed byte `byte` of whatever begins at `origin`. */

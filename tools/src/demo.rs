@@ -12,7 +12,7 @@ use crate::{emulator, failure, print, tree, usage};
 pub(crate) const RANK: &str = "demo-rank";
 
 pub(crate) fn run(arguments: &[OsString]) -> Result<ExitCode> {
-    let (mut ranks, mut emulate) = ("4".into(), false);
+    let (mut ranks, mut emulate, mut network) = ("4".into(), false, None);
     let mut words = arguments.iter().map(|word| word.to_string_lossy());
     while let Some(option) = words.next() {
         match (&*option, words.next()) {
@@ -20,8 +20,12 @@ pub(crate) fn run(arguments: &[OsString]) -> Result<ExitCode> {
             ("--emulate-gpu", kind) => {
                 emulate = emulator::check_kind(&kind.unwrap_or_default()).map(|()| true)?
             }
+            ("--emulate-network", name) => {
+                network = Some(emulator::Network::named(&name.unwrap_or_default())?)
+            }
             _ => {
-                return Err(usage(format!("the demo takes -n RANKS and --emulate-gpu cuda, not `{option}`")));
+                let known = "-n RANKS, --emulate-gpu cuda and --emulate-network cxi|psm2";
+                return Err(usage(format!("the demo takes {known}, not `{option}`")));
             }
         }
     }
@@ -34,6 +38,9 @@ pub(crate) fn run(arguments: &[OsString]) -> Result<ExitCode> {
     let this = tree::executable()?;
     let mut job = Command::new(&this);
     job.arg0("canele").args(["run", "-n", &ranks]);
+    if let Some(network) = network {
+        job.args(["--emulate-network", network.name]);
+    }
     if emulate || canele_gpu::survey(&settings).is_err() {
         let why = if emulate { "As asked," } else { "There is no usable GPU (canele info says why), so" };
         print(format!("{why} the demo runs on the emulator.\n"))?;

@@ -1,4 +1,4 @@
-//! Where the emulated GPU's libraries and headers are.
+//! The emulated GPU and networks: their names, and where their libraries and headers are.
 
 use std::env;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -16,6 +16,47 @@ pub(crate) fn check_kind(kind: &str) -> Result<()> {
     match kind {
         "cuda" => Ok(()),
         _ => Err(usage(format!("--emulate-gpu needs the kind of GPU, which must be cuda, not `{kind}`"))),
+    }
+}
+
+/// An emulated network: a layer that checks each call, over the library that carries the traffic.
+#[derive(Debug)]
+pub(crate) struct Network {
+    /// Its name, which is also that of its driver and of its folder.
+    pub(crate) name: &'static str,
+    file: &'static str,
+    /// The setting that names the library for the driver.
+    pub(crate) setting: &'static str,
+    /// The variable that names the real library for the layer.
+    pub(crate) beneath: &'static str,
+}
+
+const NETWORKS: &[Network] = &[
+    Network {
+        name: "cxi",
+        file: "libfabric.so.1",
+        setting: "CANELE_OFI_LIBRARY",
+        beneath: "CANELE_EMULATOR_OFI_LIBRARY",
+    },
+    Network {
+        name: "psm2",
+        file: "libpsm2.so.2",
+        setting: "CANELE_PSM2_LIBRARY",
+        beneath: "CANELE_EMULATOR_PSM2_LIBRARY",
+    },
+];
+
+impl Network {
+    /// Reads the value of `--emulate-network`.
+    pub(crate) fn named(name: &str) -> Result<&'static Self> {
+        NETWORKS.iter().find(|network| network.name == name).ok_or_else(|| {
+            usage(format!("--emulate-network needs the network, which must be cxi or psm2, not `{name}`"))
+        })
+    }
+
+    /// The layer's path.
+    pub(crate) fn layer(&self) -> Result<PathBuf> {
+        Ok(directory()?.join(self.name).join(self.file))
     }
 }
 

@@ -24,6 +24,7 @@ bool driver_forked(void) { return forked; }
 void lock_for(const char *call) {
     if (in_stream) fatal_breach(RULE_REENTRY, REENTRY, call);
     lock();
+    current_call = call;
 }
 
 status enter(struct entry *entry, enum need need, bool *locked) {

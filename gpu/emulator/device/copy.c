@@ -119,9 +119,27 @@ static status run_transfer(struct operation *operation) {
 
 static void discard_transfer(struct operation *operation) { watch_stop(&((struct transfer *)operation)->watch); }
 
+static bool has_any_of(const struct end *end, struct shape shape, address at, size_t size) {
+    if (!end->on_device || at >= end->side.at + end->span || end->side.at >= at + size) return false;
+    for (size_t z = 0; z < shape.depth; z++) {
+        for (size_t y = 0; y < shape.height; y++) {
+            address row = end->side.at + z * end->side.slice + y * end->side.pitch;
+            if (at < row + shape.width && row < at + size) return true;
+        }
+    }
+    return false;
+}
+
+static bool transfer_writes(const struct operation *operation, address at, size_t size, bool or_reads) {
+    const struct transfer *transfer = (const struct transfer *)operation;
+    return has_any_of(&transfer->to, transfer->shape, at, size) ||
+           (or_reads && has_any_of(&transfer->from, transfer->shape, at, size));
+}
+
 static struct transfer *prepare(struct end to, struct end from, struct shape shape, enum manner manner, size_t staged) {
     struct transfer *transfer = make(sizeof *transfer + staged);
-    transfer->operation = (struct operation){.run = run_transfer, .discard = discard_transfer, .in_flight = manner == ASYNCHRONOUS};
+    transfer->operation = (struct operation){
+        .run = run_transfer, .discard = discard_transfer, .writes = transfer_writes, .in_flight = manner == ASYNCHRONOUS};
     transfer->to = to;
     transfer->from = from;
     transfer->shape = shape;

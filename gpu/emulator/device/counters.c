@@ -11,30 +11,37 @@ struct counters counters;
 
 static const struct {
     const char *name;
-    const int64_t *value;
+    const int64_t *value, *more; /* `more`, if there is one, is added */
 } fixed[] = {
-    {"calls", &counters.calls},
-    {"copies", &counters.copies},
-    {"copies.pageable", &counters.pageable_copies},
-    {"bytes.host_to_host", &counters.bytes[false][false]},
-    {"bytes.host_to_device", &counters.bytes[false][true]},
-    {"bytes.device_to_host", &counters.bytes[true][false]},
-    {"bytes.device_to_device", &counters.bytes[true][true]},
-    {"bytes.set", &counters.bytes_set},
-    {"launches", &counters.launches},
-    {"allocations", &counters.allocations},
-    {"allocations.device", &counters.device_allocations},
-    {"allocations.host", &counters.host_allocations},
-    {"registrations", &counters.registrations},
-    {"contexts", &counters.contexts},
-    {"streams", &counters.streams},
-    {"events", &counters.events},
-    {"modules", &counters.modules},
-    {"in_flight", &counters.in_flight},
-    {"in_flight.peak", &counters.peak_in_flight},
-    {"live.allocations", &counters.live_allocations},
-    {"live.registrations", &counters.live_registrations},
+    {"calls", &counters.calls, NULL},
+    {"copies", &counters.copies, NULL},
+    {"copies.pageable", &counters.pageable_copies, NULL},
+    {"bytes.host_to_host", &counters.bytes[false][false], NULL},
+    {"bytes.host_to_device", &counters.bytes[false][true], NULL},
+    {"bytes.device_to_host", &counters.bytes[true][false], NULL},
+    {"bytes.device_to_device", &counters.bytes[true][true], NULL},
+    {"bytes.set", &counters.bytes_set, NULL},
+    {"kernel_bytes.device_to_device", &counters.kernel_bytes[true][true], NULL},
+    {"staged.to_host", &counters.bytes[true][false], &counters.kernel_bytes[true][false]},
+    {"staged.to_device", &counters.bytes[false][true], &counters.kernel_bytes[false][true]},
+    {"nic.from_device", &counters.nic_bytes[false], NULL},
+    {"nic.to_device", &counters.nic_bytes[true], NULL},
+    {"launches", &counters.launches, NULL},
+    {"allocations", &counters.allocations, NULL},
+    {"allocations.device", &counters.device_allocations, NULL},
+    {"allocations.host", &counters.host_allocations, NULL},
+    {"registrations", &counters.registrations, NULL},
+    {"contexts", &counters.contexts, NULL},
+    {"streams", &counters.streams, NULL},
+    {"events", &counters.events, NULL},
+    {"modules", &counters.modules, NULL},
+    {"in_flight", &counters.in_flight, NULL},
+    {"in_flight.peak", &counters.peak_in_flight, NULL},
+    {"live.allocations", &counters.live_allocations, NULL},
+    {"live.registrations", &counters.live_registrations, NULL},
 };
+
+static int64_t fixed_value(size_t i) { return *fixed[i].value + (fixed[i].more ? *fixed[i].more : 0); }
 
 /* The calls of every version of an entry point, or -1. */
 static int64_t calls_of(const char *name) {
@@ -47,7 +54,7 @@ static int64_t calls_of(const char *name) {
 
 static int64_t value_of(const char *name) {
     for (size_t i = 0; i < LENGTH(fixed); i++)
-        if (!strcmp(name, fixed[i].name)) return *fixed[i].value;
+        if (!strcmp(name, fixed[i].name)) return fixed_value(i);
     unsigned device;
     char more;
     if (sscanf(name, "contexts.%2u%c", &device, &more) == 1 && device < MAX_DEVICES)
@@ -87,7 +94,7 @@ static void write_counter(FILE *file, const char *family, const char *name, int6
 
 static void write_report(FILE *file) {
     char name[64];
-    for (size_t i = 0; i < LENGTH(fixed); i++) write_counter(file, "", fixed[i].name, *fixed[i].value);
+    for (size_t i = 0; i < LENGTH(fixed); i++) write_counter(file, "", fixed[i].name, fixed_value(i));
     for (int device = 0; device < MAX_DEVICES; device++) {
         snprintf(name, sizeof name, "%d", device);
         write_counter(file, "contexts.", name, counters.contexts_on[device]);

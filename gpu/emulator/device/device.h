@@ -80,6 +80,7 @@ enum rule {
     RULE_REENTRY,
     RULE_BAD_FREE,
     RULE_NO_CONTEXT,
+    RULE_NIC,
 };
 
 PRINTF(1) void say(const char *format, ...);
@@ -149,6 +150,7 @@ void hide_symbol(const char *name);
 
 extern struct counters {
     int64_t calls, copies, pageable_copies, bytes[2][2] /* [from the device][to the device] */, bytes_set;
+    int64_t kernel_bytes[2][2] /* likewise */, nic_bytes[2] /* [to the device] */;
     int64_t launches, allocations, device_allocations, host_allocations, registrations;
     int64_t contexts, contexts_on[MAX_DEVICES], streams, events, modules, peak_in_flight;
     int64_t in_flight, live_allocations, live_registrations;

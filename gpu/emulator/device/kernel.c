@@ -51,6 +51,7 @@ static status run_launch(struct operation *operation) {
     launch->twin(&launch->launch);
     in_stream = false;
     running = NULL;
+    nic_end_kernel(launch->name);
     return launch->fault;
 }
 
@@ -80,7 +81,8 @@ status kernel_launch(const char *name, struct canele_emulator_launch shape, cons
     REQUIRE(!packed || packed_end <= packed_size);
 
     struct launch *launch = make(size);
-    *launch = (struct launch){{.run = run_launch, .in_flight = true}, kernel->name, kernel->twin, shape, OK};
+    *launch = (struct launch){
+        {.run = run_launch, .in_flight = true, .is_kernel = true}, kernel->name, kernel->twin, shape, OK};
     void **parameters = (void **)(launch + 1);
     char *place = (char *)launch + header;
     for (size_t i = 0, offset = 0; i < kernel->count; offset += kernel->sizes[i++]) {
@@ -146,7 +148,8 @@ status kernel_window(address at, size_t size, size_t alignment, struct window *w
         before = MIN(before, in_piece);
         after = MIN(after, PIECE - in_piece);
     }
-    *window = (struct window){at - before, before + (after > size ? after : size), bytes - before};
+    *window = (struct window){at - before, before + (after > size ? after : size), bytes - before, on_device(allocation)};
+    nic_check_kernel(running->operation.serial, running->name, at, size, window);
     if (!on_device(allocation)) watch_excuse(window->bytes, window->size);
     return OK;
 }

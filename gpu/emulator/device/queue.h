@@ -12,6 +12,9 @@ struct operation {
     bool (*ready)(struct operation *); /* nor, unless this is null, until this says so */
     status (*run)(struct operation *); /* may be null; an error sticks to the context */
     void (*discard)(struct operation *); /* may be null; called last, whether it ran or not */
+    /* Whether it writes any of these bytes, or, with `or_reads`, reads any. Null for all but copies and memsets. */
+    bool (*writes)(const struct operation *, address at, size_t size, bool or_reads);
+    bool is_kernel; /* which bytes it uses is known only once it runs */
     bool in_flight; /* it is counted as such */
     bool parks; /* it is a kernel that runs until it is ready */
     bool tells_host; /* the host may wait for it without calling the driver */

@@ -64,6 +64,15 @@ struct window {
     address start;
     size_t size;
     char *bytes;
+    bool on_device;
 };
 /* Checks one access of the running kernel, and gives a window that holds it. */
 status kernel_window(address at, size_t size, size_t alignment, struct window *window);
+
+/* ---- nic.c ---- */
+
+/* The kernel queued as `serial` uses `size` bytes at `at`. Aborts if a NIC overtook it there, and narrows its
+ * window so that it cannot reach other such bytes unchecked. */
+void nic_check_kernel(uint64_t serial, const char *name, address at, size_t size, struct window *window);
+/* That kernel has ended. Aborts if it changed bytes that a NIC had read too early. */
+void nic_end_kernel(const char *name);

@@ -36,6 +36,24 @@ void *canele_emulator_translate(uint64_t address, size_t bytes, size_t alignment
  * context's legacy stream. `*release` must stay valid until the stream has been waited for. */
 int canele_emulator_park(void *stream, const volatile uint32_t *release);
 
+/* An emulated network reaches device memory through the next three, as a NIC does: with no context, and in no
+ * stream's order. */
+
+/* What a NIC finds at a range of addresses. */
+struct canele_emulator_memory {
+    enum { CANELE_EMULATOR_HOST, CANELE_EMULATOR_DEVICE, CANELE_EMULATOR_MANAGED } kind;
+    int device;          /* 0 for host memory */
+    uint64_t allocation; /* its buffer id, which no later allocation has; 0 for host memory */
+};
+
+/* Aborts if the range has device addresses, yet is not inside one live allocation. */
+struct canele_emulator_memory canele_emulator_nic_find(uint64_t address, size_t bytes);
+
+/* Copy bytes out of, and into, the device memory that canele_emulator_nic_find called `allocation`. They abort if
+ * it has been freed, or if work on those bytes is still queued. With a null `to` or `from`, they only check. */
+void canele_emulator_nic_read(uint64_t allocation, uint64_t address, void *to, size_t bytes);
+void canele_emulator_nic_write(uint64_t allocation, uint64_t address, const void *from, size_t bytes);
+
 /* The value of a counter, or -1 if there is none of that name. */
 int64_t canele_emulator_counter(const char *name);
 

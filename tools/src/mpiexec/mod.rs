@@ -1,5 +1,6 @@
 //! `mpiexec`: turns a command line into a plan, and runs it.
 
+mod emulation;
 mod hosts;
 mod options;
 mod reach;
@@ -10,9 +11,9 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use canele_base::{Result, Settings};
-use canele_launch::launcher::{self, Plan, Program};
+use canele_launch::launcher::{self, Program};
 
-use crate::{VERSION, emulator, print};
+use crate::{VERSION, print};
 use options::{Job, Request};
 
 /// The option that makes this executable, by any name, a node's daemon. People have no use for it.
@@ -25,15 +26,20 @@ pub(crate) fn daemon() -> ExitCode {
 
 pub(crate) fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let score = variable("SCORE_OPTIONS");
-    let Job { mut plan, spread, reach, emulate_gpu } = match options::parse(arguments, score.as_deref())? {
-        Request::Help => return print(include_str!("help.txt")),
-        Request::Version => return print(format!("mpiexec (Canelé) {VERSION}\n")),
-        Request::Job(job) => *job,
-    };
+    let Job { mut plan, spread, reach, emulate_gpu, emulate_network } =
+        match options::parse(arguments, score.as_deref())? {
+            Request::Help => return print(include_str!("help.txt")),
+            Request::Version => return print(format!("mpiexec (Canelé) {VERSION}\n")),
+            Request::Job(job) => *job,
+        };
     let cluster = reach.place(spread, &mut plan)?;
     plan.programs.iter().try_for_each(check_settings)?;
     if emulate_gpu {
-        put_emulator_first(&mut plan)?;
+        emulation::gpu(&mut plan)?;
+    }
+    if let Some(network) = emulate_network {
+        let is_one_node = cluster.as_ref().is_none_or(|cluster| cluster.nodes.len() == 1);
+        emulation::network(&mut plan, network, is_one_node)?;
     }
     if let (None, Some(limit)) = (plan.timeout, variable("MPIEXEC_TIMEOUT")) {
         plan.timeout = options::seconds("MPIEXEC_TIMEOUT", &limit)?;
@@ -60,16 +66,4 @@ fn check_settings(program: &Program) -> Result<()> {
     let entries = Settings::default().entries();
     let given = entries.iter().filter_map(|entry| Some((entry.name, program.variable(entry.name)?)));
     Settings::parse(given.map(|(name, value)| (name.into(), value.to_string_lossy().into_owned()))).map(drop)
-}
-
-fn put_emulator_first(plan: &mut Plan) -> Result<()> {
-    let directory = emulator::directory()?;
-    for program in &mut plan.programs {
-        let mut path = OsString::from(&directory);
-        if let Some(rest) = program.variable("LD_LIBRARY_PATH").filter(|rest| !rest.is_empty()) {
-            path.extend([":".into(), rest]);
-        }
-        program.environment.push(("LD_LIBRARY_PATH".into(), path));
-    }
-    Ok(())
 }

@@ -34,6 +34,7 @@ pub(super) struct Job {
     pub(super) spread: Spread,
     pub(super) reach: Reach,
     pub(super) emulate_gpu: bool,
+    pub(super) emulate_network: Option<&'static emulator::Network>,
 }
 
 /// Reads the `arguments`, which hold over the `score` options of the environment.
@@ -128,6 +129,9 @@ impl Parser {
             "timeout" => self.job.plan.timeout = seconds(option, &self.text(option)?)?,
             "emulate-gpu" => {
                 self.job.emulate_gpu = emulator::check_kind(&self.text(option)?).map(|()| true)?
+            }
+            "emulate-network" => {
+                self.job.emulate_network = Some(emulator::Network::named(&self.text(option)?)?)
             }
             "v" | "verbose" => self.environment.push(("NMAD_DISPLAY_DRIVERS".into(), "1".into())),
             "oversubscribe" | "allow-run-as-root" | "genvall" | "envall" | "mpi" | "q" | "quiet" => {}
@@ -397,6 +401,7 @@ mod tests {
             ("--map-by ppr:1:moon a", "moon"),
             ("--timeout soon a", "`soon`"),
             ("--emulate-gpu a", "cuda"),
+            ("--emulate-network a", "cxi or psm2"),
         ] {
             let message = read(line).unwrap_err().to_string();
             assert!(message.contains(named), "{line}: {message}");

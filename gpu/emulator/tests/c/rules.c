@@ -319,3 +319,62 @@ CASE(rule_12_launch_after_a_pop) {
     if (wrong) DO(cuCtxPopCurrent(NULL));
     DO(add_one(add, start, 16, stream));
 }
+
+static uint64_t allocation_at(CUdeviceptr start) { return canele_emulator_nic_find(start, 1).allocation; }
+
+CASE(rule_13_range_past_the_end) {
+    EQUAL(canele_emulator_nic_find(device_memory(64) + 32, 32 + wrong).kind, CANELE_EMULATOR_DEVICE);
+    EQUAL(canele_emulator_nic_find((uintptr_t)pinned_memory(64), 64).kind, CANELE_EMULATOR_HOST);
+}
+
+CASE(rule_13_managed_memory) {
+    CUdeviceptr managed;
+    DO(cuMemAllocManaged(&managed, 64, CU_MEM_ATTACH_GLOBAL));
+    EQUAL(canele_emulator_nic_find(managed, 64).kind, CANELE_EMULATOR_MANAGED);
+    if (wrong) canele_emulator_nic_write(allocation_at(managed), managed, "x", 1);
+}
+
+CASE(rule_13_address_allocated_again) {
+    CUdeviceptr start = device_memory(64);
+    uint64_t first = allocation_at(start);
+    DO(cuMemFree(start));
+    EQUAL(device_memory(64), start);
+    canele_emulator_nic_write(wrong ? first : allocation_at(start), start + 1, "xy", 2);
+    EQUAL(byte_at(start + 2), 'y');
+    EQUAL(COUNTER("nic.to_device"), 2);
+    EQUAL(COUNTER("staged.to_host"), 1);
+    EQUAL(COUNTER("staged.to_device"), 0);
+}
+
+CASE(rule_13_read_of_a_row_under_a_memset) {
+    CUdeviceptr start = device_memory(64);
+    unsigned char between[8];
+    DO(cuMemsetD2D8Async(start, 16, 7, 8, 4, new_stream()));
+    canele_emulator_nic_read(allocation_at(start), start + 24 + wrong, between, sizeof between);
+    EQUAL(between[7], POISON);
+    EQUAL(COUNTER("nic.from_device"), sizeof between);
+}
+
+CASE(rule_13_write_under_a_copy_that_reads) {
+    CUdeviceptr start = device_memory(64);
+    DO(cuMemcpyDtoHAsync(pinned_memory(64), start, 64, new_stream()));
+    (wrong ? canele_emulator_nic_write(allocation_at(start), start, NULL, 64)
+           : canele_emulator_nic_read(allocation_at(start), start, NULL, 64));
+}
+
+CASE(rule_13_read_ahead_of_a_kernel) {
+    CUdeviceptr start = device_memory(64);
+    DO(add_one(add_kernel(), start, 8, new_stream()));
+    canele_emulator_nic_read(allocation_at(start), start + 32 - 4 * wrong, NULL, 32);
+    DO(cuCtxSynchronize());
+}
+
+CASE(rule_13_write_ahead_of_a_kernel) {
+    CUdeviceptr start = device_memory(64);
+    CUfunction add = add_kernel();
+    if (wrong) DO(add_one(add, start, 8, new_stream()));
+    canele_emulator_nic_write(allocation_at(start), start, "x", 1);
+    DO(add_one(add, start, 8, new_stream()));
+    DO(cuCtxSynchronize());
+    EQUAL(byte_at(start), 'y');
+}

@@ -49,6 +49,7 @@ rules! {
     10 a_call_from_a_stream_aborts
     11 a_bad_free_aborts
     12 work_with_no_context_aborts
+    13 a_nic_that_overtakes_or_outlives_aborts
 }
 
 #[test]
