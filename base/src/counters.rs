@@ -38,6 +38,8 @@ counters! {
     Copy = "nm_route.copy",
     /// Rendezvous received through pinned blocks, since an end is on a device.
     Staged = "nm_route.staged",
+    /// Rendezvous received by GPU Direct: an end is on a device, and the network takes its bytes from there.
+    Direct = "nm_route.direct",
     /// Messages offered by rendezvous.
     Rendezvous = "nm_core.rendezvous",
     /// Small messages offered by rendezvous for want of credit.
@@ -48,8 +50,12 @@ counters! {
     Aggregated = "nm_core.aggregated",
     /// Blocks sent by the pipelined copy.
     CopyBlocks = "nm_core.copy_blocks",
-    /// Blocks sent by staging.
+    /// Blocks of device data that passed through host memory.
     StagedBlocks = "nm_core.staged_blocks",
+    /// Blocks packed or unpacked on a device for GPU Direct.
+    DeviceBlocks = "nm_core.device_blocks",
+    /// Times that a network refused some memory, which then went through a block.
+    Refusals = "nm_core.refusals",
     /// Times that a wait went to sleep.
     Sleeps = "nm_core.sleeps",
     /// Sends from device or managed memory.

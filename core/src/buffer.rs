@@ -226,6 +226,16 @@ impl<'a> HostBuffer<'a> {
         cursor.blocks(limit, range.len(), |start, len| spans.push(Span::new(start, len)))
     }
 
+    /// The first of the [`spans`](Self::spans).
+    pub fn first_span(self, range: Range<usize>) -> Span {
+        assert!(range.end <= self.len());
+        let mut first = Span::new(self.0.address.0.wrapping_add(range.start), range.len());
+        if let Some(mut cursor) = self.cursor(range.start) {
+            cursor.blocks(1, range.len(), |start, len| first = Span::new(start, len));
+        }
+        first
+    }
+
     /// Pieces are packed fastest when they are multiples of this.
     pub fn grain(self) -> usize {
         self.cursor(0).map_or(1, |cursor| cursor.grain())

@@ -20,9 +20,11 @@ pub(crate) struct Drivers {
 impl Drivers {
     pub fn to(peer: Rank, links: &mut Links) -> Self {
         let bulk = links.bulk(peer).map(|bulk| (bulk.name(), bulk.span_limit()));
-        // Without a bulk driver, density is judged as if any number of blocks would do.
-        let span_limit = bulk.map_or(usize::MAX, |(_, limit)| limit);
-        Self { link: links.link(peer).name(peer), bulk: bulk.map(|(name, _)| name), span_limit }
+        // A fabric takes one block at a time. On other links, density is judged as if any number would do.
+        let link = links.link(peer);
+        let span_limit =
+            bulk.map_or(if link.direct().is_some() { 1 } else { usize::MAX }, |(_, limit)| limit);
+        Self { link: link.name(peer), bulk: bulk.map(|(name, _)| name), span_limit }
     }
 }
 
@@ -37,12 +39,15 @@ pub(crate) fn describe(memory: &Memory, route: Route, drivers: Drivers, threshol
         Route::Copy(Cause::Sparse) if !is_sparse => ", the other end is sparse".into(),
         Route::Copy(Cause::Unreachable) => ", cma is off or denied".into(),
         Route::Copy(Cause::Faster) => ", cma is not known to be faster".into(),
-        Route::Staged if memory.device().is_none() => ", the other end is on a device".into(),
+        Route::Staged | Route::Direct if memory.device().is_none() => ", the other end is on a device".into(),
         _ => String::new(),
     };
     let method = match memory.device() {
+        Some(device) if route == Route::Direct && !is_sparse && device.can_be_registered() => String::new(),
         Some(device) => format!("{}, ", device.method()),
-        None if plan.is_some() && route != Route::Iovec => "pack loop, ".into(),
+        None if is_sparse || (plan.is_some() && !matches!(route, Route::Iovec | Route::Direct)) => {
+            "pack loop, ".into()
+        }
         None => String::new(),
     };
     let (way, driver) = match route {
@@ -51,6 +56,7 @@ pub(crate) fn describe(memory: &Memory, route: Route, drivers: Drivers, threshol
         Route::Iovec => ("iovec", drivers.bulk.unwrap_or(drivers.link)),
         Route::Copy(_) => ("pipelined copy", drivers.link),
         Route::Staged => ("staged", drivers.link),
+        Route::Direct => ("GPU Direct", drivers.link),
     };
     format!("{}, {shape}{reason}: {method}{way} through {driver}", memory.kind)
 }

@@ -1,13 +1,15 @@
 //! A buffer that has been classified, and can be kept while its operation lasts.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use canele_base::{MemoryKind, Result};
+use canele_base::{Backing, MemoryKind, Region, Result};
 use canele_datatype::{Layout, Method, Plan, Thresholds};
 use canele_gpu::{DeviceBuffer, Gpu, Location};
+use canele_transports::Span;
 
 use crate::buffer::{Address, Buffer, HostBuffer};
-use crate::route::End;
+use crate::route::{End, Place};
 
 pub(crate) struct Memory {
     address: Address,
@@ -75,14 +77,30 @@ impl Memory {
     }
 
     /// What the choice of a route needs to know of it.
-    pub fn end(&self, thresholds: &Thresholds, span_limit: usize) -> End {
-        if self.device.is_some() {
-            return End::Device;
-        }
+    pub fn end(&self, thresholds: &Thresholds, span_limit: usize, takes_devices: bool) -> End {
+        let (place, may_lie) = match self.device() {
+            None => (Place::Host, true),
+            Some(device) if takes_devices && device.is_open() => {
+                (Place::OpenDevice, device.can_be_registered())
+            }
+            Some(_) => (Place::Device, false),
+        };
         match self.plan(thresholds, span_limit) {
-            None => End::Dense { mean_block: self.count },
-            Some(Plan { method: Method::Copy { .. }, mean_block, .. }) => End::Sparse { mean_block },
-            Some(Plan { mean_block, .. }) => End::Dense { mean_block },
+            None => End { place, is_dense: may_lie, mean_block: self.count },
+            Some(Plan { method, mean_block, .. }) => {
+                End { place, is_dense: may_lie && !matches!(method, Method::Copy { .. }), mean_block }
+            }
+        }
+    }
+
+    /// Where the bytes in `range` begin, and how many of them follow there. Its [end](Self::end) must be dense.
+    pub fn run(&self, range: Range<usize>) -> Region {
+        match self.device() {
+            Some(device) => device.run(range),
+            None => {
+                let Span { address, len } = self.host().first_span(range);
+                Region { address, len, backing: Backing::Host }
+            }
         }
     }
 }

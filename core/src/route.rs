@@ -18,8 +18,10 @@ pub enum Route {
     Iovec,
     /// Packed into a stream of packets, which the receiver unpacks meanwhile.
     Copy(Cause),
-    /// Through the link's pinned blocks, which a device fills or drains.
+    /// Through pinned blocks, which a device fills or drains.
     Staged,
+    /// By GPU Direct: the network reads or writes a device's memory.
+    Direct,
 }
 
 /// Why a message is copied, and does not go by iovec.
@@ -38,7 +40,7 @@ pub enum Cause {
 }
 
 impl Route {
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 10] = [
         Self::Short,
         Self::Eager,
         Self::Iovec,
@@ -48,6 +50,7 @@ impl Route {
         Self::Copy(Cause::Faster),
         Self::Copy(Cause::Network),
         Self::Staged,
+        Self::Direct,
     ];
 
     #[inline(always)]
@@ -58,6 +61,7 @@ impl Route {
             Self::Iovec => Counter::Iovec,
             Self::Copy(_) => Counter::Copy,
             Self::Staged => Counter::Staged,
+            Self::Direct => Counter::Direct,
         }
     }
 }
@@ -86,22 +90,20 @@ impl From<Route> for Way {
 
 /// Where one end's bytes lie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum End {
-    /// On the host, in blocks long enough for an iovec.
-    Dense { mean_block: usize },
-    /// On the host, in shorter blocks.
-    Sparse { mean_block: usize },
-    /// Wholly or partly on a device.
-    Device,
+pub(crate) struct End {
+    pub place: Place,
+    /// Whether its blocks are long enough to go as they lie, and may.
+    pub is_dense: bool,
+    pub mean_block: usize,
 }
 
-impl End {
-    fn mean_block(self) -> usize {
-        match self {
-            Self::Dense { mean_block } | Self::Sparse { mean_block } => mean_block,
-            Self::Device => usize::MAX,
-        }
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    Host,
+    /// Wholly or partly on a device, out of the link's reach.
+    Device,
+    /// On a device whose memory the link takes.
+    OpenDevice,
 }
 
 /// Whether the two ends can copy between their memories.
@@ -110,6 +112,8 @@ pub(crate) enum Reach {
     No,
     /// They cannot, since a network is between them.
     Network,
+    /// A network is between them that takes memory where it lies.
+    Fabric,
     /// They can, and should where it is faster.
     WhereFaster,
     /// They can, and should: they are one process, or `NMAD_SHM_CMA=1`.
@@ -129,12 +133,14 @@ pub(crate) struct Facts {
 impl Facts {
     /// Of the end whose blocks are shorter.
     pub fn mean_block(&self) -> usize {
-        self.sender.mean_block().min(self.receiver.mean_block())
+        self.sender.mean_block.min(self.receiver.mean_block)
     }
 }
 
 /// The least message, and the least mean block, for which a system call or a trip through memory can pay.
 const CONTESTED_FROM: usize = 16 << 10;
+/// A run of this length is worth a transfer of its own on a fabric, whatever the other end must then do.
+const LONG_RUN: usize = 64 << 10;
 
 /// The route of a message that goes without a rendezvous.
 #[inline(always)]
@@ -145,14 +151,18 @@ pub(crate) fn eager(len: usize, limits: &Limits) -> Route {
 /// The ways that suit a rendezvous, the likeliest first. Where there are several, [timing](crate::race) decides.
 pub(crate) fn rendezvous(facts: &Facts) -> SmallVec<[Way; MOST_WAYS]> {
     let only = |route: Route| SmallVec::from_iter([route.into()]);
-    let cause = match (facts.sender, facts.receiver, facts.reach) {
-        (End::Device, ..) | (_, End::Device, _) => return only(Route::Staged),
-        (.., Reach::Network) => return only(Route::Copy(Cause::Network)),
+    let (places, is_dense) =
+        ([facts.sender.place, facts.receiver.place], facts.sender.is_dense && facts.receiver.is_dense);
+    let cause = match facts.reach {
+        _ if places.contains(&Place::Device) => return only(Route::Staged),
+        _ if places.contains(&Place::OpenDevice) => return only(Route::Direct),
+        Reach::Fabric if is_dense && facts.mean_block() >= LONG_RUN => return only(Route::Iovec),
+        Reach::Network | Reach::Fabric => return only(Route::Copy(Cause::Network)),
         _ if facts.len < facts.large_threshold.max(1) => Cause::Small,
-        (End::Sparse { .. }, ..) | (_, End::Sparse { .. }, _) => Cause::Sparse,
-        (.., Reach::No) => Cause::Unreachable,
-        (.., Reach::WhereFaster) => Cause::Faster,
-        (.., Reach::Always) => return only(Route::Iovec),
+        _ if !is_dense => Cause::Sparse,
+        Reach::No => Cause::Unreachable,
+        Reach::WhereFaster => Cause::Faster,
+        Reach::Always => return only(Route::Iovec),
     };
     let mut ways = only(Route::Copy(cause));
     if facts.len >= CONTESTED_FROM {
@@ -176,8 +186,41 @@ pub(crate) fn slice(len: usize, grain: usize, block_size: usize, limits: &Limits
 }
 
 /// The size of the chunks of a staged message. A device's copy takes microseconds to start, so they are large.
-pub(crate) fn chunk(len: usize, block_size: usize, limits: &Limits) -> usize {
-    capped((len / 4).max(64 << 10).next_multiple_of(256), block_size).min(limits.block)
+pub(crate) fn chunk(len: usize, block_size: usize, most: usize) -> usize {
+    capped((len / 4).max(64 << 10).next_multiple_of(256), block_size).min(most)
+}
+
+/// How a message crosses a fabric.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Cut {
+    /// Pieces end at the multiples of this, and where a run that goes as it lies does.
+    pub every: usize,
+    /// The size of a piece that passes through a block.
+    pub chunk: usize,
+    /// Whether each end gives the network its own memory, and not a block.
+    pub sender_lies: bool,
+    pub receiver_lies: bool,
+}
+
+impl Cut {
+    /// An end lies if it is dense, unless its runs would have the other end pack in crumbs.
+    pub fn new(facts: &Facts, chunk: usize) -> Self {
+        let Facts { len, sender, receiver, .. } = *facts;
+        let lies =
+            |end: End, other: End| end.is_dense && (other.is_dense || end.mean_block >= LONG_RUN.min(len));
+        let (sender_lies, receiver_lies) = (lies(sender, receiver), lies(receiver, sender));
+        let every = match (sender_lies, receiver_lies) {
+            (true, true) => sender.mean_block,
+            (true, false) => sender.mean_block.min(chunk),
+            (false, _) => chunk,
+        };
+        Self { every, chunk, sender_lies, receiver_lies }
+    }
+
+    /// Through blocks at both ends, which suits any memory.
+    pub fn packed(chunk: usize) -> Self {
+        Self { every: chunk, chunk, sender_lies: false, receiver_lies: false }
+    }
 }
 
 fn capped(size: usize, block_size: usize) -> usize {
@@ -188,18 +231,32 @@ fn capped(size: usize, block_size: usize) -> usize {
 mod tests {
     use super::*;
 
+    const LARGE: usize = 64 << 20;
+
+    fn dense(place: Place, mean_block: usize) -> End {
+        End { place, is_dense: true, mean_block }
+    }
+
+    fn packed(place: Place) -> End {
+        End { place, is_dense: false, mean_block: 8 }
+    }
+
     #[test]
     fn each_set_of_facts_has_its_ways() {
-        use {Cause::*, End::Device, Reach::*, Route::*};
-        const LARGE: usize = 64 << 20;
-        let [whole, rows] = [LARGE, 512].map(|mean_block| End::Dense { mean_block });
-        let sparse = End::Sparse { mean_block: 8 };
+        use {Cause::*, Reach::*, Route::*};
+        let [whole, rows] = [LARGE, 512].map(|mean_block| dense(Place::Host, mean_block));
+        let [sparse, device, open] = [Place::Host, Place::Device, Place::OpenDevice].map(packed);
         let one = |route: Route| vec![Way::from(route)];
         let copies = |cause| vec![Copy(cause).into(), Way { route: Copy(cause), stores: Stores::Streamed }];
         for (len, sender, receiver, reach, ways) in [
-            (LARGE, Device, Device, Always, one(Staged)),
-            (LARGE, whole, Device, Always, one(Staged)),
-            (1, Device, sparse, No, one(Staged)),
+            (LARGE, device, device, Always, one(Staged)),
+            (LARGE, whole, device, Always, one(Staged)),
+            (1, device, sparse, No, one(Staged)),
+            (LARGE, open, open, Fabric, one(Direct)),
+            (LARGE, sparse, open, Fabric, one(Direct)),
+            (LARGE, open, device, Fabric, one(Staged)),
+            (LARGE, whole, whole, Fabric, one(Iovec)),
+            (LARGE, whole, rows, Fabric, one(Copy(Cause::Network))),
             (LARGE, whole, whole, WhereFaster, [copies(Faster), one(Iovec)].concat()),
             (LARGE, whole, sparse, Reach::Network, one(Copy(Cause::Network))),
             (8192, whole, whole, WhereFaster, one(Copy(Faster))),
@@ -217,6 +274,27 @@ mod tests {
     }
 
     #[test]
+    fn a_dense_end_lies_unless_the_other_would_pack_in_crumbs() {
+        const CHUNK: usize = 1 << 20;
+        let [whole, planes, rows] = [LARGE, 64 << 10, 4096].map(|len| dense(Place::OpenDevice, len));
+        let sparse = packed(Place::OpenDevice);
+        for (sender, receiver, expected) in [
+            (whole, whole, (LARGE, true, true)),
+            (rows, whole, (4096, true, true)),
+            (whole, rows, (LARGE, true, true)),
+            (whole, sparse, (CHUNK, true, false)),
+            (planes, sparse, (64 << 10, true, false)),
+            (rows, sparse, (CHUNK, false, false)),
+            (sparse, whole, (CHUNK, false, true)),
+            (sparse, rows, (CHUNK, false, false)),
+        ] {
+            let facts = Facts { len: LARGE, sender, receiver, reach: Reach::Fabric, large_threshold: 4096 };
+            let cut = Cut::new(&facts, CHUNK);
+            assert_eq!((cut.every, cut.sender_lies, cut.receiver_lies), expected, "{facts:?}");
+        }
+    }
+
+    #[test]
     fn pieces_obey_the_block_size_and_the_link() {
         let limits = Limits { short: 48, packet: 16 << 10, block: 128 << 10, ..Limits::default() };
         assert_eq!([48, 49].map(|len| eager(len, &limits)), [Route::Short, Route::Eager]);
@@ -225,7 +303,7 @@ mod tests {
             [16 << 10, 1000, 16 << 10]
         );
         assert_eq!(
-            [0, 1000, 4 << 20].map(|most| chunk(1 << 30, most, &limits)),
+            [0, 1000, 4 << 20].map(|most| chunk(1 << 30, most, limits.block)),
             [128 << 10, 1000, 128 << 10]
         );
         assert_eq!(slice(20_000, 3000, 0, &limits) % 3000, 0);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use canele_base::MemoryKind;
+use canele_base::{Backing, MemoryKind, Region};
 use canele_datatype::{Cursor, Layout};
 
 use crate::Direction;
@@ -35,6 +35,8 @@ pub struct DeviceBuffer {
     pub(crate) bytes: Bytes,
     pub(crate) kind: MemoryKind,
     pub(crate) home: Home,
+    /// Present if a network may register the one allocation that it lies in.
+    pub(crate) backing: Option<Backing>,
 }
 
 /// Which bytes a buffer has, in packed order. There is at least one.
@@ -87,6 +89,29 @@ impl DeviceBuffer {
     /// How its bytes are moved, in words for an explanation.
     pub fn method(&self) -> &'static str {
         if self.is_one_run() { "copy" } else { "pack kernel" }
+    }
+
+    /// Whether it is all in one device's own memory, so that it can be packed there for a network.
+    pub fn is_open(&self) -> bool {
+        self.kind == MemoryKind::Device && matches!(self.home, Home::One(_))
+    }
+
+    /// Whether a network may be given its [runs](Self::run).
+    pub fn can_be_registered(&self) -> bool {
+        self.backing.is_some()
+    }
+
+    /// Where the packed bytes in `range` begin, and how many of them follow there.
+    ///
+    /// # Panics
+    /// Unless it [can be registered](Self::can_be_registered).
+    pub fn run(&self, range: Range<usize>) -> Region {
+        assert!(range.end <= self.len());
+        let mut run = Region { address: 0, len: 0, backing: self.backing.expect("it can be registered") };
+        self.bytes.blocks(range.start as u64..range.end as u64, 1, |block| {
+            (run.address, run.len) = (block.start as usize, (block.end - block.start) as usize);
+        });
+        run
     }
 
     /// Whether a plain copy can move it.

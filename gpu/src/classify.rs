@@ -55,8 +55,8 @@ pub(crate) fn locate(
     match (&found, layout) {
         (Some(allocation), _) if !kind.is_host() => {
             if allocation.range.start <= span.start && span.end <= allocation.range.end {
-                let home = Home::One(contexts.adopt(allocation)?);
-                return Ok(Location::Device(DeviceBuffer { bytes: bytes(), kind, home }));
+                let (home, backing) = (Home::One(contexts.adopt(allocation)?), allocation.backing());
+                return Ok(Location::Device(DeviceBuffer { bytes: bytes(), kind, home, backing }));
             }
         }
         (_, Some(layout))
@@ -98,7 +98,12 @@ impl Census<'_> {
             && spread.shares.len() == 1
             && self.on_devices.values().all(|(allocation, _)| allocation.kind == lowest.kind);
         let kind = if uniform { lowest.kind } else { MemoryKind::Mixed };
-        Ok(Location::Device(DeviceBuffer { bytes, kind, home: Home::Spread(Arc::new(spread)) }))
+        Ok(Location::Device(DeviceBuffer {
+            bytes,
+            kind,
+            home: Home::Spread(Arc::new(spread)),
+            backing: None,
+        }))
     }
 
     fn place(&mut self, block: Range<u64>) -> Result<()> {

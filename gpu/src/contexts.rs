@@ -8,6 +8,8 @@ use std::collections::BTreeSet;
 
 use canele_base::{Error, ErrorKind, Result};
 
+use crate::blocks::{Blocks, disowned};
+use crate::buffer::{DeviceBuffer, Home};
 use crate::driver::{Allocation, Context, Driver, Event, Module, Stream, within};
 use crate::kernels::Kernels;
 use crate::pinned::Pinned;
@@ -47,6 +49,7 @@ pub(crate) struct ContextState {
     /// A driver that cannot load them still copies contiguous buffers.
     pub kernels: Result<Kernels>,
     pub tables: Tables,
+    pub blocks: Blocks,
     /// The allocations to which the program's synchronous copies are truly so; absent if that is all.
     synchronised: Option<BTreeSet<u64>>,
 }
@@ -71,6 +74,12 @@ impl Contexts {
         };
         self.states[index].synchronise(&*self.driver, allocation)?;
         Ok(self.states[index].key)
+    }
+
+    /// The state of the one context that holds `buffer`.
+    pub fn home_of(&mut self, buffer: &DeviceBuffer) -> Result<(&dyn Driver, &mut ContextState)> {
+        let Home::One(key) = buffer.home else { panic!("the buffer is in several contexts") };
+        Ok((&*self.driver, find(&mut self.states, key)?))
     }
 
     #[cold]
@@ -138,6 +147,7 @@ impl ContextState {
             module: module.as_ref().ok().copied(),
             kernels: module.and_then(|module| Kernels::find(driver, module)).map_err(no_kernels),
             tables: Tables::default(),
+            blocks: Blocks::default(),
             synchronised: Some(BTreeSet::new()),
         };
         state.furnish(driver).inspect_err(|_| state.close(driver))?;
@@ -146,9 +156,7 @@ impl ContextState {
 
     fn furnish(&mut self, driver: &dyn Driver) -> Result<()> {
         let address = self.tables.open(driver)?;
-        let unknown =
-            || Error::new(ErrorKind::Device, "the driver does not know the memory that it has just given");
-        self.witness = (address, driver.allocation(address)?.ok_or_else(unknown)?.id);
+        self.witness = (address, driver.allocation(address)?.ok_or_else(disowned)?.id);
         for _direction in 0..2 {
             self.streams.push(driver.create_stream()?);
         }
@@ -164,6 +172,7 @@ impl ContextState {
         self.streams.iter().for_each(|&stream| driver.destroy_stream(stream));
         self.module.into_iter().for_each(|module| driver.unload_module(module));
         self.tables.close(driver);
+        self.blocks.close(driver);
     }
 
     /// A context that has met a fault answers with an error, and lives on.
@@ -191,6 +200,13 @@ impl ContextState {
         }
         Ok(())
     }
+}
+
+pub(crate) fn find(states: &mut [ContextState], key: ContextKey) -> Result<&mut ContextState> {
+    states.iter_mut().find(|state| state.key == key).ok_or_else(|| {
+        let message = "the buffer's GPU context was reset or destroyed; complete its requests before that";
+        Error::new(ErrorKind::Device, message)
+    })
 }
 
 #[cold]

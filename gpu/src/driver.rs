@@ -6,7 +6,7 @@
 use std::ffi::CStr;
 use std::ops::Range;
 
-use canele_base::{MemoryKind, Result};
+use canele_base::{Backing, MemoryKind, Result};
 
 macro_rules! handles {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(
@@ -45,6 +45,15 @@ pub(crate) struct Allocation {
     pub context: Option<Context>,
 }
 
+impl Allocation {
+    /// What a network may register. Memory of a pool, or mapped piece by piece, can lose pages and keep its id.
+    pub fn backing(&self) -> Option<Backing> {
+        let &Self { kind, range: Range { start, end }, id, device, context } = self;
+        let backing = Backing::Device { start: start as usize, len: (end - start) as usize, id, device };
+        (kind == MemoryKind::Device && context.is_some()).then_some(backing)
+    }
+}
+
 /// What a thread had before it entered a context.
 pub(crate) struct Outside(pub i32);
 
@@ -68,6 +77,9 @@ pub(crate) trait Driver: Send {
     fn synchronise_allocation(&self, address: u64) -> bool;
     /// The same for all memory of the current context.
     fn synchronise_context(&self) -> bool;
+
+    /// Waits until what a network has written to the current context's device is visible to its kernels.
+    fn order_remote_writes(&self);
 
     fn create_stream(&self) -> Result<Stream>;
     /// Waits for all work in `stream`.
@@ -98,7 +110,7 @@ pub(crate) trait Driver: Send {
     fn device_address(&self, host: u64) -> Result<u64>;
     fn unregister(&self, host: u64);
 
-    /// Queues a copy between device and pinned memory, each within one allocation.
+    /// Queues a copy between device memory and pinned or other device memory, each within one allocation.
     ///
     /// # Safety
     /// Both ranges must be valid, and left alone, until the copy ends.

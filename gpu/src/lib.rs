@@ -1,7 +1,8 @@
 //! Tells where a buffer lives, and moves device data to and from the host without ever waiting.
 //!
 //! [`Gpu::locate`] classifies a buffer. For one on a device, [`Gpu::start`] begins to pack or unpack any
-//! range of it, by a copy or a kernel, and [`Gpu::poll`] tells when that has ended.
+//! range of it, by a copy or a kernel, and [`Gpu::poll`] tells when that has ended. For a network that takes
+//! device memory, the packed bytes may stay on the device, in a [block](Gpu::take_block).
 //!
 //! Canelé is a guest in the program's use of CUDA:
 //!
@@ -13,6 +14,7 @@
 //!
 //! Internal to Canelé: programs use the crate `canele`.
 
+mod blocks;
 mod buffer;
 mod classify;
 mod contexts;
@@ -28,12 +30,14 @@ mod transfers;
 use std::sync::Arc;
 use std::task::Poll;
 
-use canele_base::{Devices, Error, ErrorKind, MemoryKind, Result, Settings};
+use canele_base::{Backing, Devices, Error, ErrorKind, MemoryKind, Region, Result, Settings};
 use canele_datatype::Layout;
 
+pub use blocks::{BLOCK, SLAB};
 pub use buffer::{DeviceBuffer, Location};
 use contexts::Contexts;
 pub use cuda::{Device, Survey, survey};
+use driver::within;
 use islands::Islands;
 use transfers::Transfers;
 pub use transfers::{Direction, Ticket};
@@ -115,14 +119,61 @@ impl Gpu {
         host: *mut u8,
         len: usize,
     ) -> Result<Ticket> {
-        let on = self.0.as_mut().ok_or_else(finalized)?;
+        let packed = Region { address: host.expose_provenance(), len, backing: Backing::Host };
+        // SAFETY: the caller vouches for both sides.
+        unsafe { self.start_with(direction, buffer, offset, packed) }
+    }
+
+    /// [`start`](Self::start), where the packed bytes may also be in a block of the buffer's device.
+    ///
+    /// # Safety
+    /// As for `start`. A pool must stay mapped until `finalize` returns, since it is pinned.
+    pub unsafe fn start_with(
+        &mut self,
+        direction: Direction,
+        buffer: &DeviceBuffer,
+        offset: u64,
+        packed: Region,
+    ) -> Result<Ticket> {
+        if let Backing::Pool { start, len } = packed.backing {
+            // SAFETY: the caller keeps it mapped.
+            unsafe { self.pin(start as *mut u8, len) };
+        }
+        let (on, len) = (self.0.as_mut().ok_or_else(finalized)?, packed.len);
         if offset.checked_add(len as u64).is_none_or(|end| end > buffer.len() as u64) {
             let message =
                 format!("{len} bytes at offset {offset} are not within a buffer of {}", buffer.len());
             return Err(Error::new(ErrorKind::Argument, message));
         }
         // SAFETY: the range is within the buffer, and the caller vouches for the rest.
-        Ok(unsafe { on.transfers.start(&mut on.contexts, direction, buffer, offset, host, len as u64) })
+        Ok(unsafe { on.transfers.start(&mut on.contexts, direction, buffer, offset, packed) })
+    }
+
+    /// [`BLOCK`] bytes of the memory of the device that holds `buffer`, which must be [open](DeviceBuffer::is_open).
+    pub fn take_block(&mut self, buffer: &DeviceBuffer) -> Result<Region> {
+        let (driver, state) = self.0.as_mut().ok_or_else(finalized)?.contexts.home_of(buffer)?;
+        if state.blocks.free.is_empty() {
+            within(driver, state.context, || state.blocks.grow(driver))?;
+        }
+        Ok(state.blocks.free.pop().expect("it has just grown"))
+    }
+
+    /// Gives back a block that was taken for `buffer`, and that nothing uses any more.
+    pub fn give_block(&mut self, buffer: &DeviceBuffer, block: Region) {
+        if let Some(Ok((_, state))) = self.0.as_mut().map(|on| on.contexts.home_of(buffer)) {
+            state.blocks.free.push(block);
+        }
+    }
+
+    /// Lets later kernels see what a network has written to the device that holds `buffer`.
+    pub fn order_writes(&mut self, buffer: &DeviceBuffer) {
+        if let Some(Ok((driver, state))) = self.0.as_mut().map(|on| on.contexts.home_of(buffer)) {
+            // A context that cannot be entered runs no more kernels.
+            let _ = within(driver, state.context, || {
+                driver.order_remote_writes();
+                Ok(())
+            });
+        }
     }
 
     /// Whether a transfer has ended, which retires its ticket. If it has not, advances all of them.

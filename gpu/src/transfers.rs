@@ -1,6 +1,6 @@
 //! Queues transfers, feeds them to the devices, and notices when they end.
 //!
-//! A *job* is a transfer. It goes in *pieces*: one if its host side is pinned, else one for each chunk of
+//! A *job* is a transfer. It goes in *pieces*: one if its packed side is pinned or on the device, else one for each chunk of
 //! the pool that it passes through. A piece has a *flight*, ended by an event, in each context that holds
 //! a part of its buffer.
 //!
@@ -14,12 +14,12 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::task::Poll;
 
-use canele_base::{Error, ErrorKind, MemoryKind, Result};
+use canele_base::{Backing, Error, ErrorKind, MemoryKind, Region, Result};
 use canele_datatype::Layout;
 use slab::Slab;
 
 use crate::buffer::{Bytes, DeviceBuffer, Home};
-use crate::contexts::{ContextKey, ContextState, Contexts, EVENTS};
+use crate::contexts::{ContextKey, Contexts, EVENTS, find};
 use crate::driver::{Event, within};
 use crate::kernels::{self, Movement};
 use crate::pinned::CHUNK;
@@ -28,9 +28,9 @@ use crate::tables::Status;
 /// Which way bytes go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
-    /// From the buffer, packed, to the host.
+    /// From the buffer, packed, to the host or a block.
     ToHost,
-    /// From the host, unpacked, to the buffer.
+    /// From the host or a block, unpacked, to the buffer.
     FromHost,
 }
 
@@ -78,6 +78,8 @@ struct Job {
     /// The packed bytes that are in no piece yet, and where the first of them is on the host.
     rest: Range<u64>,
     host: u64,
+    /// Whether `host` is in fact a block of the buffer's device.
+    stays_on_device: bool,
     /// Its pieces, and one more while it is in the queue. It has ended at 0.
     holds: usize,
     outcome: Result<()>,
@@ -111,10 +113,11 @@ impl Transfers {
         direction: Direction,
         buffer: &DeviceBuffer,
         offset: u64,
-        host: *mut u8,
-        len: u64,
+        packed: Region,
     ) -> Ticket {
-        let job = self.add(direction, buffer.clone(), offset..offset + len, host as u64);
+        let job =
+            self.add(direction, buffer.clone(), offset..offset + packed.len as u64, packed.address as u64);
+        self.jobs[job].stays_on_device = matches!(packed.backing, Backing::Device { .. });
         let ticket = Ticket { job: job as u32, serial: self.serial };
         self.queue.push_back(job);
         self.feed(contexts);
@@ -143,6 +146,7 @@ impl Transfers {
             buffer,
             rest,
             host,
+            stays_on_device: false,
             holds: 1,
             outcome: Ok(()),
             upload: None,
@@ -205,7 +209,7 @@ impl Transfers {
         let len = size_of_val(&words[..]) as u64;
         let first = within(driver, state.context, || state.tables.reserve(driver, &layout, len, bits))?;
         let bytes = Bytes { first, len, layout: None };
-        let table = DeviceBuffer { bytes, kind: MemoryKind::Device, home: Home::One(key) };
+        let table = DeviceBuffer { bytes, kind: MemoryKind::Device, home: Home::One(key), backing: None };
         let job = self.add(Direction::FromHost, table, 0..len, words.as_ptr() as u64);
         self.jobs[job].upload = Some((layout, words));
         self.queue.push_front(job);
@@ -219,7 +223,7 @@ impl Transfers {
         let host_range = host..host + (job.rest.end - start);
         // Only a piece with one flight can fall back to the pool after a refusal.
         let direct = matches!(job.buffer.home, Home::One(_)) && contexts.pinned.holds(&host_range);
-        let (chunk, len) = if direct {
+        let (chunk, len) = if direct || job.stays_on_device {
             (None, job.rest.end - start)
         } else {
             let Some(chunk) = contexts.pinned.take_chunk() else { return false };
@@ -234,7 +238,7 @@ impl Transfers {
         let entry = self.pieces.vacant_entry();
         let (piece, range, flown) = (entry.key(), start..start + len, self.flights.len());
         let outcome = job.buffer.shares().try_for_each(|share| {
-            let event = launch(contexts, direction, &job.buffer, share, &range, chunk.unwrap_or(host))?;
+            let event = launch(contexts, job, share, &range, chunk.unwrap_or(host))?;
             self.flights.push(Flight { context: share.0, direction, event, piece, outcome: None });
             Ok(())
         });
@@ -336,8 +340,7 @@ impl Transfers {
 /// After a failure, nothing of it is still running.
 fn launch(
     contexts: &mut Contexts,
-    direction: Direction,
-    buffer: &DeviceBuffer,
+    &Job { direction, ref buffer, stays_on_device, .. }: &Job,
     (key, windows): (ContextKey, &[Range<u64>]),
     range: &Range<u64>,
     pinned: u64,
@@ -351,7 +354,7 @@ fn launch(
         _ => unreachable!("a prepared job has its table"),
     });
     within(driver, state.context, || {
-        let packed = contexts.pinned.device_address(driver, pinned)?;
+        let packed = if stays_on_device { pinned } else { contexts.pinned.device_address(driver, pinned)? };
         let queued = if buffer.is_one_run() {
             let (to, from) = direction.ends(bytes.first + offset, pinned);
             // SAFETY: the range is in one allocation, and both sides are the job's until the event.
@@ -369,11 +372,4 @@ fn launch(
     })?;
     state.idle_events.pop();
     Ok(event)
-}
-
-fn find(states: &mut [ContextState], key: ContextKey) -> Result<&mut ContextState> {
-    states.iter_mut().find(|state| state.key == key).ok_or_else(|| {
-        let message = "the buffer's GPU context was reset or destroyed; complete its requests before that";
-        Error::new(ErrorKind::Device, message)
-    })
 }

@@ -1,7 +1,7 @@
 //! What each packet does when it arrives.
 
 use canele_base::Rank;
-use canele_transports::{Appetite, Header, Packet, Span, Taker};
+use canele_transports::{Appetite, Header, Packet, Span, Taker, Token};
 
 use super::State;
 use super::chores::Chore;
@@ -29,6 +29,10 @@ unsafe impl Taker for State {
     fn placed(&mut self, source: Rank, header: Header, len: usize) {
         let (receive, _) = self.slice_of(source, header).expect("it was given a place");
         self.settle(receive, len);
+    }
+
+    fn ended(&mut self, token: Token, len: usize) {
+        self.piece_ended(token, len);
     }
 }
 
@@ -92,6 +96,10 @@ impl State {
                     range.start += self.settle_head(send);
                 }
                 self.outbox(peer).transfers.push_back(Transfer { ours: send, theirs: receive, range, way });
+            }
+            Control::Ask { order, route } => {
+                self.answered(order.send, route.into());
+                self.outbox(peer).backlog.orders.push_back(order);
             }
             Control::Staged { receive, range, block, failed } => {
                 self.chores.push_back(Chore::Unstage { receive, range, block, failed });

@@ -7,11 +7,13 @@
 //! borrowed, so [`State`] only notes what must follow, and [`Engine::progress`] then does it in bounded steps.
 
 mod arrival;
+mod blocks;
 mod chores;
 mod iovec;
 mod operation;
 mod outbox;
 mod peer;
+mod pieces;
 mod pipeline;
 mod receive;
 mod rendezvous;
@@ -22,6 +24,7 @@ mod wire;
 
 use std::collections::VecDeque;
 
+use blocks::Blocks;
 use canele_base::{Counter, Counters, Error, ErrorKind, MemoryKind, Rank, Result, Settings, report};
 use canele_datatype::{Streamer, Thresholds};
 use canele_gpu::Gpu;
@@ -29,9 +32,11 @@ use canele_transports::{Alarm, Awaited, Links, Span};
 use chores::Chore;
 use operation::{Operations, Stage};
 use peer::Peer;
+use pieces::Piece;
 pub use receive::Claimed;
 use receive::Content;
 pub(crate) use receive::truncated;
+use slab::Slab;
 use staging::DeviceCopy;
 
 use crate::buffer::Buffer;
@@ -71,6 +76,9 @@ struct State {
     chores: VecDeque<Chore>,
     /// What the devices are doing, oldest first.
     copies: VecDeque<DeviceCopy>,
+    /// What fabrics are moving, by token.
+    pieces: Slab<Piece>,
+    blocks: Blocks,
     /// The rendezvous that have been answered, and have not ended.
     receiving: usize,
     races: Races,
@@ -101,18 +109,12 @@ impl Engine {
             operations: Operations::default(),
             posted: Posted::default(),
             arrived: Arrived::default(),
-            peers: (0..size)
-                .map(|peer| {
-                    Peer::new(
-                        window,
-                        links.bulk(peer).map(|bulk| bulk.span_limit()),
-                        links.is_by_network(peer),
-                    )
-                })
-                .collect(),
+            peers: (0..size).map(|peer| Peer::new(peer, window, &mut links)).collect(),
             busy: Vec::new(),
             chores: VecDeque::new(),
             copies: VecDeque::new(),
+            pieces: Slab::new(),
+            blocks: Blocks::default(),
             receiving: 0,
             races: Races::new(clock),
             is_crowded: false,

@@ -11,6 +11,7 @@ use canele_base::settings::Strategy;
 use canele_base::{Counter, Rank, Result};
 
 use super::operation::Stage;
+use super::pieces::Backlog;
 use super::wire::{self, Batch, Control, Encoded};
 use super::{Engine, State};
 use crate::message::{Envelope, Request};
@@ -26,7 +27,17 @@ pub(super) struct Outbox {
     pub controls: VecDeque<(Control, Option<(Request, usize)>)>,
     pub messages: VecDeque<Message>,
     pub transfers: VecDeque<Transfer>,
+    pub backlog: Backlog,
     is_busy: bool,
+}
+
+impl Outbox {
+    fn is_empty(&self) -> bool {
+        self.controls.is_empty()
+            && self.messages.is_empty()
+            && self.transfers.is_empty()
+            && self.backlog.is_empty()
+    }
 }
 
 pub(super) enum Message {
@@ -78,11 +89,12 @@ impl Engine {
             self.connect(rank)?;
             let mut outbox =
                 self.state.peers[rank as usize].outbox.take().expect("a busy peer has an outbox");
+            worked |= !outbox.backlog.is_empty() && self.begin_pieces(rank, &mut outbox)?;
             worked |= self.flush_controls(rank, &mut outbox);
             worked |= outbox.controls.is_empty() && self.flush_messages(rank, &mut outbox.messages);
             worked |= outbox.controls.is_empty() && self.flush_transfer(rank, &mut outbox);
 
-            if outbox.controls.is_empty() && outbox.messages.is_empty() && outbox.transfers.is_empty() {
+            if outbox.is_empty() {
                 outbox.is_busy = false;
                 self.state.busy.swap_remove(place);
             }
@@ -104,9 +116,11 @@ impl Engine {
     #[inline(never)]
     fn flush_controls_to(&mut self, rank: Rank) {
         let outbox = &mut self.state.peers[rank as usize].outbox;
-        let Some(mut outbox) = outbox.take_if(|outbox| !outbox.controls.is_empty()) else { return };
-        // The next progress reports a link that cannot be opened.
-        if self.connect(rank).is_ok() {
+        let has_news =
+            |outbox: &mut Box<Outbox>| !outbox.controls.is_empty() || !outbox.backlog.intakes.is_empty();
+        let Some(mut outbox) = outbox.take_if(has_news) else { return };
+        // The next progress meets a failure again, and reports it.
+        if self.connect(rank).and_then(|()| self.ask_for_pieces(rank, &mut outbox)).is_ok() {
             self.flush_controls(rank, &mut outbox);
             self.links.flush();
         }

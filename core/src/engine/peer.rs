@@ -4,7 +4,7 @@
 //! message. Without credit a message is offered instead, and its bytes stay with the sender.
 
 use canele_base::{Rank, Result};
-use canele_transports::Limits;
+use canele_transports::{Limits, Links};
 
 use super::outbox::Outbox;
 use super::wire::Control;
@@ -30,13 +30,20 @@ pub(super) struct Peer {
     /// The most spans in a copy between the two memories, while a driver may make one.
     pub span_limit: Option<usize>,
     pub is_by_network: bool,
+    /// Whether that network takes memory where it lies, and whether device memory too.
+    pub is_by_fabric: bool,
+    pub takes_devices: bool,
+    /// The pieces that are expected of it, and the blocks that its pieces hold in each role.
+    pub expected: u8,
+    pub blocks: [u8; 2],
     pub is_bulk_tried: bool,
     pub limits: Limits,
     pub outbox: Option<Box<Outbox>>,
 }
 
 impl Peer {
-    pub fn new(credit: usize, span_limit: Option<usize>, is_by_network: bool) -> Self {
+    pub fn new(rank: Rank, credit: usize, links: &mut Links) -> Self {
+        let takes_devices = links.link(rank).direct().map(|direct| direct.takes_devices());
         Self {
             eager_below: 0,
             credit,
@@ -45,8 +52,12 @@ impl Peer {
             offers: 0,
             is_bulk_tried: false,
             head_for: None,
-            span_limit,
-            is_by_network,
+            span_limit: links.bulk(rank).map(|bulk| bulk.span_limit()),
+            is_by_network: links.is_by_network(rank),
+            is_by_fabric: takes_devices.is_some(),
+            takes_devices: takes_devices == Some(true),
+            expected: 0,
+            blocks: [0; 2],
             last_asked: Route::Short.into(),
             limits: Limits::default(),
             outbox: None,

@@ -1,28 +1,37 @@
 //! The receiver's answer to an offer, and the count of bytes by which both ends know that it is over.
 
 use canele_base::{Counter, Rank};
+use canele_gpu::BLOCK;
 
 use super::State;
 use super::chores::Chore;
 use super::operation::Role;
+use super::peer::Peer;
+use super::pieces::Intake;
 use super::wire::{Control, Offer};
 use crate::memory::Memory;
 use crate::message::Request;
 use crate::race::Kind;
-use crate::route::{self, End, Facts, Reach, Route, Way};
+use crate::route::{self, Cut, End, Facts, Reach, Route, Way};
 
 impl State {
     /// What the choice of a route to or from `peer` needs to know of `memory`.
     pub(super) fn end(&self, memory: &Memory, peer: Rank) -> End {
-        memory.end(&self.thresholds, self.peers[peer as usize].span_limit.unwrap_or(usize::MAX))
+        let Peer { is_by_fabric, span_limit, .. } = self.peers[peer as usize];
+        let span_limit = if is_by_fabric { 1 } else { span_limit.unwrap_or(usize::MAX) };
+        memory.end(&self.thresholds, span_limit, self.takes_devices(peer))
     }
 
     /// Answers an offer that `receive` has matched. It `is_fresh` if it has only now arrived.
     pub(super) fn answer(&mut self, receive: Request, offer: Offer, is_fresh: bool) {
-        let way = self.choose(receive, offer);
+        let facts = self.facts(receive, offer);
+        let way = self.choose(self.operations[receive].peer(), &facts);
         let operation = &mut self.operations[receive];
         let (peer, len) = (operation.peer(), operation.status.len);
-        if way.route == Route::Iovec && !self.peers[peer as usize].is_bulk_tried {
+        if way.route == Route::Iovec
+            && facts.reach != Reach::Fabric
+            && !self.peers[peer as usize].is_bulk_tried
+        {
             return self.chores.push_back(Chore::TryBulk { receive, offer });
         }
         operation.status.route = way.route;
@@ -45,6 +54,15 @@ impl State {
         }
         match way.route {
             _ if len == 0 => {}
+            Route::Iovec | Route::Staged | Route::Direct if facts.reach == Reach::Fabric => {
+                let cut = Cut::new(&facts, route::chunk(len, self.thresholds.copy_block, BLOCK));
+                self.outbox(peer).backlog.intakes.push_back(Intake {
+                    receive,
+                    send: offer.send,
+                    range: 0..len,
+                    cut,
+                });
+            }
             Route::Iovec => self.begin_iovec(receive, offer),
             route => {
                 let keeps_head = is_fresh && len == offer.len && matches!(route, Route::Copy(_));
@@ -56,20 +74,25 @@ impl State {
         }
     }
 
-    fn choose(&mut self, receive: Request, offer: Offer) -> Way {
+    fn facts(&self, receive: Request, offer: Offer) -> Facts {
         let operation = &self.operations[receive];
         let (rank, len) = (operation.peer(), operation.status.len);
         let peer = &self.peers[rank as usize];
         let reach = match peer.span_limit {
+            _ if peer.is_by_fabric => Reach::Fabric,
             None if peer.is_by_network => Reach::Network,
             None => Reach::No,
             Some(_) if rank == self.rank || self.settings.cma() == Some(true) => Reach::Always,
             Some(_) => Reach::WhereFaster,
         };
         let (receiver, large_threshold) = (self.end(&operation.memory, rank), self.thresholds.large);
-        let facts = Facts { len, sender: offer.end, receiver, reach, large_threshold };
+        Facts { len, sender: offer.end, receiver, reach, large_threshold }
+    }
+
+    fn choose(&mut self, rank: Rank, facts: &Facts) -> Way {
+        let (peer, len) = (&self.peers[rank as usize], facts.len);
         let is_exchange = peer.offers > 0;
-        match &route::rendezvous(&facts)[..] {
+        match &route::rendezvous(facts)[..] {
             &[only] => only,
             // The halves of an exchange slow each other, so one end times both and the other follows it.
             ways if is_exchange && rank < self.rank && ways.contains(&peer.last_asked) => peer.last_asked,

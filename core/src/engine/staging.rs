@@ -6,9 +6,9 @@
 use std::ops::Range;
 use std::task::Poll;
 
-use canele_base::{Counter, Rank, Result};
+use canele_base::{Backing, Counter, Rank, Region, Result};
 use canele_gpu::{DeviceBuffer, Direction, Gpu, Ticket};
-use canele_transports::Block;
+use canele_transports::{Block, Token};
 
 use super::operation::{Role, Stage};
 use super::outbox::Transfer;
@@ -42,6 +42,11 @@ enum Purpose {
         bytes: usize,
         block: u8,
     },
+    /// To or from the block of a piece.
+    Piece {
+        token: Token,
+        len: usize,
+    },
 }
 
 impl State {
@@ -73,6 +78,25 @@ impl State {
         let ticket = unsafe { self.gpu.start(Direction::FromHost, device, 0, scratch, bytes.len()) };
         self.copies.push_back(DeviceCopy { ticket, request, purpose: Purpose::Store });
     }
+
+    /// Starts to move the bytes from `offset` on to or from the block of a piece.
+    pub(super) fn start_block(
+        &mut self,
+        direction: Direction,
+        request: Request,
+        offset: usize,
+        block: Region,
+        token: Token,
+    ) {
+        let device = self.operations[request].memory.device().expect("it is on a device");
+        // SAFETY: the piece keeps the block and these bytes until the ticket is retired, and pools outlive the GPU.
+        let ticket = unsafe { self.gpu.start_with(direction, device, offset as u64, block) };
+        self.copies.push_back(DeviceCopy {
+            ticket,
+            request,
+            purpose: Purpose::Piece { token, len: block.len },
+        });
+    }
 }
 
 impl Engine {
@@ -84,7 +108,7 @@ impl Engine {
     ) -> Option<(Control, Option<(Request, usize)>)> {
         let State { operations, peers, thresholds, counters, gpu, copies, .. } = &mut self.state;
         let (request, receive, memory) = (transfer.ours, transfer.theirs, &operations[transfer.ours].memory);
-        let chunk = route::chunk(memory.len(), thresholds.copy_block, &peers[peer as usize].limits);
+        let chunk = route::chunk(memory.len(), thresholds.copy_block, peers[peer as usize].limits.block);
         while !transfer.range.is_empty() {
             let block = self.links.link(peer).borrow_block(peer)?;
             let range = transfer.range.start..transfer.range.end.min(transfer.range.start + chunk);
@@ -163,6 +187,7 @@ impl Engine {
                         bytes,
                     );
                 }
+                Purpose::Piece { token, len } => self.state.block_ended(request, token, len, failed),
                 Purpose::Drain { bytes, block } => {
                     self.links.link(peer).release_block(peer, block);
                     self.state.settle(request, bytes);
@@ -181,8 +206,9 @@ fn start(
     range: &Range<usize>,
     block: Block,
 ) -> Result<Ticket> {
-    // SAFETY: a link's blocks stay mapped for as long as the engine, which finalizes the GPU first.
-    unsafe { gpu.pin(block.area.start(), block.area.len) };
-    // SAFETY: the block is not passed on, nor are these bytes settled, before the ticket is retired.
-    unsafe { gpu.start(direction, device, range.start as u64, block.memory.start(), range.len()) }
+    let backing = Backing::Pool { start: block.area.address, len: block.area.len };
+    let packed = Region { address: block.memory.address, len: range.len(), backing };
+    // SAFETY: a link's blocks stay mapped for as long as the engine, which finalizes the GPU first. The block is
+    // not passed on, nor are these bytes settled, before the ticket is retired.
+    unsafe { gpu.start_with(direction, device, range.start as u64, packed) }
 }

@@ -6,10 +6,11 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice, pod_read_unaligned};
-use canele_transports::{Header, Packet, Span};
+use canele_transports::{Header, Packet, Span, Target};
 
+use super::pieces::Order;
 use crate::message::{Envelope, Request};
-use crate::route::{End, Route, Stores, Way};
+use crate::route::{End, Place, Route, Stores, Way};
 
 /// A whole message. The header has its space and tag.
 pub(super) const EAGER: u8 = 0;
@@ -25,6 +26,7 @@ const CANCELLED: u8 = 9;
 const CREDIT: u8 = 10;
 const HEAD: u8 = 11;
 const LOST: u8 = 12;
+const ASK: u8 = 13;
 
 pub(super) const HEAD_HEADER: Header = Header { kind: HEAD, narrow: 0, wide: 0 };
 
@@ -73,6 +75,11 @@ pub(super) enum Control {
         range: Range<usize>,
         way: Way,
         keeps_head: bool,
+    },
+    /// The receiver expects a piece over a fabric.
+    Ask {
+        order: Order,
+        route: Route,
     },
     /// Some bytes are in a block, unless the sender's device failed to put them there.
     Staged {
@@ -139,11 +146,8 @@ pub(super) fn lend_capacity(len: usize) -> usize {
 
 impl Offer {
     pub fn encode(self, to: &Envelope) -> Encoded {
-        let end = match self.end {
-            End::Device => 0,
-            End::Sparse { mean_block } => mean_block << 2 | 1,
-            End::Dense { mean_block } => mean_block << 2 | 2,
-        };
+        let End { place, is_dense, mean_block } = self.end;
+        let end = mean_block << 3 | usize::from(is_dense) << 2 | place as usize;
         (
             Header { kind: OFFER, ..eager(to) },
             [self.send.0 as usize, self.len, end, self.address.unwrap_or(0)],
@@ -151,11 +155,8 @@ impl Offer {
     }
 
     fn decode([send, len, end, address]: [usize; 4]) -> Self {
-        let end = match end & 3 {
-            0 => End::Device,
-            1 => End::Sparse { mean_block: end >> 2 },
-            _ => End::Dense { mean_block: end >> 2 },
-        };
+        let place = [Place::Host, Place::Device, Place::OpenDevice][end & 3];
+        let end = End { place, is_dense: end & 4 != 0, mean_block: end >> 3 };
         Self { send: Request(send as u32), len, end, address: (address != 0).then_some(address) }
     }
 }
@@ -163,18 +164,22 @@ impl Offer {
 impl Control {
     pub fn encode(&self) -> Encoded {
         let (kind, request, words) = match *self {
-            Self::Want { send, receive, ref range, way: Way { route, stores }, keeps_head } => {
-                let route = Route::ALL.iter().position(|&each| each == route).expect("all routes are listed");
-                (
-                    WANT,
-                    send,
-                    [
-                        range.start,
-                        range.end,
-                        receive.0 as usize,
-                        route << 2 | usize::from(keeps_head) << 1 | usize::from(stores == Stores::Streamed),
-                    ],
-                )
+            Self::Want { send, receive, ref range, way: Way { route, stores }, keeps_head } => (
+                WANT,
+                send,
+                [
+                    range.start,
+                    range.end,
+                    receive.0 as usize,
+                    number(route) << 2
+                        | usize::from(keeps_head) << 1
+                        | usize::from(stores == Stores::Streamed),
+                ],
+            ),
+            Self::Ask { order: Order { send, ref range, target, lies }, route } => {
+                let wide = (number(route) << 1 | usize::from(lies)) as u64;
+                let words = [range.start, range.end, target.key as usize, target.address as usize];
+                return (Header { kind: ASK, narrow: send.0, wide }, words);
             }
             Self::Staged { receive, ref range, block, failed } => {
                 (STAGED, receive, [range.start, range.end, block.into(), failed.into()])
@@ -187,7 +192,8 @@ impl Control {
         (Header { kind, narrow: request.0, wide: 0 }, words)
     }
 
-    fn decode(kind: u8, request: Request, [a, b, c, d]: [usize; 4]) -> Self {
+    fn decode(Header { kind, narrow, wide }: Header, [a, b, c, d]: [usize; 4]) -> Self {
+        let request = Request(narrow);
         match kind {
             WANT => {
                 let way =
@@ -200,6 +206,11 @@ impl Control {
                     keeps_head: d & 2 != 0,
                 }
             }
+            ASK => {
+                let target = Target { key: c as u64, address: d as u64 };
+                let order = Order { send: request, range: a..b, target, lies: wide & 1 != 0 };
+                Self::Ask { order, route: Route::ALL[wide as usize >> 1] }
+            }
             STAGED => Self::Staged { receive: request, range: a..b, block: c as u8, failed: d != 0 },
             SETTLED => Self::Settled { request, bytes: a, copied: b != 0 },
             CANCEL => Self::Cancel(request),
@@ -208,6 +219,10 @@ impl Control {
             _ => unreachable!("no engine sends a record of kind {kind}"),
         }
     }
+}
+
+fn number(route: Route) -> usize {
+    Route::ALL.iter().position(|&each| each == route).expect("all routes are listed")
 }
 
 impl<'a> Record<'a> {
@@ -227,7 +242,7 @@ impl<'a> Record<'a> {
                 let spans = spans.chunks_exact(size_of::<Span>()).map(pod_read_unaligned).collect();
                 Self::Lend { ours: request, theirs, offset, spans }
             }
-            _ => Self::Control(Control::decode(kind, request, pod_read_unaligned(payload))),
+            _ => Self::Control(Control::decode(packet.header, pod_read_unaligned(payload))),
         }
     }
 }

@@ -215,6 +215,16 @@ impl Driver for Cuda {
         old & CONTEXT_SYNC_MEMOPS != 0 || unsafe { set_flags(old | CONTEXT_SYNC_MEMOPS) } == 0
     }
 
+    fn order_remote_writes(&self) {
+        const CURRENT_CONTEXT: c_int = 0;
+        const TO_OWNER: c_int = 100;
+        if let Some(flush) = self.0.cuFlushGPUDirectRDMAWrites {
+            // A device that does not support it orders the writes before any later launch.
+            // SAFETY: the call takes no pointer.
+            unsafe { flush(CURRENT_CONTEXT, TO_OWNER) };
+        }
+    }
+
     fn create_stream(&self) -> Result<Stream> {
         let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as c_uint;
         // SAFETY: the driver writes one handle.

@@ -93,6 +93,7 @@ table! {
     optional {
         cuCtxGetId(Context, *mut u64);
         cuCtxSetFlags(c_uint);
+        cuFlushGPUDirectRDMAWrites(c_int, c_int);
         cuMemGetAccess(*mut u64, *const MemoryLocation, CUdeviceptr);
         cuThreadExchangeStreamCaptureMode(*mut c_int);
     }
