@@ -5,6 +5,8 @@
 mod counters;
 mod directory;
 mod error;
+#[cfg(feature = "testing")]
+mod layouts;
 mod library;
 mod memory;
 mod report;
@@ -13,6 +15,8 @@ pub mod settings;
 pub use counters::{Counter, Counters};
 pub use directory::Directory;
 pub use error::{Error, ErrorKind, Result};
+#[cfg(feature = "testing")]
+pub use layouts::Claims;
 pub use library::VendorLibrary;
 pub use memory::{Backing, Devices, MemoryKind, Region};
 pub use report::report;

@@ -34,3 +34,37 @@ impl VendorLibrary {
         unsafe { self.0.get::<F>(name) }.ok().map(|symbol| *symbol)
     }
 }
+
+/// Declares a table of a vendor's functions, and its `find(&VendorLibrary)`, which resolves them all.
+///
+/// Each line is `field = symbol(arguments) -> result;`. The module after `from` holds bindgen's
+/// declarations, and a signature that differs from them does not compile. Nothing is linked.
+#[macro_export]
+macro_rules! functions {
+    (
+        $(#[$attribute:meta])*
+        $visibility:vis struct $table:ident from $sys:ident {
+            $($field:ident = $name:ident($($argument:ty),* $(,)?) $(-> $result:ty)?;)*
+        }
+    ) => {
+        $(#[$attribute])*
+        #[derive(Clone, Copy, Debug)]
+        $visibility struct $table {
+            $($visibility $field: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
+        }
+
+        const _: $table = $table { $($field: $sys::$name,)* };
+
+        impl $table {
+            $visibility fn find(library: &$crate::VendorLibrary) -> $crate::Result<Self> {
+                let lacks = |name| {
+                    $crate::Error::new($crate::ErrorKind::Resource, format!("it has no function {name}"))
+                };
+                Ok(Self {$(
+                    // SAFETY: the field has the header's signature, as the constant above proves.
+                    $field: unsafe { library.function(stringify!($name)) }.ok_or_else(|| lacks(stringify!($name)))?,
+                )*})
+            }
+        }
+    };
+}

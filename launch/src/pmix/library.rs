@@ -11,37 +11,17 @@ use crate::error;
 /// How many seconds the server may look for a value. Some would wait for ever for one that nobody has put.
 const GET_PATIENCE: c_int = 60;
 
-macro_rules! functions {
-    ($($field:ident = $name:ident($($argument:ty),*) -> $result:ty;)*) => {
-        #[derive(Debug)]
-        struct Functions {
-            $($field: unsafe extern "C" fn($($argument),*) -> $result,)*
-        }
-
-        // Each signature must be the header's. Nothing is linked by this.
-        const _: Functions = Functions { $($field: sys::$name,)* };
-
-        impl Functions {
-            fn find(library: &VendorLibrary) -> Result<Self> {
-                let missing = |name| error(format!("it has no function {name}"));
-                Ok(Self {$(
-                    // SAFETY: the field has the header's signature, as the constant above proves.
-                    $field: unsafe { library.function(stringify!($name)) }.ok_or_else(|| missing(stringify!($name)))?,
-                )*})
-            }
-        }
-    };
-}
-
-functions! {
-    init = PMIx_Init(*mut pmix_proc, *mut pmix_info, usize) -> c_int;
-    finalize = PMIx_Finalize(*const pmix_info, usize) -> c_int;
-    abort = PMIx_Abort(c_int, *const c_char, *mut pmix_proc, usize) -> c_int;
-    put = PMIx_Put(sys::pmix_scope_t, *const c_char, *mut pmix_value) -> c_int;
-    commit = PMIx_Commit() -> c_int;
-    fence = PMIx_Fence(*const pmix_proc, usize, *const pmix_info, usize) -> c_int;
-    get = PMIx_Get(*const pmix_proc, *const c_char, *const pmix_info, usize, *mut *mut pmix_value) -> c_int;
-    error_string = PMIx_Error_string(c_int) -> *const c_char;
+canele_base::functions! {
+    struct Functions from sys {
+        init = PMIx_Init(*mut pmix_proc, *mut pmix_info, usize) -> c_int;
+        finalize = PMIx_Finalize(*const pmix_info, usize) -> c_int;
+        abort = PMIx_Abort(c_int, *const c_char, *mut pmix_proc, usize) -> c_int;
+        put = PMIx_Put(sys::pmix_scope_t, *const c_char, *mut pmix_value) -> c_int;
+        commit = PMIx_Commit() -> c_int;
+        fence = PMIx_Fence(*const pmix_proc, usize, *const pmix_info, usize) -> c_int;
+        get = PMIx_Get(*const pmix_proc, *const c_char, *const pmix_info, usize, *mut *mut pmix_value) -> c_int;
+        error_string = PMIx_Error_string(c_int) -> *const c_char;
+    }
 }
 
 /// A value that the server holds.
