@@ -25,7 +25,7 @@ const LONG: usize = 100_000;
 fn sizes(settings: &Settings) -> BTreeSet<usize> {
     let set = [settings.large_threshold, settings.eager_limit.unwrap_or(16 << 10), settings.copy_blocksize]
         .map(|size| size as usize);
-    let limits = [1, 48, 1 << 10, 8 << 10, 32 << 10, 64 << 10, 128 << 10, 256 << 10, 512 << 10];
+    let limits = [1, 48, 1 << 10, 8 << 10, 32 << 10, 64 << 10, 128 << 10, 256 << 10, 512 << 10, 1 << 20];
     set.into_iter().chain(limits).flat_map(|size| size.max(1) - 1..=size + 1).collect()
 }
 
@@ -39,11 +39,14 @@ fn blocks(len: usize, block: usize, dice: &mut Rng) -> Sample {
     Sample::new(Description::Hindexed(lens, places, Box::new(Description::Primitive(Primitive::Byte))), 1)
 }
 
-/// Layouts of `len` bytes. The first two are dense, and the third is just too sparse.
+/// Layouts of `len` bytes. The first four are dense, the first two for a fabric too. The fifth is just too sparse.
 fn samples(len: usize, settings: &Settings, dice: &mut Rng) -> Vec<Sample> {
     let dense = settings.iov_threshold as usize;
     let mut samples = vec![Sample::new(Description::Primitive(Primitive::Byte), len)];
-    samples.extend([dense, dense - 1].map(|block| blocks(len, block, dice)));
+    samples.extend(
+        [(len / 2).max(dense), settings.large_threshold as usize, dense, dense - 1]
+            .map(|block| blocks(len, block, dice)),
+    );
     let random = std::iter::repeat_with(|| Sample::of_size(dice.u64(..), len));
     let fitting = random.filter(|sample| sample.memory_len() + 2 * GUARD <= ROOM);
     samples.extend(fitting.take(if len < LONG { 8 } else { 1 }));
@@ -126,7 +129,7 @@ fn main() {
             let pairing = (len * messages + round) % kinds.len().pow(2);
             let (source, target) = (&sources[pairing / kinds.len()], &targets[pairing % kinds.len()]);
             // Dense layouts meet each other more often than by chance.
-            let among = if (round + len) % 3 == 0 { 2 } else { samples.len() };
+            let among = [2, 4, samples.len()][((round + len) % 5).min(2)];
             let first = dice.usize(..among);
             let second = (first + dice.usize(1..among)) % among;
             let [from, to] = [(source, first), (target, second)].map(|(memory, index)| {
