@@ -1,13 +1,17 @@
 //! One suite that every driver must pass. The ranks of a job are threads of the test.
 
+mod transfers;
+
 use std::collections::VecDeque;
 use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use canele_base::Rank;
 use canele_base::settings::Driver;
 use fastrand::Rng;
+use transfers::*;
 
 use crate::testing::{NEVER, job, until};
 use crate::{Appetite, Awaited, Block, Direction, Header, Limits, Links, Refused, Span, simulated};
@@ -18,7 +22,8 @@ macro_rules! suite {
         $(mod $driver {
             use super::*;
             suite!(@on $job, packets_arrive_whole_and_in_order, a_full_link_refuses_until_the_peer_polls,
-                ranks_that_all_send_at_once_lose_nothing, blocks_are_lent_until_released $(, $test)*);
+                ranks_that_all_send_at_once_lose_nothing, a_peer_that_does_not_poll_holds_up_no_other,
+                long_runs_move_by_blocks_or_directly $(, $test)*);
         })*
     };
     (@on $job:expr, $($test:ident),*) => { $(#[test] fn $test() { super::$test(Job($job)) })* };
@@ -33,6 +38,10 @@ suite! {
     local: open(4, Driver::Local) => [a_sleeper_is_woken];
     tcp_over_ipv6: job(&[1, 1], &[("CANELE_TCP_INTERFACES", "::1")]).unwrap() => [];
     shm_and_tcp: job(&[2, 2], &[]).unwrap() => [a_sleeper_is_woken];
+    mock_tagged: simulated::fabric(4, 0) => [exposed_memory_is_read_and_written];
+    mock_untagged: simulated::fabric(4, 1) => [exposed_memory_is_read_and_written];
+    mock_without_inject: simulated::fabric(4, 2) => [];
+    mock_with_neither: simulated::fabric(4, 3) => [];
     simulation: simulated::network(4, 1) => [copies_move_a_prefix_and_nothing_else];
 }
 
@@ -52,10 +61,18 @@ impl Job {
         self.sender().link(0).connect(0).unwrap()
     }
 
+    /// Whether the way to rank 0 is a library's, which moves long runs itself and works only when it is called.
+    fn is_fabric(&mut self) -> bool {
+        self.sender().link(0).direct().is_some()
+    }
+
     /// Polls rank 0 once, and checks that what comes is the start of `expected`.
     fn receive(&mut self, expected: &mut VecDeque<Letter>) {
         let (source, before) = (self.last(), expected.len());
         self.sender().flush();
+        if self.is_fabric() {
+            assert_eq!(self.sender().poll(|_| panic!("a packet was made up")), Ok(false));
+        }
         let any = self.0[0].poll(|packet| {
             let Letter { header, payload } = expected.pop_front().expect("a packet was made up");
             assert_eq!((packet.source, packet.header), (source, header));
@@ -138,10 +155,13 @@ fn packets_arrive_whole_and_in_order(mut job: Job) {
     assert!(limits.short < limits.packet);
     for step in 0..20_000 {
         let letter = Letter::any(&mut dice, limits);
-        while !letter.send(job.sender(), 0) {
-            assert!(!expected.is_empty(), "an empty link refused {} bytes", letter.payload.len());
-            job.receive(&mut expected);
-        }
+        until(|| {
+            letter.send(job.sender(), 0) || {
+                assert!(!expected.is_empty(), "an empty link refused {} bytes", letter.payload.len());
+                job.receive(&mut expected);
+                false
+            }
+        });
         expected.push_back(letter);
         // The receiver keeps up and lags by turns.
         if step / 1000 % 2 == 0 {
@@ -164,7 +184,8 @@ fn a_full_link_refuses_until_the_peer_polls(mut job: Job) {
 
 fn ranks_that_all_send_at_once_lose_nothing(mut job: Job) {
     const EACH: usize = 2000;
-    let size = job.0.len() as Rank;
+    let (size, finished) = (job.0.len() as Rank, AtomicU32::new(0));
+    let needs_polls = job.is_fabric();
     let stream = |from: Rank, to: Rank, limits: Limits| {
         let mut dice = Rng::with_seed(u64::from(from * size + to));
         (0..EACH).map(move |_| Letter::any(&mut dice, limits)).peekable()
@@ -185,10 +206,33 @@ fn ranks_that_all_send_at_once_lose_nothing(mut job: Job) {
             polled.unwrap();
             outgoing.iter().chain(&incoming).all(|letters| letters.len() == 0)
         });
+        // The mock has no courier.
+        finished.fetch_add(1, Ordering::Relaxed);
+        until(|| {
+            !needs_polls || links.poll(|_| panic!()).is_ok() && finished.load(Ordering::Relaxed) == size
+        });
     };
     thread::scope(|scope| {
         (0..).zip(&mut job.0).for_each(|(rank, links)| _ = scope.spawn(move || run(rank, links)))
     });
+}
+
+fn a_peer_that_does_not_poll_holds_up_no_other(mut job: Job) {
+    let (Limits { packet, .. }, mut dice) = (job.connect(), Rng::with_seed(1));
+    for idler in 1..job.last() {
+        job.sender().link(idler).connect(idler).unwrap();
+        job.0[idler as usize].poll(|_| Appetite::More).unwrap();
+        let letter = Letter::new(&mut dice, packet.min(20_000));
+        assert!((0..1 << 16).any(|_| !letter.send(job.sender(), idler)), "a link is never full");
+    }
+    for len in [0, packet, 1000].repeat(3) {
+        let mut expected = job.fill(len);
+        job.receive_all(&mut expected);
+    }
+}
+
+fn long_runs_move_by_blocks_or_directly(mut job: Job) {
+    if job.is_fabric() { deliveries_fill_what_is_expected(job) } else { blocks_are_lent_until_released(job) }
 }
 
 fn blocks_are_lent_until_released(mut job: Job) {

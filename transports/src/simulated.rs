@@ -12,6 +12,7 @@ use canele_base::{Rank, Result};
 use fastrand::Rng;
 use parking_lot::Mutex;
 
+pub use crate::fabric::mock::fabric;
 use crate::loopback::Loopback;
 use crate::{Block, Bulk, Direction, Header, Limits, Link, Links, Packet, Refused, Span, Taker};
 

@@ -46,6 +46,9 @@ pub(crate) struct Completion {
 
 /// One endpoint of a library that carries tagged messages reliably. Completions come in any order.
 ///
+/// What has been injected, or sent and completed, should arrive with no further call. If the library queues it
+/// all the same, the link's courier gets it out, if slowly.
+///
 /// It is used by one thread at a time, but not always the same one. No call waits for a peer.
 /// Dropping it ends every operation, so that the library touches no region afterwards.
 pub(crate) trait Adapter: Send + 'static {
@@ -58,10 +61,10 @@ pub(crate) trait Adapter: Send + 'static {
     /// that peer's messages may come sooner.
     fn connect(&mut self, peer: Rank, address: &[u8]) -> io::Result<()>;
 
-    /// Sends a short message that has no completion, and that arrives with no further call.
+    /// Sends a short message that has no completion.
     fn inject(&mut self, peer: Rank, tag: u64, bytes: &[u8]) -> Result<(), Snag>;
 
-    /// Sends a message. Once it has completed, it arrives with no further call.
+    /// Sends a message.
     ///
     /// # Safety
     /// The region must be valid and unchanged until the completion.

@@ -1,4 +1,213 @@
 //! One link for every network library that carries messages between posted buffers.
+//!
+//! A driver supplies an [`Adapter`]. The link adds what libraries lack or differ in: order, credit, bursts,
+//! the job's secrets, progress while the program is away, and the detection of dead peers.
 
-#[expect(dead_code, reason = "no driver uses it yet")]
-mod adapter;
+pub(crate) mod adapter;
+mod courier;
+mod health;
+mod incoming;
+pub(crate) mod mock;
+mod outgoing;
+mod pool;
+mod port;
+#[cfg(all(test, not(loom)))]
+mod tests;
+mod transfers;
+mod wire;
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::time::Duration;
+
+use adapter::{Abilities, Adapter};
+use canele_base::{Rank, Region, Result};
+use courier::{Courier, Shared};
+use port::Port;
+use wire::{Keys, LIMITS};
+
+use crate::selector::{self, Opened, Opening};
+use crate::{Declined, Direct, Exposed, Header, Limits, Link, RemoteMemory, Taker, Target, Token, Watch};
+
+/// The end of a transfer is a sign of life, so none may take long.
+const LONGEST_DELIVERY: usize = 64 << 20;
+
+/// Makes a link of `adapter`. People know it as `name`, and its records are published under `key`.
+#[allow(dead_code, reason = "no driver uses it yet")]
+pub(crate) fn open(
+    name: &'static str,
+    key: &'static str,
+    adapter: impl Adapter,
+    opening: &Opening<'_>,
+) -> io::Result<Opened> {
+    let (directory, keys) = (opening.directory.clone(), Keys::draw()?);
+    let (rank, size) = {
+        let directory = directory.lock();
+        (directory.rank(), directory.size())
+    };
+    let timeout = Duration::from_secs(opening.settings.tcp_timeout.0 as u64);
+    let look_up = Box::new(move |peer| selector::look_up(&directory, peer, key));
+    let setup = Setup { name, rank, size, keys, look_up, timeout, flushes_each: opening.settings.auto_flush };
+    let record = keys.record(&adapter.address());
+    Ok(Opened { link: Box::new(Fabric::new(Box::new(adapter), setup)?.with_courier(timeout)?), key, record })
+}
+
+/// What a link knows of its job.
+struct Setup {
+    name: &'static str,
+    rank: Rank,
+    size: u32,
+    keys: Keys,
+    /// Gives a peer's record.
+    look_up: Box<dyn Fn(Rank) -> Result<String> + Send>,
+    timeout: Duration,
+    flushes_each: bool,
+}
+
+struct Fabric {
+    name: &'static str,
+    abilities: Abilities,
+    has_rdma: bool,
+    /// Whether anything may be waiting to leave. If not, a flush need not take the lock.
+    is_holding: bool,
+    /// A simulation has none.
+    courier: Option<Courier>,
+    shared: Arc<Shared>,
+}
+
+impl Fabric {
+    fn new(mut adapter: Box<dyn Adapter>, setup: Setup) -> io::Result<Self> {
+        let (name, abilities, has_rdma) = (setup.name, adapter.abilities(), adapter.rdma().is_some());
+        let shared = Arc::<Shared>::default();
+        *shared.port.lock() = Some(Port::new(adapter, setup)?);
+        Ok(Self { name, abilities, has_rdma, is_holding: false, courier: None, shared })
+    }
+
+    fn with_courier(self, timeout: Duration) -> io::Result<Self> {
+        Ok(Self { courier: Some(Courier::start(self.shared.clone(), timeout)?), ..self })
+    }
+
+    /// Lets `act` at the port, unless the link is closed. What it leaves undone is for the courier.
+    #[inline(always)]
+    fn with<R>(&mut self, act: impl FnOnce(&mut Port) -> R) -> Option<R> {
+        let mut port = self.shared.port.lock();
+        let port = port.as_mut()?;
+        let outcome = act(port);
+        self.is_holding = !port.waiting.is_empty();
+        // A burst that is still gathering has been promised to nobody.
+        let is_wanted = std::mem::take(&mut port.has_sent) || (port.has_errands() && port.begun == 0);
+        if is_wanted && let Some(courier) = &self.courier {
+            courier.call(&self.shared);
+        }
+        Some(outcome)
+    }
+
+    fn start<R>(&mut self, act: impl FnOnce(&mut Port) -> Result<R, Declined>) -> Result<R, Declined> {
+        self.with(act).unwrap_or(Err(Declined::Refused))
+    }
+}
+
+impl Link for Fabric {
+    fn name(&self, _: Rank) -> &'static str {
+        self.name
+    }
+
+    fn connect(&mut self, peer: Rank) -> Result<Limits> {
+        self.with(|port| port.connect(peer)).transpose().map(|_| LIMITS)
+    }
+
+    fn send(
+        &mut self,
+        peer: Rank,
+        header: Header,
+        len: usize,
+        fill: &mut dyn FnMut(&mut [MaybeUninit<u8>]),
+    ) -> bool {
+        self.with(|port| port.send(peer, header, len, fill)).unwrap_or(false)
+    }
+
+    fn flush(&mut self) {
+        if self.is_holding {
+            self.with(Port::flush);
+        }
+    }
+
+    fn poll(&mut self, taker: &mut dyn Taker) -> Result<bool> {
+        self.shared.count_poll();
+        self.with(|port| port.poll(taker)).unwrap_or(Ok(false))
+    }
+
+    fn watch(&mut self, watches: &mut Vec<Watch>) -> bool {
+        self.with(|port| port.watch(watches)).unwrap_or(false)
+    }
+
+    fn close(&mut self) {
+        self.courier = None;
+        if let Some(mut port) = self.shared.port.lock().take() {
+            port.part();
+        }
+    }
+
+    fn direct(&mut self) -> Option<&mut dyn Direct> {
+        Some(self)
+    }
+
+    fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {
+        if self.has_rdma { Some(self) } else { None }
+    }
+}
+
+impl Direct for Fabric {
+    fn takes_devices(&self) -> bool {
+        self.abilities.takes_devices
+    }
+
+    fn longest(&self) -> usize {
+        self.abilities.longest.min(LONGEST_DELIVERY)
+    }
+
+    unsafe fn expect(&mut self, peer: Rank, region: Region, token: Token) -> Result<Target, Declined> {
+        // SAFETY: the contract is the same.
+        self.start(|port| unsafe { port.expect(peer, region, token) })
+    }
+
+    unsafe fn deliver(
+        &mut self,
+        peer: Rank,
+        region: Region,
+        to: Target,
+        token: Token,
+    ) -> Result<(), Declined> {
+        // SAFETY: the contract is the same.
+        self.start(|port| unsafe { port.deliver(peer, region, to, token) })
+    }
+}
+
+impl RemoteMemory for Fabric {
+    unsafe fn expose(&mut self, region: Region) -> Result<Exposed, Declined> {
+        // SAFETY: the contract is the same.
+        self.start(|port| unsafe { port.expose(region) })
+    }
+
+    fn conceal(&mut self, exposed: Exposed) {
+        self.with(|port| port.rdma().conceal(exposed));
+    }
+
+    unsafe fn write(
+        &mut self,
+        peer: Rank,
+        from: Region,
+        to: Target,
+        notice: Option<Header>,
+        token: Token,
+    ) -> Result<(), Declined> {
+        // SAFETY: the contract is the same.
+        self.start(|port| unsafe { port.write(peer, from, to, notice.map(|header| (header, None)), token) })
+    }
+
+    unsafe fn read(&mut self, peer: Rank, to: Region, from: Target, token: Token) -> Result<(), Declined> {
+        // SAFETY: the contract is the same.
+        self.start(|port| unsafe { port.read(peer, to, from, token) })
+    }
+}

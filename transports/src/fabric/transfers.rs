@@ -1,0 +1,215 @@
+//! Runs of memory that the adapter reads and writes where they lie.
+//!
+//! With tags, an expectation is a receive with a tag of its own. Without, it is exposed memory, and a frame
+//! says when that has been written.
+
+use std::io;
+
+use canele_base::{Rank, Region};
+
+use super::adapter::{Rdma, Snag};
+use super::port::{Operation, Port};
+use super::wire::{DELIVERED, encode_target};
+use crate::link::copy;
+use crate::{Declined, Exposed, Header, Target, Token};
+
+pub(super) struct Transfer {
+    peer: Rank,
+    token: Token,
+    len: usize,
+    role: Role,
+}
+
+enum Role {
+    Receive,
+    /// An empty region is not exposed.
+    Exposure(Option<Exposed>),
+    /// A send, a read or a write, and the packet that is to follow it.
+    Errand(Option<(Header, Option<Target>)>),
+}
+
+/// A packet that waits for room. Its transfer ends only when it has some.
+pub(super) struct Notice {
+    transfer: (Rank, Token, usize),
+    header: Header,
+    target: Option<Target>,
+}
+
+impl Port {
+    /// # Safety
+    /// As for [`Direct::expect`](crate::Direct::expect).
+    pub unsafe fn expect(&mut self, peer: Rank, region: Region, token: Token) -> Result<Target, Declined> {
+        let (ticket, key) = (self.next_ticket(), self.operations.vacant_key());
+        let (target, role) = if self.abilities.tag_bits > 0 {
+            let is_full = self.inbox.slots() + self.expectations >= self.abilities.receives;
+            if is_full || u64::from(ticket) > self.last_tag() {
+                return Err(Declined::Busy);
+            }
+            // No other receive has this ticket, and it is not 0.
+            let tag = self.tag(self.setup.keys, ticket.into());
+            // SAFETY: the caller vouches for the region.
+            let outcome = unsafe { self.adapter.receive(tag, region, ticket) };
+            self.judge(None, outcome)?;
+            self.expectations += 1;
+            (Target { key: tag, address: 0 }, Role::Receive)
+        } else {
+            // SAFETY: the caller vouches for the region until the transfer ends, which conceals it.
+            let exposed = (region.len > 0).then(|| unsafe { self.expose(region) }).transpose()?;
+            let nowhere = Target { key: u64::MAX, address: key as u64 };
+            let target = exposed.as_ref().map_or(nowhere, |exposed| exposed.target);
+            self.exposures.insert((peer, encode_target(target)), key);
+            (target, Role::Exposure(exposed))
+        };
+        self.operations.insert(Operation::Transfer(Transfer { peer, token, len: region.len, role }));
+        Ok(target)
+    }
+
+    /// # Safety
+    /// As for [`Direct::deliver`](crate::Direct::deliver).
+    pub unsafe fn deliver(
+        &mut self,
+        peer: Rank,
+        from: Region,
+        to: Target,
+        token: Token,
+    ) -> Result<(), Declined> {
+        if self.abilities.tag_bits == 0 {
+            let header = Header { kind: DELIVERED, narrow: 0, wide: from.len as u64 };
+            // SAFETY: the caller vouches for the region, and the peer has exposed the target.
+            return unsafe { self.write(peer, from, to, Some((header, Some(to))), token) };
+        }
+        let transfer = Transfer { peer, token, len: from.len, role: Role::Errand(None) };
+        // SAFETY: the caller vouches for the region.
+        self.start(transfer, |port, ticket| unsafe { port.adapter.send(peer, to.key, from, ticket) })
+    }
+
+    /// # Safety
+    /// As for [`RemoteMemory::expose`](crate::RemoteMemory::expose).
+    pub unsafe fn expose(&mut self, region: Region) -> Result<Exposed, Declined> {
+        // SAFETY: the caller vouches for the region.
+        let outcome = unsafe { self.rdma().expose(region) };
+        self.judge(None, outcome)
+    }
+
+    /// # Safety
+    /// As for [`RemoteMemory::write`](crate::RemoteMemory::write).
+    pub unsafe fn write(
+        &mut self,
+        peer: Rank,
+        from: Region,
+        to: Target,
+        notice: Option<(Header, Option<Target>)>,
+        token: Token,
+    ) -> Result<(), Declined> {
+        let transfer = Transfer { peer, token, len: from.len, role: Role::Errand(notice) };
+        // SAFETY: the caller vouches for both ends.
+        self.start_remote(transfer, |port, ticket| unsafe { port.rdma().write(peer, from, to, ticket) })
+    }
+
+    /// # Safety
+    /// As for [`RemoteMemory::read`](crate::RemoteMemory::read).
+    pub unsafe fn read(
+        &mut self,
+        peer: Rank,
+        to: Region,
+        from: Target,
+        token: Token,
+    ) -> Result<(), Declined> {
+        let transfer = Transfer { peer, token, len: to.len, role: Role::Errand(None) };
+        // SAFETY: the caller vouches for both ends.
+        self.start_remote(transfer, |port, ticket| unsafe { port.rdma().read(peer, to, from, ticket) })
+    }
+
+    pub fn rdma(&mut self) -> &mut dyn Rdma {
+        self.adapter.rdma().expect("the adapter has one-sided operations")
+    }
+
+    /// Libraries differ over empty reads and writes, so none is asked for one.
+    fn start_remote(
+        &mut self,
+        transfer: Transfer,
+        begin: impl FnOnce(&mut Self, u32) -> Result<(), Snag>,
+    ) -> Result<(), Declined> {
+        if transfer.len > 0 {
+            return self.start(transfer, begin);
+        }
+        self.end(transfer);
+        Ok(())
+    }
+
+    fn start(
+        &mut self,
+        transfer: Transfer,
+        begin: impl FnOnce(&mut Self, u32) -> Result<(), Snag>,
+    ) -> Result<(), Declined> {
+        if transfer.len > self.abilities.longest {
+            return Err(Declined::Refused);
+        }
+        self.reach(transfer.peer).ok_or(Declined::Busy)?;
+        self.peers[transfer.peer as usize].is_in_touch = true;
+        let outcome = begin(self, self.next_ticket());
+        self.judge(Some(transfer.peer), outcome)?;
+        self.operations.insert(Operation::Transfer(transfer));
+        Ok(())
+    }
+
+    /// A failure is left to a poll.
+    fn judge<T>(&mut self, peer: Option<Rank>, outcome: Result<T, Snag>) -> Result<T, Declined> {
+        outcome.map_err(|snag| {
+            match (snag, peer) {
+                (Snag::Refused, _) => return Declined::Refused,
+                (Snag::Busy, _) => {}
+                (Snag::Failed(cause), Some(peer)) => self.lose(peer, cause),
+                (Snag::Failed(cause), None) => self.break_down(cause),
+            }
+            Declined::Busy
+        })
+    }
+
+    pub fn complete_transfer(&mut self, mut transfer: Transfer, outcome: io::Result<usize>) {
+        let is_receive = matches!(transfer.role, Role::Receive);
+        self.expectations -= usize::from(is_receive);
+        match outcome {
+            Ok(len) if is_receive => transfer.len = len,
+            Ok(_) => {}
+            Err(cause) => return self.lose(transfer.peer, cause),
+        }
+        // Answers to probes may be queued behind long transfers.
+        self.peers[transfer.peer as usize].silence = 0;
+        self.end(transfer);
+    }
+
+    /// Handles the news that `source` has written `len` bytes to `target`.
+    pub fn complete_exposure(&mut self, source: Rank, target: [u8; 16], len: usize) {
+        let Some(&key) = self.exposures.get(&(source, target)) else { return };
+        if matches!(&self.operations[key], Operation::Transfer(transfer) if len <= transfer.len)
+            && let Operation::Transfer(transfer) = self.operations.remove(key)
+        {
+            self.exposures.remove(&(source, target));
+            self.end(Transfer { len, ..transfer });
+        }
+    }
+
+    fn end(&mut self, Transfer { peer, token, len, role }: Transfer) {
+        match role {
+            Role::Errand(Some((header, target))) => {
+                return self.notices.push_back(Notice { transfer: (peer, token, len), header, target });
+            }
+            Role::Exposure(Some(exposed)) => self.rdma().conceal(exposed),
+            _ => {}
+        }
+        self.ended.push((token, len));
+    }
+
+    pub fn give_notices(&mut self) {
+        let mut notices = std::mem::take(&mut self.notices);
+        notices.retain(|&Notice { transfer: (peer, token, len), header, target }| {
+            let target = target.map(encode_target);
+            let payload = target.as_ref().map_or(&[][..], |bytes| bytes);
+            let has_room = self.append(peer, header, payload.len(), &mut |room| copy(payload, room));
+            self.ended.extend(has_room.then_some((token, len)));
+            !has_room
+        });
+        self.notices = notices;
+    }
+}
