@@ -1,6 +1,8 @@
 //! How drivers learn of their peers without knowing the launcher.
 
-use crate::{Rank, Result};
+use std::os::fd::OwnedFd;
+
+use crate::{Error, ErrorKind, Rank, Result};
 
 /// The members of a job, and a store in which they leave their addresses.
 ///
@@ -23,4 +25,15 @@ pub trait Directory {
 
     /// The value that `rank` published under `key`.
     fn lookup(&mut self, rank: Rank, key: &str) -> Result<String>;
+
+    /// Gives the launcher one end of a pair of stream sockets that never block, to connect to `peer`. With no peer,
+    /// it is where this rank takes such calls: each comes as a socket, attached to one byte.
+    fn relay(&mut self, _peer: Option<Rank>, _socket: OwnedFd) -> Result<()> {
+        Err(Error::new(ErrorKind::Launch, "this job has no launcher to relay its messages"))
+    }
+
+    /// Whether the launcher may let the job go on when all the ranks of a machine have died.
+    fn outlives_deaths(&self) -> bool {
+        false
+    }
 }

@@ -3,7 +3,7 @@
 use std::env;
 
 use canele_base::settings::Launcher;
-use canele_base::{Result, Settings};
+use canele_base::{Rank, Result, Settings};
 
 use crate::session::{Place, Session, single};
 use crate::{cmdline, error, pmi, pmix};
@@ -19,6 +19,17 @@ pub(crate) fn join(settings: &mut Settings) -> Result<(Place, Box<dyn Session>)>
         Launcher::Cmdline => cmdline::join(settings),
     };
     joined.map_err(|cause| error(format!("NMAD_LAUNCHER={asked} cannot work: {cause}")))
+}
+
+/// The rank that a launcher has given this process, if one has. It does not join the job.
+pub fn given_rank() -> Option<Rank> {
+    let step = env::var_os("SLURM_STEP_NUM_TASKS").filter(|tasks| tasks != "1");
+    let name = match (pmi::is_connected(), env::var_os(pmix::SIGN)) {
+        (true, _) => "PMI_RANK",
+        (false, Some(_)) => "PMIX_RANK",
+        (false, None) => step.and(Some("SLURM_PROCID"))?,
+    };
+    env::var(name).ok()?.parse().ok()
 }
 
 fn join_found(settings: &Settings) -> Result<(Place, Box<dyn Session>)> {
@@ -41,7 +52,7 @@ fn join_found(settings: &Settings) -> Result<(Place, Box<dyn Session>)> {
 
 /// Whether the PMIx launcher is known to have started one process, which can do without it.
 fn is_alone_under_pmix(variable: impl Fn(&str) -> Option<String>) -> bool {
-    let is_slurm = variable(pmix::SIGN).is_some_and(|name| name.starts_with("slurm."));
+    let is_slurm = variable(pmix::SIGN).is_some_and(|name| name.starts_with(pmix::SLURM));
     variable(if is_slurm { "SLURM_STEP_NUM_TASKS" } else { "OMPI_COMM_WORLD_SIZE" })
         .is_some_and(|size| size == "1")
 }

@@ -1,5 +1,7 @@
 //! A rank's view of its job.
 
+use std::os::fd::OwnedFd;
+
 use canele_base::{Directory, Rank, Result, Settings};
 
 use crate::session::{Session, single};
@@ -88,6 +90,14 @@ impl Directory for Job {
 
     fn lookup(&mut self, rank: Rank, key: &str) -> Result<String> {
         self.session()?.lookup(rank, key)
+    }
+
+    fn relay(&mut self, peer: Option<Rank>, socket: OwnedFd) -> Result<()> {
+        self.session()?.relay(peer, socket)
+    }
+
+    fn outlives_deaths(&self) -> bool {
+        self.session.as_ref().is_some_and(|session| session.outlives_deaths())
     }
 }
 

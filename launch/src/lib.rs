@@ -14,6 +14,7 @@ mod pmix;
 mod session;
 
 pub use cmdline::{has_launcher_arguments, own_arguments};
+pub use detect::given_rank;
 pub use job::Job;
 
 use canele_base::{Error, ErrorKind};

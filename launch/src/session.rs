@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt::Debug;
+use std::os::fd::OwnedFd;
 
 use canele_base::{Rank, Result};
 use rustix::process::Pid;
@@ -19,7 +20,7 @@ pub(crate) struct Place {
     pub(crate) launcher: Option<Pid>,
 }
 
-/// A conversation with a launcher. The first three methods are those of [`canele_base::Directory`].
+/// A conversation with a launcher. The first five methods are those of [`canele_base::Directory`].
 pub(crate) trait Session: Debug + Send {
     fn publish(&mut self, key: &str, value: &str) -> Result<()>;
 
@@ -27,11 +28,23 @@ pub(crate) trait Session: Debug + Send {
 
     fn lookup(&mut self, rank: Rank, key: &str) -> Result<String>;
 
+    fn relay(&mut self, _peer: Option<Rank>, _socket: OwnedFd) -> Result<()> {
+        Err(no_relay())
+    }
+
+    fn outlives_deaths(&self) -> bool {
+        false
+    }
+
     /// Tells the launcher that this process may exit.
     fn finalize(self: Box<Self>) -> Result<()>;
 
     /// Has the other ranks ended. The caller then exits.
     fn abort(self: Box<Self>, code: i32);
+}
+
+pub(crate) fn no_relay() -> canele_base::Error {
+    error("only Canelé's mpiexec relays messages, and it did not start this process")
 }
 
 /// A job of one, which has no launcher.

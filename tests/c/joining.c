@@ -1,5 +1,6 @@
 /* Says its place in the job and its arguments, after a word with every rank. With `abort`, `exit` or `die`
- * as its first argument, the last rank does that instead, while the others wait for it. */
+ * as its first argument, the last rank does that instead, while the others wait for it. With `vanish` it
+ * dies before any word. */
 #include <signal.h>
 #include <unistd.h>
 
@@ -11,6 +12,10 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
+    if (ASKED("vanish")) {
+        if (rank == ranks - 1) raise(SIGKILL);
+        MPI_Recv(NULL, 0, MPI_INT, ranks - 1, 0, WORLD, MPI_STATUS_IGNORE);
+    }
     for (int from = 0; from < ranks; from++) {
         int sum = -1;
         MPI_Reduce(&rank, &sum, 1, MPI_INT, MPI_SUM, from, WORLD);

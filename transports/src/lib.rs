@@ -5,6 +5,7 @@
 //!
 //! Internal to Canelé: programs use the crate `canele`.
 
+mod agreement;
 mod background;
 mod bulk;
 mod cma;

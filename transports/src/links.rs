@@ -8,6 +8,7 @@ use crate::lookout::Lookout;
 use crate::loopback::Loopback;
 use crate::selector::{Selection, select};
 use crate::shm::Shm;
+use crate::socket::Lifeline;
 use crate::{Alarm, Appetite, Awaited, Bulk, Header, Link, Packet, SharedDirectory, Taker};
 
 /// A process's drivers. Shared memory is concrete, so that its calls are inlined.
@@ -19,6 +20,7 @@ pub struct Links {
     /// The ranks of this machine.
     neighbours: Box<[Rank]>,
     lookout: Option<Lookout>,
+    lifeline: Option<Box<Lifeline>>,
     own_memory: Loopback,
     peers_memory: Option<Box<dyn Bulk>>,
 }
@@ -26,8 +28,11 @@ pub struct Links {
 impl Links {
     /// Opens the drivers that the settings ask for. Every rank of the job calls it.
     pub fn open(directory: &SharedDirectory, settings: &Settings, devices: Devices) -> Result<Self> {
+        let mut lifeline = Lifeline::open(&mut *directory.lock(), settings)?.map(Box::new);
         let Selection { shares_memory, networks } = select(directory, settings, devices)?;
         let directory = &mut *directory.lock();
+        // Ranks that have a lifeline are on several machines, and have passed a fence to agree on a network.
+        lifeline.iter_mut().try_for_each(|lifeline| lifeline.tie(directory))?;
         let (shm, neighbours) = (Shm::join(directory, shares_memory)?, Box::from(directory.local_ranks()));
         let wants_cma = shares_memory && directory.local_ranks().len() > 1 && settings.cma() != Some(false);
         Ok(Self {
@@ -37,6 +42,7 @@ impl Links {
             networks,
             neighbours,
             lookout: None,
+            lifeline,
             own_memory: Loopback,
         })
     }
@@ -44,7 +50,16 @@ impl Links {
     /// The drivers of a rank that reaches everyone through `link`.
     pub fn over(rank: Rank, link: Box<dyn Link>, peers_memory: Option<Box<dyn Bulk>>) -> Self {
         let (networks, neighbours) = (vec![link], Box::default());
-        Self { rank, shm: None, networks, neighbours, lookout: None, own_memory: Loopback, peers_memory }
+        Self {
+            rank,
+            shm: None,
+            networks,
+            neighbours,
+            lookout: None,
+            lifeline: None,
+            own_memory: Loopback,
+            peers_memory,
+        }
     }
 
     /// The link to `peer`.
@@ -135,6 +150,7 @@ impl Links {
 
     #[inline(never)]
     fn poll_networks(&mut self, taker: &mut dyn Taker) -> Result<bool> {
+        self.lifeline.iter_mut().try_for_each(|lifeline| lifeline.check())?;
         let any = self
             .networks
             .iter_mut()
@@ -182,6 +198,7 @@ impl Links {
     /// [`Link::close`] on every link.
     pub fn close(&mut self) {
         self.lookout = None;
+        self.lifeline.take().into_iter().for_each(|lifeline| lifeline.close());
         self.networks.iter_mut().for_each(|network| network.close());
     }
 }

@@ -3,17 +3,20 @@
 //! A network is a module with a function that opens it, and a line in [`NETWORKS`].
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use canele_base::settings::Driver;
-use canele_base::{Devices, Directory, Error, ErrorKind, Rank, Result, Settings};
+use canele_base::{Devices, Directory, Error, ErrorKind, Rank, Result, Settings, report};
 use parking_lot::Mutex;
 
+use crate::agreement::{self, Dissent};
 use crate::cma::Identity;
 use crate::shm::Shm;
 use crate::{Link, socket};
 
 const DIRECTORY_KEY: &str = "net";
+const SAME_SETTINGS: &str = "give every rank the same NMAD_DRIVER and PADICO_NETSELECTOR_LIST";
 
 /// A directory that drivers keep, to look a peer up when it is first used.
 pub type SharedDirectory = Arc<Mutex<dyn Directory + Send>>;
@@ -74,6 +77,13 @@ const NETWORKS: &[Network] = &[
         attributes: &["interface"],
         open: socket::tcp_posix,
     },
+    Network {
+        driver: Driver::Control,
+        purpose: "as the last resort, through mpiexec",
+        joins_machines: true,
+        attributes: &[],
+        open: socket::control,
+    },
 ];
 
 /// What was chosen.
@@ -91,28 +101,20 @@ pub(crate) fn select(
     devices: Devices,
 ) -> Result<Selection> {
     check_attributes(settings)?;
-    let (size, neighbours) = {
+    let (rank, size, neighbours) = {
         let directory = directory.lock();
-        (directory.size() as usize, directory.local_ranks().len())
+        (directory.rank(), directory.size() as usize, directory.local_ranks().len())
     };
     let opening = Opening { directory, settings, is_one_machine: neighbours == size, devices };
-    let shares_memory = settings.allows(Driver::Shm) || settings.allows(Driver::Cma);
-    let mut opened: Vec<(Driver, Opened)> = Vec::new();
-    for (is_needed, is_far) in [(neighbours < size, true), (neighbours > 1 && !shares_memory, false)] {
-        if !is_needed {
-            continue;
-        }
-        let suits = |each: &&Network| settings.allows(each.driver) && (each.joins_machines || !is_far);
-        let mut problems = Vec::new();
-        let found = NETWORKS.iter().filter(suits).any(|Network { driver, open, .. }| {
-            opened.iter().any(|(each, _)| each == driver)
-                || open(&opening)
-                    .map(|network| opened.push((*driver, network)))
-                    .map_err(|cause| problems.push(format!("{driver} cannot be used: {cause}")))
-                    .is_ok()
-        });
-        if !found {
-            return Err(refusal(settings, is_far, size, &problems));
+    let shares_memory = settings.shares_memory();
+    let mut opened = Vec::from_iter((neighbours < size).then(|| open_far(&opening, rank, size)).transpose()?);
+    if neighbours > 1 && !shares_memory {
+        // The network between machines serves this one too, unless an earlier one opens.
+        let (earlier, mut problems) = (0..opened.first().map_or(NETWORKS.len(), |far| far.0), Vec::new());
+        opened.extend(open_first(&opening, earlier, false, &mut problems));
+        let &(place, _) = opened.first().ok_or_else(|| refusal(settings, false, size, &problems))?;
+        if opening.is_one_machine && rank == 0 {
+            warn(settings, rank, place, None, &problems);
         }
     }
     if !opened.is_empty() {
@@ -122,13 +124,78 @@ pub(crate) fn select(
     Ok(Selection { shares_memory, networks: opened.into_iter().map(|(_, each)| each.link).collect() })
 }
 
+/// A network's place in [`NETWORKS`], and why it cannot be used.
+type Problem = (usize, String);
+
+/// Opens the first of the networks at `places` that is allowed, suits and works.
+fn open_first(
+    opening: &Opening<'_>,
+    places: Range<usize>,
+    is_far: bool,
+    problems: &mut Vec<Problem>,
+) -> Option<(usize, Opened)> {
+    let suits = |each: &Network| opening.settings.allows(each.driver) && (each.joins_machines || !is_far);
+    places.filter(|&place| suits(&NETWORKS[place])).find_map(|place| {
+        let Network { driver, open, .. } = &NETWORKS[place];
+        let note = |cause| problems.push((place, format!("{driver} cannot be used: {cause}")));
+        Some((place, open(opening).map_err(note).ok()?))
+    })
+}
+
+/// Opens the first network between machines that every rank can. All ranks succeed, or all fail.
+fn open_far(opening: &Opening<'_>, rank: Rank, size: usize) -> Result<(usize, Opened)> {
+    let (mut problems, mut last_dissent, mut round) = (Vec::new(), None, 0);
+    let mut found = open_first(opening, 0..NETWORKS.len(), true, &mut problems);
+    loop {
+        let bid = found.as_ref().map_or((NETWORKS.len(), ""), |(place, network)| (*place, network.key));
+        let dissent = agreement::compare(&mut *opening.directory.lock(), round, bid)?;
+        let Some((place, network)) = found else {
+            return Err(refusal(opening.settings, true, size, &problems));
+        };
+        let Some(Dissent { worst, rank: other, .. }) = dissent else {
+            if rank == last_dissent.map_or(0, |dissent: Dissent| dissent.rank) {
+                warn(opening.settings, rank, place, last_dissent.map(|dissent| dissent.best), &problems);
+            }
+            return Ok((place, network));
+        };
+        let lack = format!("rank {other} cannot use {}", NETWORKS[place].driver);
+        if worst >= NETWORKS.len() {
+            return Err(Error::new(
+                ErrorKind::Peer,
+                format!("{lack}, nor a later driver; see its own message"),
+            ));
+        }
+        found = if place < worst {
+            drop(network);
+            problems.push((place, format!("{lack}; {SAME_SETTINGS}")));
+            open_first(opening, worst..NETWORKS.len(), true, &mut problems)
+        } else {
+            Some((place, network))
+        };
+        (last_dissent, round) = (dissent, round + 1);
+    }
+}
+
+/// Says why the job uses the network at `place`, if it is the last resort or other ranks had a `better` one.
+fn warn(settings: &Settings, rank: Rank, place: usize, better: Option<usize>, problems: &[Problem]) {
+    let driver = NETWORKS[place].driver;
+    let problem = problems.iter().rfind(|&&(each, _)| better.is_none_or(|better| each == better));
+    let why = problem.map_or("no faster driver is allowed", |(_, why)| why);
+    if driver == Driver::Control && settings.driver.is_none() {
+        report(format_args!(
+            "rank {rank}: the job uses control, which goes through mpiexec and is slow, since {why}"
+        ));
+    } else if better.is_some() {
+        report(format_args!("rank {rank}: the whole job uses {driver}, since here {why}"));
+    }
+}
+
 /// The record that `peer` published for the network `key`.
 pub(crate) fn look_up(directory: &SharedDirectory, peer: Rank, key: &str) -> Result<String> {
     let text = directory.lock().lookup(peer, DIRECTORY_KEY)?;
     let record = text.split('+').find_map(|part| part.strip_prefix(key)?.strip_prefix('~'));
     record.map(String::from).ok_or_else(|| {
-        let cure = "give every rank the same NMAD_DRIVER and PADICO_NETSELECTOR_LIST";
-        Error::new(ErrorKind::Peer, format!("rank {peer} has not opened the driver {key}; {cure}"))
+        Error::new(ErrorKind::Peer, format!("rank {peer} has not opened the driver {key}; {SAME_SETTINGS}"))
     })
 }
 
@@ -144,16 +211,16 @@ fn check_attributes(settings: &Settings) -> Result<()> {
     Err(Error::new(ErrorKind::Setting, message))
 }
 
-fn refusal(settings: &Settings, is_far: bool, size: usize, problems: &[String]) -> Error {
+fn refusal(settings: &Settings, is_far: bool, size: usize, problems: &[Problem]) -> Error {
     let (what, cure) =
         if is_far { ("several machines".into(), "tcp") } else { (format!("{size} processes"), "shm") };
     let list = &settings.netselector;
-    let message = match (problems.first(), &settings.driver) {
-        (Some(problem), _) => problem.clone(),
-        (None, Some(choice)) => {
+    let message = match (problems, &settings.driver) {
+        ([_, ..], _) => problems.iter().map(|(_, problem)| &**problem).collect::<Vec<_>>().join(". "),
+        ([], Some(choice)) => {
             format!("NMAD_DRIVER={choice} cannot join {what}; set it to {cure}, or unset it")
         }
-        (None, None) => {
+        ([], None) => {
             format!(
                 "PADICO_NETSELECTOR_LIST={list} allows no driver here that joins {what}; add {cure} to it"
             )

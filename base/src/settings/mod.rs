@@ -134,6 +134,11 @@ impl Settings {
         }
     }
 
+    /// Whether the ranks of a machine reach each other through shared memory.
+    pub fn shares_memory(&self) -> bool {
+        self.allows(Driver::Shm) || self.allows(Driver::Cma)
+    }
+
     /// Reads the process's environment. See [`parse`](Self::parse).
     pub fn from_env() -> Result<(Self, Vec<String>)> {
         let text = |os: std::ffi::OsString| os.to_string_lossy().into_owned();

@@ -171,5 +171,7 @@ choice! {
         Tcp = "tcp",
         /// TCP with `poll`.
         TcpPosix = "tcp_posix",
+        /// Through the launcher, as the last resort.
+        Control = "control",
     }
 }

@@ -15,13 +15,15 @@ pub(super) struct Connection {
     pub(super) socket: Option<UnixStream>,
     /// Present while a process under the rank's wrapper is tied to the launcher.
     pub(super) tether: Option<OwnedFd>,
+    /// The descriptor that came last, for the request that it came with.
+    pub(super) attached: Option<OwnedFd>,
     /// The start of a line whose end has not come.
     unfinished: Vec<u8>,
 }
 
 impl Connection {
     pub(super) fn new(socket: UnixStream) -> Self {
-        Self { socket: Some(socket), tether: None, unfinished: Vec::new() }
+        Self { socket: Some(socket), tether: None, attached: None, unfinished: Vec::new() }
     }
 
     /// The whole lines that have arrived. It does not wait.
@@ -31,9 +33,9 @@ impl Connection {
         match pmi::receive(socket.as_fd(), &mut bytes) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             Ok((0, _)) | Err(_) => self.socket = None,
-            Ok((length, tether)) => {
+            Ok((length, attached)) => {
                 self.unfinished.extend(&bytes[..length]);
-                self.tether = tether.or(self.tether.take());
+                self.attached = attached.or(self.attached.take());
             }
         }
         let whole = match self.unfinished.iter().rposition(|&byte| byte == b'\n') {

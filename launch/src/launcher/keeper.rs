@@ -10,6 +10,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
+use rustix::io::Errno;
 use rustix::process::{
     Pid, Signal, WaitOptions, WaitStatus, getpgid, getpgrp, kill_current_process_group, kill_process, wait,
 };
@@ -21,6 +22,7 @@ use super::fault::Fault;
 use super::output::{Forwarding, Output, Source};
 use super::signals::{self, Blocked, Received, SAME_REQUEST, STOPPING};
 use super::spawn::{self, Spawner};
+use super::switchboard::Switchboard;
 use super::{Failure, Plan, family, poll_until};
 use crate::pmi::{Effect, Entries, Roster, Server, Standing, mapping};
 
@@ -50,6 +52,7 @@ struct Rank {
 pub(super) struct Keeper<'a> {
     ranks: Vec<Rank>,
     server: Server,
+    switchboard: Switchboard,
     uplink: Option<&'a mut Uplink>,
     notices: &'a PipeReader,
     deaths: OwnedFd,
@@ -80,6 +83,7 @@ impl<'a> Keeper<'a> {
         Ok(Self {
             ranks: Vec::new(),
             server: Server::new(roster.clone()),
+            switchboard: Switchboard::default(),
             uplink,
             notices,
             deaths: signals::watch(&[Signal::CHILD])
@@ -104,7 +108,10 @@ impl<'a> Keeper<'a> {
         if forwarding.is_ok() {
             self.watch();
         }
-        self.signal_ranks(Received { signal: Signal::KILL, typed: false });
+        self.ranks
+            .iter()
+            .filter_map(|rank| rank.process)
+            .for_each(|each| _ = kill_process(each, Signal::KILL));
         family::kill_descendants(&[]);
         forwarding
     }
@@ -152,6 +159,7 @@ impl<'a> Keeper<'a> {
                 (None, _) => {}
             }
             self.take_orders();
+            self.switchboard.advance();
         }
     }
 
@@ -165,7 +173,8 @@ impl<'a> Keeper<'a> {
         sources.push((self.notices.as_fd(), Event::Notice));
         let mut polled: Vec<_> = sources.iter().map(|source| PollFd::new(&source.0, PollFlags::IN)).collect();
         let link = self.uplink.as_ref().map(|uplink| &uplink.link);
-        polled.extend(link.iter().flat_map(|link| link.watched()));
+        polled
+            .extend(self.uplink.iter().flat_map(|uplink| uplink.watched()).chain(self.switchboard.watched()));
         poll_until(&mut polled, deadline.into_iter().chain(link.and_then(|link| link.deadline())).min());
         polled
             .iter()
@@ -185,9 +194,30 @@ impl<'a> Keeper<'a> {
                     Some(uplink) => uplink.gather(entries),
                     None => self.release(Vec::new()),
                 },
+                Effect::Tether => {
+                    let connection = &mut self.ranks[place].connection;
+                    connection.tether = connection.attached.take();
+                }
+                Effect::Relay(peer) => self.relay(place, peer),
                 Effect::Abort(code) => self.fail(Fault::Aborted { rank, code }),
                 Effect::Unknown => self.fail(Fault::Misspoke { rank, request: request.into() }),
             }
+        }
+    }
+
+    fn relay(&mut self, place: usize, peer: Option<usize>) {
+        let Rank { number, connection, .. } = &mut self.ranks[place];
+        // The kernel drops a descriptor for which this process has no room.
+        let (rank, Some(socket)) = (*number, connection.attached.take()) else {
+            return self.fail(Fault::Unable(Failure::cannot("relay a connection", Errno::MFILE)));
+        };
+        connection.send("cmd=relay_result rc=0\n");
+        match (peer, &mut self.uplink) {
+            (None, _) => self.switchboard.listen(rank, socket),
+            (Some(peer), Some(uplink)) if self.ranks.iter().all(|each| each.number != peer) => {
+                uplink.call(rank, peer, socket)
+            }
+            (Some(peer), _) => self.switchboard.ring(peer, socket),
         }
     }
 
@@ -235,8 +265,14 @@ impl<'a> Keeper<'a> {
 
     fn take_orders(&mut self) {
         let Some(uplink) = &mut self.uplink else { return };
-        let orders = uplink.orders();
+        let (orders, calls) = uplink.orders();
         self.done |= uplink.link.loss().is_some();
+        for call in calls {
+            match call {
+                Ok((rank, socket)) => self.switchboard.ring(rank, socket),
+                Err(cause) => self.fail(Fault::Unable(Failure::cannot("relay a connection", cause))),
+            }
+        }
         for order in orders {
             match order {
                 Order::Release(entries) => self.release(entries),
@@ -249,7 +285,7 @@ impl<'a> Keeper<'a> {
                     self.pass_on(received);
                 }
                 Order::End => self.ending.begin(),
-                Order::Prepare(_) | Order::Start => {}
+                Order::Prepare(_) | Order::Start | Order::Relay(_) => {}
             }
         }
     }
@@ -275,16 +311,25 @@ impl<'a> Keeper<'a> {
                 return;
             }
             self.first_stop = Some(Instant::now());
-            self.ranks.iter().filter_map(|rank| rank.process).for_each(|each| self.ending.note_warned(each));
         }
         self.signal_ranks(received);
     }
 
-    fn signal_ranks(&self, Received { signal, typed }: Received) {
-        for process in self.ranks.iter().filter_map(|rank| rank.process) {
-            let has_had_it = typed && getpgid(Some(process)) == Ok(getpgrp());
-            if !has_had_it {
-                let _ = kill_process(process, signal);
+    /// A shell passes no signal on, so a request to stop goes to all that a rank has started, as from a terminal.
+    /// Another signal does so only if the rank is known to be a wrapper, lest it kill a program's helpers.
+    fn signal_ranks(&mut self, Received { signal, typed }: Received) {
+        let (is_stopping, census) = (STOPPING.contains(&signal), family::Census::take());
+        for Rank { process, connection, .. } in &self.ranks {
+            let Some(process) = *process else { continue };
+            let reaches_all = is_stopping || connection.tether.is_some();
+            for each in if reaches_all { census.line_of(process) } else { vec![process] } {
+                if is_stopping {
+                    self.ending.note_warned(each);
+                }
+                let has_had_it = typed && getpgid(Some(each)) == Ok(getpgrp());
+                if !has_had_it {
+                    let _ = kill_process(each, signal);
+                }
             }
         }
     }

@@ -18,6 +18,7 @@ mod output;
 mod placement;
 mod signals;
 mod spawn;
+mod switchboard;
 
 use std::ffi::OsString;
 use std::time::{Duration, Instant};

@@ -5,12 +5,12 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use canele_base::Result;
+use canele_base::{Rank, Result};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::sockopt;
 use rustix::process::{Pid, getppid};
 
-use super::{OUR_STORE, field, tether};
+use super::{OUR_STORE, field, send_with, tether};
 use crate::error;
 
 /// How long a rank that aborts waits to be ended by the launcher.
@@ -86,16 +86,28 @@ impl Client {
         self.ask("cmd=barrier_in\n", "barrier_out").map(drop)
     }
 
+    /// Hands `socket` to our launcher, as [`Directory::relay`](canele_base::Directory::relay) describes.
+    pub(crate) fn relay(&mut self, peer: Option<Rank>, socket: OwnedFd) -> Result<()> {
+        send_with(self.socket.get_ref().as_fd(), b" ", socket.as_fd())
+            .map_err(|cause| error(format!("cannot hand a socket to the launcher: {cause}")))?;
+        let peer = peer.map_or(String::new(), |peer| format!(" peer={peer}"));
+        self.ask(&format!("cmd=relay{peer}\n"), "relay_result").map(drop)
+    }
+
     pub(crate) fn finalize(mut self) -> Result<()> {
         self.ask("cmd=finalize\n", "finalize_ack").map(drop)
     }
 
     /// Asks the launcher to end the job, and gives it time to: an exit that it saw first would be
-    /// reported in place of `code`.
+    /// reported in place of `code`. Slurm ignores the code and kills every rank, so there this rank's own exit
+    /// must come first.
     pub(crate) fn abort(mut self, code: i32) {
-        if self.socket.get_ref().set_read_timeout(Some(ABORT_PATIENCE)).is_ok() {
+        let request = format!("cmd=abort exitcode={code}\n");
+        if self.is_slurm() {
+            let _ = self.socket.get_ref().write_all(request.as_bytes());
+        } else if self.socket.get_ref().set_read_timeout(Some(ABORT_PATIENCE)).is_ok() {
             // No answer comes, and the caller exits whatever happens.
-            let _ = self.exchange(&format!("cmd=abort exitcode={code}\n"));
+            let _ = self.exchange(&request);
         }
     }
 

@@ -3,8 +3,9 @@
 //! A message is one line of `name=value` fields, the first of which is `cmd`. The rank asks and the
 //! launcher answers; the launcher never speaks first.
 //!
-//! Canelé adds one command, `tether`, which is sent only to its own launcher.
+//! Canelé adds two commands, `tether` and `relay`, which are sent only to its own launcher. Each brings a descriptor.
 
+mod attachment;
 mod client;
 pub(crate) mod mapping;
 mod server;
@@ -12,9 +13,9 @@ mod session;
 mod tether;
 mod vigil;
 
+pub(crate) use attachment::{receive, send_with};
 pub(crate) use server::{Effect, Entries, Roster, Server, Standing};
 pub(crate) use session::{Host, SIGN, is_connected, join};
-pub(crate) use tether::receive;
 
 /// How the name of a job's store begins when Canelé's launcher serves it.
 const OUR_STORE: &str = "canele-";

@@ -42,6 +42,10 @@ pub(crate) enum Effect {
     /// All of this node's ranks are in the barrier, and have put these since the last one.
     Gathered(Entries),
     Abort(i32),
+    /// The descriptor that came with the request is the rank's tether.
+    Tether,
+    /// The descriptor is a call to this rank, or else where the rank that asked takes calls.
+    Relay(Option<usize>),
     /// The request is not one that this server has.
     Unknown,
 }
@@ -111,7 +115,11 @@ impl Server {
                 let code = field(request, "exitcode").and_then(|code| code.parse().ok());
                 return Some(Effect::Abort(code.unwrap_or(1)));
             }
-            "tether" => return Some(Effect::Nothing),
+            "tether" => return Some(Effect::Tether),
+            "relay" => {
+                let Some(peer) = field(request, "peer") else { return Some(Effect::Relay(None)) };
+                return Some(Effect::Relay(Some(peer.parse().ok().filter(|&peer| peer < self.roster.size)?)));
+            }
             _ => return None,
         };
         Some(Effect::Reply(format!("cmd={reply}\n")))
@@ -176,7 +184,7 @@ mod tests {
 
     #[test]
     fn a_malformed_request_is_unknown() {
-        for request in ["", "mcmd=spawn", "cmd=put key=a", "cmd=publish_name"] {
+        for request in ["", "mcmd=spawn", "cmd=put key=a", "cmd=publish_name", "cmd=relay peer=1"] {
             assert_eq!(server(&[0]).serve(0, request), Effect::Unknown, "{request}");
         }
     }

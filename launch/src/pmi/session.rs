@@ -1,6 +1,7 @@
 //! Joins a job over PMI-1, which our launcher, Hydra and Slurm's `pmi2` plug-in all serve.
 
 use std::env;
+use std::os::fd::OwnedFd;
 use std::str::FromStr;
 
 use canele_base::{Rank, Result};
@@ -9,7 +10,7 @@ use super::client::{self, Client};
 use super::mapping;
 use super::vigil::Vigil;
 use crate::error;
-use crate::session::{Place, Session};
+use crate::session::{Place, Session, no_relay};
 
 /// The variable by which such a launcher is known.
 pub(crate) const SIGN: &str = "PMI_FD";
@@ -83,6 +84,14 @@ impl Session for Member {
 
     fn lookup(&mut self, rank: Rank, key: &str) -> Result<String> {
         whole(|index| self.client.get(&format!("{key}-{rank}-{index}")))
+    }
+
+    fn relay(&mut self, peer: Option<Rank>, socket: OwnedFd) -> Result<()> {
+        if self.client.is_ours() { self.client.relay(peer, socket) } else { Err(no_relay()) }
+    }
+
+    fn outlives_deaths(&self) -> bool {
+        self.client.is_slurm()
     }
 
     fn finalize(mut self: Box<Self>) -> Result<()> {

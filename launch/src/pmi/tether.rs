@@ -4,15 +4,12 @@
 //! writes to, and hands the writing end to the launcher. If the rank dies, the launcher's end polls as
 //! broken. If the launcher dies, the kernel sends the rank the pipe's I/O signal, which is SIGKILL.
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags, recvmsg, sendmsg,
-};
 use rustix::pipe::{PipeFlags, pipe_with};
+
+use super::send_with;
 
 /// The same on every Linux architecture that Rust builds for, but missing from the `libc` crate.
 const F_SETSIG: libc::c_int = 10;
@@ -20,11 +17,7 @@ const F_SETSIG: libc::c_int = 10;
 /// Ties this process to the launcher at the other end of `socket`, until the result is dropped.
 pub(super) fn tie(socket: BorrowedFd<'_>) -> io::Result<OwnedFd> {
     let (ours, theirs) = pipe_with(PipeFlags::CLOEXEC)?;
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut attached = SendAncillaryBuffer::new(&mut space);
-    let descriptors = [theirs.as_fd()];
-    attached.push(SendAncillaryMessage::ScmRights(&descriptors));
-    sendmsg(socket, &[IoSlice::new(b"cmd=tether\n")], &mut attached, SendFlags::NOSIGNAL)?;
+    send_with(socket, b"cmd=tether\n", theirs.as_fd())?;
     let this_process = std::process::id() as libc::c_int;
     for (command, value) in
         [(F_SETSIG, libc::SIGKILL), (libc::F_SETOWN, this_process), (libc::F_SETFL, libc::O_ASYNC)]
@@ -36,17 +29,4 @@ pub(super) fn tie(socket: BorrowedFd<'_>) -> io::Result<OwnedFd> {
         }
     }
     Ok(ours)
-}
-
-/// Reads what a rank has sent, without waiting. Returns its length, and the tether if one came with it.
-pub(crate) fn receive(socket: BorrowedFd<'_>, bytes: &mut [u8]) -> io::Result<(usize, Option<OwnedFd>)> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut attached = RecvAncillaryBuffer::new(&mut space);
-    let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
-    let received = recvmsg(socket, &mut [IoSliceMut::new(bytes)], &mut attached, flags)?;
-    let tether = attached.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    });
-    Ok((received.bytes, tether))
 }

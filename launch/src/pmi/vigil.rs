@@ -1,7 +1,7 @@
 //! Ends a job of `srun --mpi=pmi2` when a rank dies, which Slurm does only if told to.
 //!
 //! Shared memory gives no sign that a peer has gone, so a thread of each rank watches the next rank of its
-//! node. Between nodes it is the network that notices.
+//! node. Between nodes it is the lifeline of the transports that notices.
 
 use std::io::{self, PipeWriter, Write};
 use std::os::unix::net::UnixStream;

@@ -21,6 +21,9 @@ use crate::session::{Place, Session};
 /// The variable by which a PMIx launcher is known.
 pub(crate) const SIGN: &str = "PMIX_NAMESPACE";
 
+/// How the name of a job begins when Slurm serves it.
+pub(crate) const SLURM: &str = "slurm.";
+
 /// Joins the job through the library called `name`.
 pub(crate) fn join(name: &str) -> Result<(Place, Box<dyn Session>)> {
     let Ok(namespace) = env::var(SIGN) else {
@@ -90,6 +93,10 @@ impl Session for Library {
             Value::Text(text) => Ok(text),
             other => Err(error(format!("the {key} of rank {rank} is {other:?}, not text"))),
         }
+    }
+
+    fn outlives_deaths(&self) -> bool {
+        self.namespace().starts_with(SLURM)
     }
 
     fn finalize(self: Box<Self>) -> Result<()> {

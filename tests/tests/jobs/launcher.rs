@@ -150,6 +150,18 @@ fn signals_reach_every_rank() {
 }
 
 #[test]
+fn one_request_to_stop_reaches_a_program_under_a_wrapper() {
+    let program = "trap 'echo interrupted; exit 0' INT; echo ready; while :; do sleep 0.05; done";
+    let job = Job::shell("trap : INT; sh -c \"$PROGRAM\"; echo after").env("PROGRAM", program).ranks(1);
+    for job in [job.clone(), job.options(["-launcher", "fork", "-H", "a"])] {
+        let mut job = job.start();
+        job.lines(1);
+        job.signal(Signal::INT);
+        assert_eq!(job.wait().succeeded().stdout, "ready\ninterrupted\nafter\n");
+    }
+}
+
+#[test]
 fn ranks_that_ignore_a_request_to_stop_are_killed_at_the_second() {
     let mut job = Job::shell("trap 'echo ignored' TERM; echo ready; while :; do sleep 0.05; done").start();
     job.lines(2);

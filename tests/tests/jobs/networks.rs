@@ -1,7 +1,8 @@
 //! Whole jobs over sockets, on loopback.
 
-use canele_tests::Job;
+use canele_tests::{Job, compile};
 
+use crate::conformance::{Carriage, conform};
 use crate::hardships::confined;
 
 fn over(driver: &str, job: Job) -> Job {
@@ -68,4 +69,55 @@ fn a_driver_that_was_asked_for_and_cannot_work_stops_the_start() {
     let job = || Job::c("transport").arg("all_pairs");
     over("tcp:interface=none0", job()).run().failed().reported("no interface that is up matches none0");
     over("shm", on_two_nodes(job())).run().failed().reported("NMAD_DRIVER=shm cannot join several machines");
+}
+
+#[test]
+fn control_conforms_on_one_node() {
+    conform(Carriage::Stream, |job| over("control", job));
+}
+
+#[test]
+fn control_conforms_across_nodes() {
+    conform(Carriage::Stream, |job| over("control", job).options(["-launcher", "fork", "-H", "a,b"]));
+}
+
+#[test]
+fn control_puts_through_more_calls_than_an_inbox_holds() {
+    over("control", Job::c("transport").arg("all_pairs")).ranks(16).run().succeeded().quietly();
+}
+
+#[test]
+fn control_needs_our_launcher() {
+    Job::tool("canele").arg("info").run().succeeded().printed("only Canelé's mpiexec relays messages");
+}
+
+/// A job on two nodes, the second of which runs `prelude` before its ranks.
+fn with_odd_node(prelude: &str) -> Job {
+    let script = format!("if [ $PMI_RANK -ge 2 ]; then {prelude}; fi; exec \"$0\"");
+    on_two_nodes(Job::shell(&script).arg(compile("joining"))).env("NMAD_DISPLAY_DRIVERS", "1")
+}
+
+#[test]
+fn a_driver_that_was_not_asked_for_gives_way_on_every_node_if_one_cannot_open_it() {
+    let lacking = "export CANELE_TCP_INTERFACES=none0";
+    for (job, speaker) in
+        [(with_odd_node(":").env("CANELE_TCP_INTERFACES", "none0"), 0), (with_odd_node(lacking), 2)]
+    {
+        let outcome = job.run();
+        outcome.succeeded().printed("3 of 4").reported(&format!("rank {speaker}: the job uses control"));
+        let count = |text| outcome.stderr.matches(text).count();
+        assert_eq!([count("matches none0"), count(", control, ")], [1, 4], "{outcome}");
+    }
+}
+
+#[test]
+fn nodes_that_have_no_network_in_common_stop_the_start() {
+    let lacking = with_odd_node("export CANELE_TCP_INTERFACES=none0").env("NMAD_DRIVER", "tcp");
+    lacking.run().failed().reported("matches none0");
+    let unlike = with_odd_node("export NMAD_DRIVER=control").env("NMAD_DRIVER", "tcp");
+    let outcome = unlike.run();
+    assert!(
+        outcome.failed().stderr.contains("give every rank the same NMAD_DRIVER") && outcome.stdout.is_empty(),
+        "{outcome}"
+    );
 }

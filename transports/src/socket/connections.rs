@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use canele_base::{Error, ErrorKind, Rank, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::net::{RecvFlags, SendFlags, Shutdown, accept_with, recv, send, shutdown};
+use rustix::net::{RecvFlags, SendFlags, Shutdown, recv, send, shutdown};
 
-use super::endpoint::{FLAGS, Family, Record};
+use super::endpoint::{Family, Record};
 use super::frame::{FAREWELL, Frame, Greeting};
 use super::peer::Peer;
 use super::table::{Party, Role};
@@ -27,15 +27,23 @@ const GRACE: Duration = Duration::from_millis(500);
 
 impl Sockets {
     pub(super) fn dial(&mut self, peer: Rank) -> Result<()> {
-        let record = Record::decode(&look_up(&self.directory, peer, self.key)?).ok_or_else(|| {
-            let message = format!("the address of rank {peer} is malformed; {}", cure(&InvalidData.into()));
-            Error::new(ErrorKind::Peer, message)
-        })?;
-        let called = self.family.dial(&record.places, self.timeout).and_then(|socket| {
+        let record =
+            Record::decode(&look_up(&self.directory, peer, self.family.key())?).ok_or_else(|| {
+                let message =
+                    format!("the address of rank {peer} is malformed; {}", cure(&InvalidData.into()));
+                Error::new(ErrorKind::Peer, message)
+            })?;
+        let called = self.family.dial(peer, &record.places, self.timeout).and_then(|socket| {
             self.greet(&socket, record.knock, 0)?;
             self.table.add(socket, Role::awaiting(Party::Callee(peer, record.answer)))
         });
         let key = called.map_err(|cause| {
+            if let Family::Relayed(_) = self.family {
+                return Error::new(
+                    ErrorKind::Peer,
+                    format!("cannot reach rank {peer} through mpiexec: {cause}"),
+                );
+            }
             let (places, cure) = (record.places.join(" or "), cure(&cause));
             Error::new(ErrorKind::Peer, format!("cannot reach rank {peer} at {places}: {cause}; {cure}"))
         })?;
@@ -57,7 +65,7 @@ impl Sockets {
     }
 
     pub(super) fn accept(&mut self, listener: usize) -> Result<()> {
-        let added = match accept_with(&self.table.sockets[listener].file, FLAGS) {
+        let added = match self.family.accept(&self.table.sockets[listener].file) {
             Ok(socket) => self.table.add(socket, Role::awaiting(Party::Caller(Instant::now()))),
             Err(cause @ (Errno::MFILE | Errno::NFILE)) => Err(cause.into()),
             // The caller has given up.
@@ -214,6 +222,9 @@ fn cure(cause: &io::Error) -> &'static str {
         _ if cause.raw_os_error() == Some(libc::EMFILE) => "raise `ulimit -n`",
         UnexpectedEof | ConnectionReset | BrokenPipe => "see that rank's own messages for why it ended",
         InvalidData => "run the same version of Canelé on every machine",
-        _ => "check that it is running and that no firewall is between, or set CANELE_TCP_INTERFACES",
+        _ => {
+            "check that it is running and that no firewall is between, or set CANELE_TCP_INTERFACES; \
+             NMAD_DRIVER=control needs no direct connection"
+        }
     }
 }

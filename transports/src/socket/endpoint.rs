@@ -5,12 +5,15 @@ use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
+use canele_base::Rank;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::addr::SocketAddrArg;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
 
 use super::interfaces::{self, Interface};
+use super::relay;
+use crate::SharedDirectory;
 
 pub(super) const FLAGS: SocketFlags = SocketFlags::NONBLOCK.union(SocketFlags::CLOEXEC);
 /// It keeps a record under 500 characters.
@@ -44,6 +47,8 @@ impl Record {
 /// The kind of sockets that a link uses.
 pub(super) enum Family {
     Unix,
+    /// Unix sockets that the launcher joins.
+    Relayed(SharedDirectory),
     /// With all the addresses of this machine.
     Internet(Vec<Interface>),
 }
@@ -60,6 +65,10 @@ impl Endpoint {
         let name = format!("canele-{:032x}", random()?);
         let listener = listen(AddressFamily::UNIX, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
         Self::new(Family::Unix, vec![(listener, name)])
+    }
+
+    pub fn relayed(directory: &SharedDirectory) -> io::Result<Self> {
+        Self::new(Family::Relayed(directory.clone()), vec![(relay::listen(directory)?, "mpiexec".into())])
     }
 
     /// Listens on the addresses that `rules` allow.
@@ -95,10 +104,24 @@ impl Endpoint {
 }
 
 impl Family {
-    /// Connects to one of `places`. The peer's kernel answers, so this takes a round trip even if the peer is
-    /// computing.
-    pub fn dial(&self, places: &[String], timeout: Duration) -> io::Result<OwnedFd> {
+    /// Under which records are published.
+    pub fn key(&self) -> &'static str {
         match self {
+            Self::Unix => "local",
+            Self::Relayed(_) => "control",
+            Self::Internet(_) => "tcp",
+        }
+    }
+
+    pub fn accept(&self, listener: &OwnedFd) -> Result<OwnedFd, Errno> {
+        if let Self::Relayed(_) = self { relay::accept(listener) } else { net::accept_with(listener, FLAGS) }
+    }
+
+    /// Connects to `peer`, at one of `places`. Its kernel or its launcher answers, so this takes a round trip even
+    /// if it is computing.
+    pub fn dial(&self, peer: Rank, places: &[String], timeout: Duration) -> io::Result<OwnedFd> {
+        match self {
+            Self::Relayed(directory) => relay::call(directory, peer),
             Self::Unix => {
                 let name = places.first().ok_or(io::ErrorKind::InvalidData)?;
                 call(AddressFamily::UNIX, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)

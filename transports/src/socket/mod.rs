@@ -1,4 +1,5 @@
-//! The drivers `tcp`, `tcp_posix` and `local`: packets over stream sockets, one connection for each busy pair.
+//! The drivers `tcp`, `tcp_posix`, `local` and `control`: packets over stream sockets, one connection for each
+//! busy pair.
 
 mod blocks;
 mod connections;
@@ -8,8 +9,11 @@ mod frame;
 mod health;
 mod incoming;
 mod interfaces;
+mod lifeline;
 mod outgoing;
+mod pace;
 mod peer;
+mod relay;
 mod table;
 #[cfg(all(test, not(loom)))]
 mod tests;
@@ -22,7 +26,9 @@ use canele_base::{Error, ErrorKind, Rank, Result};
 use courier::Courier;
 use endpoint::{Endpoint, Family, Record};
 use frame::{BLOCK, Frame, LIMITS, RELEASE};
+pub(crate) use lifeline::Lifeline;
 use outgoing::Outgoing;
+use pace::Pace;
 use peer::{Peer, Sorter};
 use table::{Role, Table};
 
@@ -39,8 +45,6 @@ const DIRECT_FROM: usize = 16 << 10;
 
 struct Sockets {
     name: &'static str,
-    /// Under which records are published.
-    key: &'static str,
     rank: Rank,
     directory: SharedDirectory,
     family: Family,
@@ -57,6 +61,7 @@ struct Sockets {
     /// Room for the keys that one poll reads.
     ready: Vec<usize>,
     listeners: usize,
+    pace: Pace,
     next_look: Instant,
     next_check: Instant,
     /// The first failure, and when it is to be reported.
@@ -73,6 +78,10 @@ pub(crate) fn tcp_posix(opening: &Opening<'_>) -> io::Result<Opened> {
 
 pub(crate) fn local(opening: &Opening<'_>) -> io::Result<Opened> {
     Ok(Sockets::new("local", Endpoint::unix()?, true, opening)?.opened())
+}
+
+pub(crate) fn control(opening: &Opening<'_>) -> io::Result<Opened> {
+    Ok(Sockets::new("control", Endpoint::relayed(opening.directory)?, true, opening)?.opened())
 }
 
 fn internet(opening: &Opening<'_>) -> io::Result<Endpoint> {
@@ -93,7 +102,6 @@ impl Sockets {
         let directory = opening.directory.lock();
         Ok(Self {
             name,
-            key: if matches!(family, Family::Unix) { "local" } else { "tcp" },
             rank: directory.rank(),
             directory: opening.directory.clone(),
             family,
@@ -106,6 +114,7 @@ impl Sockets {
             unflushed: Vec::new(),
             courier: None,
             ready: Vec::new(),
+            pace: Pace::new(opening.settings.shares_memory() && directory.local_ranks().len() > 1, now),
             next_look: now,
             next_check: now,
             failure: None,
@@ -113,7 +122,7 @@ impl Sockets {
     }
 
     fn opened(self) -> Opened {
-        Opened { key: self.key, record: self.record.encode(), link: Box::new(self) }
+        Opened { key: self.family.key(), record: self.record.encode(), link: Box::new(self) }
     }
 
     fn peer(&mut self, rank: Rank) -> &mut Peer {
@@ -122,6 +131,7 @@ impl Sockets {
 
     /// Lets `write` add to what goes to `rank`, and sees to it that this will leave.
     fn write<R>(&mut self, rank: Rank, write: impl FnOnce(&mut Outgoing) -> R) -> R {
+        self.pace.stir();
         let peer = self.peer(rank);
         let outcome = write(&mut peer.outgoing.lock());
         if !std::mem::replace(&mut peer.is_listed, true) {
@@ -140,11 +150,14 @@ impl Sockets {
             Some(Role::Greeting { .. }) => self.hear_greeting(key),
             Some(&Role::Stream { peer: source, offset }) => {
                 let peer = self.peers[source as usize].as_mut().expect("a stream has its peer");
+                let before = peer.incoming.received;
                 let mut sorter = Sorter { source, heard: &mut peer.heard, taker, has_delivered };
-                if offset <= peer.incoming.received
-                    && let Err(cause) = peer.incoming.read(&self.table.sockets[key].file, &mut sorter)
-                {
-                    self.hang_up(key, source, cause);
+                if offset <= before {
+                    match peer.incoming.read(&self.table.sockets[key].file, &mut sorter) {
+                        Ok(()) if peer.incoming.received > before => self.pace.stir(),
+                        Ok(()) => {}
+                        Err(cause) => self.hang_up(key, source, cause),
+                    }
                 }
             }
             None => {}
@@ -210,7 +223,11 @@ impl Link for Sockets {
 
     fn poll(&mut self, taker: &mut dyn Taker) -> Result<bool> {
         self.flush();
-        let (now, mut ready) = (Instant::now(), std::mem::take(&mut self.ready));
+        let now = Instant::now();
+        if !self.pace.is_due(now) {
+            return Ok(false);
+        }
+        let mut ready = std::mem::take(&mut self.ready);
         if now < self.next_look && self.table.sockets.len() <= self.listeners + FEW {
             let connections =
                 self.table.sockets.iter().filter(|(_, each)| !matches!(each.role, Role::Listener));
@@ -235,6 +252,7 @@ impl Link for Sockets {
     fn watch(&mut self, watches: &mut Vec<Watch>) -> bool {
         self.flush();
         self.next_look = Instant::now();
+        self.pace.stir();
         self.table.watch(watches);
         let full = self.unflushed.iter().filter_map(|&rank| self.peers[rank as usize].as_ref());
         watches

@@ -211,6 +211,20 @@ fn an_address_that_refuses_gives_way_to_the_next_and_the_last_names_the_peer() {
 }
 
 #[test]
+fn a_peer_that_no_address_answers_for_is_named_after_the_timeout() {
+    let (mut near, _far, store) = pair(&[("CANELE_TCP_TIMEOUT", "1")]);
+    // A listener whose queue is full ignores calls, as a firewall does.
+    let deaf = TcpListener::bind("127.0.0.1:0").unwrap();
+    rustix::net::listen(&deaf, 0).unwrap();
+    let address = deaf.local_addr().unwrap();
+    let call = || TcpStream::connect_timeout(&address, Duration::from_millis(100)).ok();
+    let _queue: Vec<_> = std::iter::from_fn(call).take(16).collect();
+    redirect(&store, 1, vec![address.to_string()]);
+    let error = near.link(1).connect(1).unwrap_err().to_string();
+    assert!(error.contains(&format!("cannot reach rank 1 at {address}: no answer for 1 s")), "{error}");
+}
+
+#[test]
 fn long_payloads_keep_their_place_within_a_line() {
     let (mut near, mut far, _) = pair(&[]);
     let bytes: Vec<_> = (0..21_000u32).map(|index| (index % 251) as u8).collect();

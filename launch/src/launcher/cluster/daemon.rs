@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::env;
 use std::io::{self, PipeReader, PipeWriter};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Signal, setpgid};
 
+use super::bridge::{Bridges, Parcel};
 use super::link::Link;
 use super::tunnel::Tunnel;
 use super::{Assignment, Order, PATIENCE, Report};
@@ -26,9 +27,13 @@ pub(in crate::launcher) struct Uplink {
     pub(in crate::launcher) is_orphan: bool,
     /// Orders that have come and not been taken.
     orders: VecDeque<Order>,
+    bridges: Bridges,
     has_told_waiting: bool,
     has_told_gone: bool,
 }
+
+/// A rank of this node, and the socket of a call to it.
+type Call = io::Result<(usize, OwnedFd)>;
 
 pub(super) fn serve(blocked: Blocked, notices: &PipeReader) -> Result<(), Failure> {
     // The ranks get a group of their own, to which the keeper sends what is typed at the head's terminal.
@@ -41,8 +46,9 @@ pub(super) fn serve(blocked: Blocked, notices: &PipeReader) -> Result<(), Failur
     {
         uplink.link.send(&Report::Fault(Fault::Unable(failure)));
     }
-    let is_sent = |tunnel: &Tunnel| matches!(tunnel, Tunnel::Closed);
-    while uplink.is_open() && !uplink.link.tunnels[1..].iter().all(is_sent) {
+    let last_words = uplink.bridges.drain();
+    uplink.forward(last_words);
+    while uplink.is_open() && !uplink.link.tunnels[1..].iter().all(Tunnel::is_closed) {
         uplink.wait(notices);
     }
     uplink.link.send(&Report::Done);
@@ -97,6 +103,7 @@ impl Uplink {
             link,
             is_orphan: false,
             orders: VecDeque::new(),
+            bridges: Bridges::default(),
             has_told_waiting: false,
             has_told_gone: false,
         };
@@ -122,11 +129,34 @@ impl Uplink {
         }
     }
 
-    /// The orders that have come. It does not wait.
-    pub(in crate::launcher) fn orders(&mut self) -> VecDeque<Order> {
-        self.orders.extend(self.link.exchange());
-        self.has_told_waiting &= !self.orders.iter().any(|order| matches!(order, Order::Release(_)));
-        std::mem::take(&mut self.orders)
+    /// Carries the `socket` by which `rank` calls `peer` to that one's node.
+    pub(in crate::launcher) fn call(&mut self, rank: usize, peer: usize, socket: OwnedFd) {
+        let call = self.bridges.call(rank, peer, socket);
+        self.forward([call]);
+    }
+
+    /// What to poll before the next [`orders`](Self::orders).
+    pub(in crate::launcher) fn watched(&self) -> impl Iterator<Item = PollFd<'_>> {
+        self.link.watched().chain(self.bridges.watched())
+    }
+
+    /// Relays what it can, and returns the orders and the calls that have come. It does not wait.
+    pub(in crate::launcher) fn orders(&mut self) -> (Vec<Order>, Vec<Call>) {
+        let (mut orders, mut calls) = (Vec::new(), Vec::new());
+        for order in self.orders.drain(..).chain(self.link.exchange()) {
+            self.has_told_waiting &= !matches!(order, Order::Release(_));
+            match order {
+                Order::Relay(parcel) => calls.extend(self.bridges.hear(parcel).transpose()),
+                order => orders.push(order),
+            }
+        }
+        let parcels = self.bridges.advance();
+        self.forward(parcels);
+        (orders, calls)
+    }
+
+    fn forward(&mut self, parcels: impl IntoIterator<Item = Parcel>) {
+        parcels.into_iter().for_each(|parcel| self.link.send(&Report::Relay(parcel)));
     }
 
     fn is_open(&self) -> bool {

@@ -40,7 +40,7 @@ pub(super) fn lead(
         .map_err(|cause| Failure::cannot("watch signals", cause))?;
     let mut head = Head {
         remotes: Vec::new(),
-        first: cluster.homes[0],
+        homes: &cluster.homes,
         notices,
         job_control,
         ready: 0,
@@ -73,8 +73,8 @@ pub(super) fn lead(
 
 struct Head<'a> {
     remotes: Vec<Remote<'a>>,
-    /// The node of rank 0.
-    first: usize,
+    /// The node of each rank.
+    homes: &'a [usize],
     notices: &'a PipeReader,
     job_control: OwnedFd,
     /// How many nodes are ready. The ranks start when all are.
@@ -178,6 +178,11 @@ impl<'a> Head<'a> {
                 Report::Gathered(entries) => self.gather(entries),
                 Report::Gone(rank) => self.gone = self.gone.or(Some((rank, node))),
                 Report::Fault(fault) => self.fail(fault, Some(node)),
+                Report::Relay(parcel) => {
+                    if let Some(&home) = self.homes.get(parcel.rank()) {
+                        self.remotes[home].link.send(&Order::Relay(parcel));
+                    }
+                }
                 Report::Done => {
                     self.remotes[node].is_over = true;
                     self.remotes[node].link.close(Loss::Closed);
@@ -198,7 +203,7 @@ impl<'a> Head<'a> {
         if self.has_started() && self.leave_at.is_none() {
             match forward_input() {
                 Ok(intake) => {
-                    self.remotes[self.first].link.tunnels[0] = intake;
+                    self.remotes[self.homes[0]].link.tunnels[0] = intake;
                     self.tell_all(&Order::Start);
                 }
                 Err(cause) => {

@@ -98,7 +98,9 @@ impl<Out: Serialize, In: DeserializeOwned> Link<Out, In> {
     }
 
     pub(in crate::launcher) fn send(&mut self, message: &Out) {
-        self.queue(&Frame::Message(message));
+        if self.loss.is_none() {
+            self.queue(&Frame::Message(message));
+        }
     }
 
     /// What to poll before the next [`exchange`](Self::exchange).

@@ -5,8 +5,9 @@
 //! line or passes through a shell. Head and daemon are each a front and a keeper, as on one machine.
 //!
 //! A daemon serves its own ranks. The head joins the daemons' barriers, hands round what was put, writes
-//! the output, and decides how the job ended.
+//! the output, passes on the traffic of the driver `control`, and decides how the job ended.
 
+mod bridge;
 mod daemon;
 mod head;
 mod link;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use self::bridge::Parcel;
 use super::fault::Fault;
 use super::{Plan, front};
 use crate::pmi::{Entries, Roster};
@@ -79,6 +81,8 @@ pub(super) enum Order {
     Signal([u8; 2]),
     /// The job has failed.
     End,
+    /// Traffic of the driver `control`.
+    Relay(Parcel),
 }
 
 /// A node's part of the job.
@@ -106,6 +110,8 @@ pub(super) enum Report {
     /// This rank, the first to do so, has exited, and so will enter no barrier.
     Gone(usize),
     Fault(Fault),
+    /// Traffic of the driver `control`, for another node.
+    Relay(Parcel),
     /// Its ranks have gone, and their output has been sent.
     Done,
 }

@@ -1,16 +1,19 @@
-//! The two ends of a standard stream that crosses a link.
+//! The two ends of a stream that crosses a link.
 //!
 //! The intake sends no more than the outlet has room for. A slow reader therefore holds back the writer,
 //! as a pipe would, and never the link's other traffic.
 
 use std::collections::VecDeque;
+use std::fs::File;
 use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::ioctl_fionbio;
 use serde::{Deserialize, Serialize};
 
-/// The most that is on its way at one time.
+/// The most of a standard stream that is on its way at one time.
 const WINDOW: usize = 1 << 18;
 
 /// What one end says to the other.
@@ -26,11 +29,11 @@ pub(super) enum Flow {
 #[derive(Debug, Default)]
 pub(super) enum Tunnel {
     Intake {
-        pipe: PipeReader,
+        pipe: Arc<File>,
         room: usize,
     },
     Outlet {
-        pipe: PipeWriter,
+        pipe: Arc<File>,
         queue: VecDeque<u8>,
         is_last: bool,
     },
@@ -43,14 +46,28 @@ impl Tunnel {
     pub(super) fn intake() -> io::Result<(Self, PipeWriter)> {
         let (pipe, feed) = io::pipe()?;
         ioctl_fionbio(&pipe, true)?;
-        Ok((Self::Intake { pipe, room: WINDOW }, feed))
+        Ok((Self::reading(Arc::new(OwnedFd::from(pipe).into()), WINDOW), feed))
     }
 
     /// The end that receives, and the pipe that it feeds.
     pub(super) fn outlet() -> io::Result<(Self, PipeReader)> {
         let (fed, pipe) = io::pipe()?;
         ioctl_fionbio(&pipe, true)?;
-        Ok((Self::Outlet { pipe, queue: VecDeque::new(), is_last: false }, fed))
+        Ok((Self::writing(Arc::new(OwnedFd::from(pipe).into())), fed))
+    }
+
+    /// The end that sends what `pipe`, which never blocks, has to read.
+    pub(super) fn reading(pipe: Arc<File>, window: usize) -> Self {
+        Self::Intake { pipe, room: window }
+    }
+
+    /// The end that receives, and writes to `pipe`, which never blocks.
+    pub(super) fn writing(pipe: Arc<File>) -> Self {
+        Self::Outlet { pipe, queue: VecDeque::new(), is_last: false }
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        matches!(self, Self::Closed)
     }
 
     /// What it waits for, besides word from the other end.
