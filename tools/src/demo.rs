@@ -1,5 +1,6 @@
-//! `canele demo`: starts the stencil example as a job of this executable.
+//! `canele demo`: starts the stencil example as a job of this executable, or as a rank of a launcher's job.
 
+use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
@@ -11,21 +12,52 @@ use crate::{emulator, failure, print, tree, usage};
 /// The command that each rank runs. People have no use for it.
 pub(crate) const RANK: &str = "demo-rank";
 
+/// The options of `mpiexec` that say where ranks run. Each has a value.
+const PLACING: [&str; 16] = [
+    "n",
+    "np",
+    "N",
+    "ppn",
+    "H",
+    "host",
+    "hosts",
+    "nodelist",
+    "f",
+    "hostfile",
+    "machinefile",
+    "launcher",
+    "launcher-exec",
+    "node-timeout",
+    "map-by",
+    "bind-to",
+];
+/// Those that leave the number of ranks to the demo.
+const UNCOUNTED: [&str; 2] = ["map-by", "bind-to"];
+
 pub(crate) fn run(arguments: &[OsString]) -> Result<ExitCode> {
-    let (mut ranks, mut emulate, mut network) = ("4".into(), false, None);
-    let mut words = arguments.iter().map(|word| word.to_string_lossy());
-    while let Some(option) = words.next() {
-        match (&*option, words.next()) {
-            ("-n" | "-np", value) => ranks = value.ok_or_else(|| usage("-n needs a number of ranks"))?,
-            ("--emulate-gpu", kind) => {
-                emulate = emulator::check_kind(&kind.unwrap_or_default()).map(|()| true)?
+    let (mut options, mut is_counted, mut emulate) = (Vec::new(), false, false);
+    let mut words = arguments.iter();
+    while let Some(word) = words.next() {
+        let option = word.to_string_lossy();
+        let (name, attached) =
+            option.split_once('=').map_or((&*option, None), |(name, value)| (name, Some(value)));
+        let mut value = || attached.map(OsString::from).or_else(|| words.next().cloned());
+        match name.strip_prefix("--").or(name.strip_prefix('-')).unwrap_or_default() {
+            "emulate-gpu" => {
+                emulate =
+                    emulator::check_kind(&value().unwrap_or_default().to_string_lossy()).map(|()| true)?
             }
-            ("--emulate-network", name) => {
-                network = Some(emulator::Network::named(&name.unwrap_or_default())?)
+            bare if PLACING.contains(&bare) || bare == "emulate-network" => {
+                let what = if matches!(bare, "n" | "np") { "a number of ranks" } else { "a value" };
+                options.extend([name.into(), value().ok_or_else(|| usage(format!("{name} needs {what}")))?]);
+                is_counted |= PLACING.contains(&bare) && !UNCOUNTED.contains(&bare);
             }
+            _ if option.starts_with("-D") && attached.is_some() => options.push(word.clone()),
             _ => {
-                let known = "-n RANKS, --emulate-gpu cuda and --emulate-network cxi|psm2";
-                return Err(usage(format!("the demo takes {known}, not `{option}`")));
+                return Err(usage(format!(
+                    "the demo takes --emulate-gpu cuda, -DNAME=VALUE and mpiexec's options for ranks and hosts, such as \
+                     -n and -H, not `{option}`"
+                )));
             }
         }
     }
@@ -35,19 +67,34 @@ pub(crate) fn run(arguments: &[OsString]) -> Result<ExitCode> {
         return Err(Error::new(ErrorKind::Setting, message));
     }
 
-    let this = tree::executable()?;
+    // Under a launcher, this process is one of the ranks, unless it is told to place ranks of its own.
+    let (this, rank) = (tree::executable()?, canele_launch::given_rank().filter(|_| options.is_empty()));
     let mut job = Command::new(&this);
-    job.arg0("canele").args(["run", "-n", &ranks]);
-    if let Some(network) = network {
-        job.args(["--emulate-network", network.name]);
+    job.arg0("canele");
+    if rank.is_none() {
+        job.arg("run").args(if is_counted { &[][..] } else { &["-n", "4"] }).args(options);
     }
     if emulate || canele_gpu::survey(&settings).is_err() {
         let why = if emulate { "As asked," } else { "There is no usable GPU (canele info says why), so" };
-        print(format!("{why} the demo runs on the emulator.\n"))?;
-        job.args(["--emulate-gpu", "cuda"]).env_remove("CANELE_CUDA_LIBRARY");
+        if rank.is_none_or(|rank| rank == 0) {
+            print(format!("{why} the demo runs on the emulator.\n"))?;
+        }
+        job.env_remove("CANELE_CUDA_LIBRARY");
+        if rank.is_none() {
+            job.args(["--emulate-gpu", "cuda"]);
+        } else {
+            let mut path = emulator::directory()?.into_os_string();
+            path.extend(
+                env::var_os("LD_LIBRARY_PATH")
+                    .filter(|rest| !rest.is_empty())
+                    .into_iter()
+                    .flat_map(|rest| [":".into(), rest]),
+            );
+            job.env("LD_LIBRARY_PATH", path);
+        }
     }
     // The launcher needs a process with no other thread, and the survey has started the driver's.
-    let cause = job.arg(&this).arg(RANK).exec();
+    let cause = job.args(rank.is_none().then_some(&this)).arg(RANK).exec();
     Err(failure(format!("cannot run {}: {cause}", this.display())))
 }
 

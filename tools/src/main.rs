@@ -26,7 +26,7 @@ Usage: canele COMMAND [ARGUMENTS]
 Commands:
   run                  Start a job; the same as mpiexec (see canele run --help)
   cc, c++              Compile an MPI program; the same as mpicc and mpicxx
-  demo [-n RANKS] [--emulate-gpu cuda] [--emulate-network cxi|psm2]
+  demo [-n RANKS] [-H HOSTS] [--emulate-gpu cuda] [--emulate-network cxi|psm2]
                        Run a 3-D stencil: on a GPU if there is one, else on the emulator
   info                 List the drivers and GPUs, and why any is unusable
   settings             Print the reference page of settings and counters

@@ -247,3 +247,14 @@ fn a_slurm_allocation_gives_the_hosts() {
     let outcome = job.env("SLURM_TASKS_PER_NODE", "2,1(x2)").run();
     assert_eq!(outcome.succeeded().sorted_lines(), ["n1", "n1", "n2", "n3"]);
 }
+
+#[test]
+fn the_demo_takes_hosts_and_runs_under_a_launcher() {
+    let site = Site::new();
+    for line in [r#""$CANELE" demo -nodelist a,b"#, r#""$MPIEXEC" -H a,b "$CANELE" demo"#] {
+        let job = site.script(line).env("CANELE", tool("canele")).env("CANELE_CUDA_LIBRARY", "libnothing.so");
+        let outcome = job.env("CANELE_TCP_INTERFACES", "lo").timeout(60).run();
+        outcome.succeeded().quietly().printed("through tcp").printed("cells equal");
+        assert_eq!(outcome.stdout.matches("runs on the emulator").count(), 1, "{outcome}");
+    }
+}
