@@ -1,6 +1,7 @@
 //! Which way a message's bytes go. Pure functions of what the two ends know.
 
 use canele_base::Counter;
+use canele_gpu::BLOCK;
 use canele_transports::Limits;
 use smallvec::SmallVec;
 
@@ -131,6 +132,10 @@ pub(crate) struct Facts {
 }
 
 impl Facts {
+    fn places(&self) -> [Place; 2] {
+        [self.sender.place, self.receiver.place]
+    }
+
     /// Of the end whose blocks are shorter.
     pub fn mean_block(&self) -> usize {
         self.sender.mean_block.min(self.receiver.mean_block)
@@ -141,6 +146,9 @@ impl Facts {
 const CONTESTED_FROM: usize = 16 << 10;
 /// A run of this length is worth a transfer of its own on a fabric, whatever the other end must then do.
 const LONG_RUN: usize = 64 << 10;
+/// Up to this length, a copy over a fabric goes in packets, whose first need not wait for an answer.
+pub(crate) const PACKETS_UP_TO: usize = 64 << 10;
+const FIRST_CHUNK: usize = 32 << 10;
 
 /// The route of a message that goes without a rendezvous.
 #[inline(always)]
@@ -151,8 +159,7 @@ pub(crate) fn eager(len: usize, limits: &Limits) -> Route {
 /// The ways that suit a rendezvous, the likeliest first. Where there are several, [timing](crate::race) decides.
 pub(crate) fn rendezvous(facts: &Facts) -> SmallVec<[Way; MOST_WAYS]> {
     let only = |route: Route| SmallVec::from_iter([route.into()]);
-    let (places, is_dense) =
-        ([facts.sender.place, facts.receiver.place], facts.sender.is_dense && facts.receiver.is_dense);
+    let (places, is_dense) = (facts.places(), facts.sender.is_dense && facts.receiver.is_dense);
     let cause = match facts.reach {
         _ if places.contains(&Place::Device) => return only(Route::Staged),
         _ if places.contains(&Place::OpenDevice) => return only(Route::Direct),
@@ -186,40 +193,49 @@ pub(crate) fn slice(len: usize, grain: usize, block_size: usize, limits: &Limits
 }
 
 /// The size of the chunks of a staged message. A device's copy takes microseconds to start, so they are large.
-pub(crate) fn chunk(len: usize, block_size: usize, most: usize) -> usize {
-    capped((len / 4).max(64 << 10).next_multiple_of(256), block_size).min(most)
+pub(crate) fn chunk(len: usize, block_size: usize, limits: &Limits) -> usize {
+    capped((len / 4).max(64 << 10).next_multiple_of(256), block_size).min(limits.block)
 }
 
 /// How a message crosses a fabric.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Cut {
-    /// Pieces end at the multiples of this, and where a run that goes as it lies does.
-    pub every: usize,
-    /// The size of a piece that passes through a block.
-    pub chunk: usize,
     /// Whether each end gives the network its own memory, and not a block.
     pub sender_lies: bool,
     pub receiver_lies: bool,
+    /// Whether pieces must suit blocks.
+    pub is_chunked: bool,
+    /// The sender's runs are likely to end at the multiples of this.
+    run: usize,
+    /// The size to which chunks grow.
+    chunk: usize,
 }
 
 impl Cut {
     /// An end lies if it is dense, unless its runs would have the other end pack in crumbs.
-    pub fn new(facts: &Facts, chunk: usize) -> Self {
+    /// `block_size` is `NMAD_DATA_COPY_BLOCKSIZE`.
+    pub fn new(facts: &Facts, block_size: usize) -> Self {
         let Facts { len, sender, receiver, .. } = *facts;
-        let lies =
-            |end: End, other: End| end.is_dense && (other.is_dense || end.mean_block >= LONG_RUN.min(len));
-        let (sender_lies, receiver_lies) = (lies(sender, receiver), lies(receiver, sender));
-        let every = match (sender_lies, receiver_lies) {
-            (true, true) => sender.mean_block,
-            (true, false) => sender.mean_block.min(chunk),
-            (false, _) => chunk,
-        };
-        Self { every, chunk, sender_lies, receiver_lies }
+        let is_worth_crumbs = sender.is_dense && receiver.is_dense && facts.places() != [Place::Host; 2];
+        let lies = |end: End| end.is_dense && (is_worth_crumbs || end.mean_block >= LONG_RUN.min(len));
+        let (sender_lies, receiver_lies) = (lies(sender), lies(receiver));
+        // The first and last chunks overlap nothing, and each has a fixed cost. The sum is least near this size.
+        let chunk = len.saturating_mul(16 << 10).isqrt().next_multiple_of(4096).clamp(64 << 10, BLOCK);
+        let (is_chunked, chunk) = (!(sender_lies && receiver_lies), capped(chunk, block_size));
+        Self { sender_lies, receiver_lies, is_chunked, run: sender.mean_block, chunk }
     }
 
     /// Through blocks at both ends, which suits any memory.
-    pub fn packed(chunk: usize) -> Self {
-        Self { every: chunk, chunk, sender_lies: false, receiver_lies: false }
+    pub fn packed(self) -> Self {
+        Self { sender_lies: false, receiver_lies: false, is_chunked: true, ..self }
+    }
+
+    /// The longest piece that may begin at `offset`. Chunks grow, so that the wire starts early and each later
+    /// copy hides behind the write before it.
+    pub fn piece(&self, offset: usize) -> usize {
+        let run = if self.sender_lies { self.run - offset % self.run } else { usize::MAX };
+        let chunk = (FIRST_CHUNK + offset / 2).next_multiple_of(4096).min(self.chunk);
+        if self.is_chunked { run.min(chunk) } else { run }
     }
 }
 
@@ -273,25 +289,39 @@ mod tests {
         }
     }
 
+    fn cut(sender: End, receiver: End) -> Cut {
+        Cut::new(&Facts { len: LARGE, sender, receiver, reach: Reach::Fabric, large_threshold: 4096 }, 0)
+    }
+
     #[test]
     fn a_dense_end_lies_unless_the_other_would_pack_in_crumbs() {
-        const CHUNK: usize = 1 << 20;
         let [whole, planes, rows] = [LARGE, 64 << 10, 4096].map(|len| dense(Place::OpenDevice, len));
-        let sparse = packed(Place::OpenDevice);
+        let (sparse, host_rows) = (packed(Place::OpenDevice), dense(Place::Host, 4096));
         for (sender, receiver, expected) in [
-            (whole, whole, (LARGE, true, true)),
+            (whole, whole, (LARGE / 2, true, true)),
             (rows, whole, (4096, true, true)),
-            (whole, rows, (LARGE, true, true)),
-            (whole, sparse, (CHUNK, true, false)),
+            (whole, rows, (LARGE / 2, true, true)),
+            (whole, sparse, (BLOCK, true, false)),
             (planes, sparse, (64 << 10, true, false)),
-            (rows, sparse, (CHUNK, false, false)),
-            (sparse, whole, (CHUNK, false, true)),
-            (sparse, rows, (CHUNK, false, false)),
+            (rows, sparse, (BLOCK, false, false)),
+            (sparse, whole, (BLOCK, false, true)),
+            (sparse, rows, (BLOCK, false, false)),
+            (host_rows, host_rows, (BLOCK, false, false)),
         ] {
-            let facts = Facts { len: LARGE, sender, receiver, reach: Reach::Fabric, large_threshold: 4096 };
-            let cut = Cut::new(&facts, CHUNK);
-            assert_eq!((cut.every, cut.sender_lies, cut.receiver_lies), expected, "{facts:?}");
+            let cut = cut(sender, receiver);
+            assert_eq!((cut.piece(LARGE / 2), cut.sender_lies, cut.receiver_lies), expected, "{cut:?}");
         }
+    }
+
+    #[test]
+    fn chunks_grow_to_a_block() {
+        let (cut, mut offset) = (cut(packed(Place::Device), packed(Place::Host)), 0);
+        let sizes = [(); 11].map(|()| {
+            let piece = cut.piece(offset);
+            offset += piece;
+            piece >> 10
+        });
+        assert_eq!(sizes, [32, 48, 72, 108, 164, 244, 368, 552, 828, 1024, 1024]);
     }
 
     #[test]
@@ -303,7 +333,7 @@ mod tests {
             [16 << 10, 1000, 16 << 10]
         );
         assert_eq!(
-            [0, 1000, 4 << 20].map(|most| chunk(1 << 30, most, limits.block)),
+            [0, 1000, 4 << 20].map(|most| chunk(1 << 30, most, &limits)),
             [128 << 10, 1000, 128 << 10]
         );
         assert_eq!(slice(20_000, 3000, 0, &limits) % 3000, 0);

@@ -34,6 +34,9 @@ pub trait Direct {
     /// Whether a region may be on a device. Any one may still be refused.
     fn takes_devices(&self) -> bool;
 
+    /// Whether a region may be the program's host memory, and not only a pool.
+    fn takes_host(&self) -> bool;
+
     /// The longest region.
     fn longest(&self) -> usize;
 

@@ -33,6 +33,8 @@ pub(super) struct Peer {
     /// Whether that network takes memory where it lies, and whether device memory too.
     pub is_by_fabric: bool,
     pub takes_devices: bool,
+    /// Whether its link may be given the program's host memory.
+    pub takes_host: bool,
     /// The pieces that are expected of it, and the blocks that its pieces hold in each role.
     pub expected: u8,
     pub blocks: [u8; 2],
@@ -56,6 +58,7 @@ impl Peer {
             is_by_network: links.is_by_network(rank),
             is_by_fabric: takes_devices.is_some(),
             takes_devices: takes_devices == Some(true),
+            takes_host: links.link(rank).direct().is_none_or(|direct| direct.takes_host()),
             expected: 0,
             blocks: [0; 2],
             last_asked: Route::Short.into(),

@@ -1,4 +1,5 @@
-//! Long messages over a fabric, which takes memory where it lies: the routes `direct`, `iovec` and `staged`.
+//! Long messages over a fabric, which takes memory where it lies. With blocks in host memory at both ends, this
+//! is the protocol lr2.
 //!
 //! The receiver cuts the message into pieces, has the link expect each, and asks the sender for it. Each end
 //! decides alone whether a piece goes from or to where it lies, or passes through a [block](super::blocks) on
@@ -104,7 +105,7 @@ impl Engine {
         let (state, link) = (&mut self.state, direct(&mut self.links, peer));
         while state.peers[peer as usize].expected < WINDOW {
             let Intake { receive, send, range: Range { start, end }, cut } = *intake;
-            let most = (cut.every - start % cut.every).min(end - start).min(link.longest());
+            let most = cut.piece(start).min(end - start).min(link.longest());
             let (region, block) = if cut.receiver_lies {
                 (state.operations[receive].memory.run(start..start + most), None)
             } else {
@@ -128,7 +129,7 @@ impl Engine {
                 }
                 Err(Declined::Refused) => {
                     state.refused(receive, block)?;
-                    intake.cut = Cut::packed(cut.chunk);
+                    intake.cut = cut.packed();
                 }
             }
         }
@@ -213,7 +214,7 @@ impl State {
         if len < intake.range.len() {
             let mut rest = Intake { range: start + len..intake.range.end, ..intake.clone() };
             // The sender may be using blocks, so it is asked for several at once.
-            rest.cut.every = rest.cut.every.min(rest.cut.chunk);
+            rest.cut.is_chunked = true;
             intake.range.end = start + len;
             self.outbox(peer).backlog.intakes.push_front(rest);
         }

@@ -1,7 +1,6 @@
 //! The receiver's answer to an offer, and the count of bytes by which both ends know that it is over.
 
 use canele_base::{Counter, Rank};
-use canele_gpu::BLOCK;
 
 use super::State;
 use super::chores::Chore;
@@ -12,14 +11,15 @@ use super::wire::{Control, Offer};
 use crate::memory::Memory;
 use crate::message::Request;
 use crate::race::Kind;
-use crate::route::{self, Cut, End, Facts, Reach, Route, Way};
+use crate::route::{self, Cut, End, Facts, Place, Reach, Route, Way};
 
 impl State {
     /// What the choice of a route to or from `peer` needs to know of `memory`.
     pub(super) fn end(&self, memory: &Memory, peer: Rank) -> End {
-        let Peer { is_by_fabric, span_limit, .. } = self.peers[peer as usize];
+        let Peer { is_by_fabric, takes_host, span_limit, .. } = self.peers[peer as usize];
         let span_limit = if is_by_fabric { 1 } else { span_limit.unwrap_or(usize::MAX) };
-        memory.end(&self.thresholds, span_limit, self.takes_devices(peer))
+        let end = memory.end(&self.thresholds, span_limit, self.takes_devices(peer));
+        End { is_dense: end.is_dense && (takes_host || end.place != Place::Host), ..end }
     }
 
     /// Answers an offer that `receive` has matched. It `is_fresh` if it has only now arrived.
@@ -54,8 +54,11 @@ impl State {
         }
         match way.route {
             _ if len == 0 => {}
-            Route::Iovec | Route::Staged | Route::Direct if facts.reach == Reach::Fabric => {
-                let cut = Cut::new(&facts, route::chunk(len, self.thresholds.copy_block, BLOCK));
+            route
+                if facts.reach == Reach::Fabric
+                    && (len > route::PACKETS_UP_TO || !matches!(route, Route::Copy(_))) =>
+            {
+                let cut = Cut::new(&facts, self.thresholds.copy_block);
                 self.outbox(peer).backlog.intakes.push_back(Intake {
                     receive,
                     send: offer.send,

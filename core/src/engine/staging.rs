@@ -108,7 +108,7 @@ impl Engine {
     ) -> Option<(Control, Option<(Request, usize)>)> {
         let State { operations, peers, thresholds, counters, gpu, copies, .. } = &mut self.state;
         let (request, receive, memory) = (transfer.ours, transfer.theirs, &operations[transfer.ours].memory);
-        let chunk = route::chunk(memory.len(), thresholds.copy_block, peers[peer as usize].limits.block);
+        let chunk = route::chunk(memory.len(), thresholds.copy_block, &peers[peer as usize].limits);
         while !transfer.range.is_empty() {
             let block = self.links.link(peer).borrow_block(peer)?;
             let range = transfer.range.start..transfer.range.end.min(transfer.range.start + chunk);

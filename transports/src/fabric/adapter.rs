@@ -76,6 +76,32 @@ pub(crate) trait Adapter: Send + 'static {
     /// The region must be valid for writes, and otherwise unused, until the completion.
     unsafe fn receive(&mut self, tag: u64, region: Region, ticket: Ticket) -> Result<(), Snag>;
 
+    /// Whether a region may be the program's host memory. If not, long messages are copied through pools.
+    fn takes_host(&self) -> bool {
+        true
+    }
+
+    /// The most regions that one tagged message may have.
+    fn span_limit(&self) -> usize {
+        1
+    }
+
+    /// [`send`](Self::send) from several regions in turn, up to the [limit](Self::span_limit).
+    ///
+    /// # Safety
+    /// As for `send`.
+    unsafe fn gather(&mut self, _peer: Rank, _tag: u64, _: &[Region], _: Ticket) -> Result<(), Snag> {
+        Err(Snag::Refused)
+    }
+
+    /// [`receive`](Self::receive) into several regions in turn, up to the [limit](Self::span_limit).
+    ///
+    /// # Safety
+    /// As for `receive`.
+    unsafe fn scatter(&mut self, _tag: u64, _: &[Region], _: Ticket) -> Result<(), Snag> {
+        Err(Snag::Refused)
+    }
+
     /// Drives the library, and adds a bounded batch of completions.
     fn poll(&mut self, completions: &mut Vec<Completion>) -> io::Result<()>;
 

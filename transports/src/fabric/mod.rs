@@ -69,6 +69,7 @@ struct Fabric {
     name: &'static str,
     abilities: Abilities,
     has_rdma: bool,
+    takes_host: bool,
     /// Whether anything may be waiting to leave. If not, a flush need not take the lock.
     is_holding: bool,
     /// A simulation has none.
@@ -79,9 +80,9 @@ struct Fabric {
 impl Fabric {
     fn new(mut adapter: Box<dyn Adapter>, setup: Setup) -> io::Result<Self> {
         let (name, abilities, has_rdma) = (setup.name, adapter.abilities(), adapter.rdma().is_some());
-        let shared = Arc::<Shared>::default();
+        let (takes_host, shared) = (adapter.takes_host(), Arc::<Shared>::default());
         *shared.port.lock() = Some(Port::new(adapter, setup)?);
-        Ok(Self { name, abilities, has_rdma, is_holding: false, courier: None, shared })
+        Ok(Self { name, abilities, has_rdma, takes_host, is_holding: false, courier: None, shared })
     }
 
     fn with_courier(self, timeout: Duration) -> io::Result<Self> {
@@ -161,6 +162,10 @@ impl Link for Fabric {
 impl Direct for Fabric {
     fn takes_devices(&self) -> bool {
         self.abilities.takes_devices
+    }
+
+    fn takes_host(&self) -> bool {
+        self.takes_host
     }
 
     fn longest(&self) -> usize {
