@@ -26,7 +26,10 @@ macro_rules! suite {
                 long_runs_move_by_blocks_or_directly $(, $test)*);
         })*
     };
-    (@on $job:expr, $($test:ident),*) => { $(#[test] fn $test() { super::$test(Job($job)) })* };
+    (@on $job:expr, $($test:ident),*) => {
+        // A job with no ranks has said that it lacks its library.
+        $(#[test] fn $test() { Some(Job($job)).filter(|job| !job.0.is_empty()).map_or((), super::$test) })*
+    };
 }
 
 suite! {
@@ -38,6 +41,8 @@ suite! {
     local: open(4, Driver::Local) => [a_sleeper_is_woken];
     tcp_over_ipv6: job(&[1, 1], &[("CANELE_TCP_INTERFACES", "::1")]).unwrap() => [];
     shm_and_tcp: job(&[2, 2], &[]).unwrap() => [a_sleeper_is_woken];
+    ofi: crate::ofi::tests::job("ofi") => [exposed_memory_is_read_and_written];
+    ofi_msg: crate::ofi::tests::job("ofi_msg") => [exposed_memory_is_read_and_written];
     mock_tagged: simulated::fabric(4, 0) => [exposed_memory_is_read_and_written];
     mock_untagged: simulated::fabric(4, 1) => [exposed_memory_is_read_and_written];
     mock_without_inject: simulated::fabric(4, 2) => [];

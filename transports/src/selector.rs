@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use crate::agreement::{self, Dissent};
 use crate::cma::Identity;
 use crate::shm::Shm;
-use crate::{Link, socket};
+use crate::{Link, ofi, socket};
 
 const DIRECTORY_KEY: &str = "net";
 const SAME_SETTINGS: &str = "give every rank the same NMAD_DRIVER and PADICO_NETSELECTOR_LIST";
@@ -26,7 +26,6 @@ pub(crate) struct Opening<'a> {
     pub directory: &'a SharedDirectory,
     pub settings: &'a Settings,
     pub is_one_machine: bool,
-    #[expect(dead_code, reason = "no driver uses it yet")]
     pub devices: Devices,
 }
 
@@ -64,6 +63,13 @@ const NETWORKS: &[Network] = &[
         open: socket::local,
     },
     Network {
+        driver: Driver::Cxi,
+        purpose: "between machines, by Slingshot",
+        joins_machines: true,
+        attributes: &["domain"],
+        open: ofi::cxi,
+    },
+    Network {
         driver: Driver::Tcp,
         purpose: "between machines, by TCP with epoll",
         joins_machines: true,
@@ -83,6 +89,20 @@ const NETWORKS: &[Network] = &[
         joins_machines: true,
         attributes: &[],
         open: socket::control,
+    },
+    Network {
+        driver: Driver::Ofi,
+        purpose: "on request, by libfabric's RDM endpoints",
+        joins_machines: true,
+        attributes: ofi::ATTRIBUTES,
+        open: ofi::rdm,
+    },
+    Network {
+        driver: Driver::OfiMsg,
+        purpose: "on request, by libfabric's MSG endpoints",
+        joins_machines: true,
+        attributes: ofi::ATTRIBUTES,
+        open: ofi::msg,
     },
 ];
 

@@ -26,8 +26,11 @@ impl Value for DriverChoice {
 
     fn parse(text: &str) -> Option<Self> {
         let mut parts = text.split(':');
-        let name = parts.next()?;
-        let mut choice = Self::from(if name == "tcp_epoll" { Driver::Tcp } else { Driver::parse(name)? });
+        let mut choice = Self::from(match parts.next()? {
+            "tcp_epoll" => Driver::Tcp,
+            "ofi_rdm" => Driver::Ofi,
+            name => Driver::parse(name)?,
+        });
         for part in parts {
             match part.split_once('=') {
                 Some((name, value)) => choice.attributes.push((name.into(), value.into())),

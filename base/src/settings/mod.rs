@@ -68,7 +68,8 @@ settings! {
     /// and no driver is opened. `1` with no driver: one warning, and host memory works.
     NMAD_GPU_SUPPORT => gpu_support: Option<bool> = None;
     /// The one driver between all processes; see [networks](networks.md). `cma` is `shm` with
-    /// `NMAD_SHM_CMA=1`, and `tcp_epoll` is `tcp`. Unset: `PADICO_NETSELECTOR_LIST` decides.
+    /// `NMAD_SHM_CMA=1`, `tcp_epoll` is `tcp`, and `ofi_rdm` is `ofi`. Unset: `PADICO_NETSELECTOR_LIST`
+    /// decides.
     NMAD_DRIVER => driver: Option<DriverChoice> = None;
     /// The drivers that may be chosen. The first rule about a driver decides.
     PADICO_NETSELECTOR_LIST => netselector: DriverList = DriverList::default();
@@ -80,6 +81,8 @@ settings! {
     CANELE_TCP_INTERFACES => tcp_interfaces: Option<String> = None;
     /// The seconds after which a machine that does not answer is given up.
     CANELE_TCP_TIMEOUT => tcp_timeout: Bounded<1, 86_400> = Bounded(30);
+    /// The libfabric to open, for `cxi`, `ofi` and `ofi_msg`: a soname or a path.
+    CANELE_OFI_LIBRARY => ofi_library: String = "libfabric.so.1".into();
     /// Whether large dense messages on a node go by cross-memory attach. Unset: where that is faster.
     /// Where the kernel denies it, the pipelined copy is used whatever the value.
     NMAD_SHM_CMA => shm_cma: Option<bool> = None;

@@ -173,5 +173,11 @@ choice! {
         TcpPosix = "tcp_posix",
         /// Through the launcher, as the last resort.
         Control = "control",
+        /// Slingshot, through libfabric.
+        Cxi = "cxi",
+        /// libfabric's RDM endpoints, also spelt `ofi_rdm`.
+        Ofi = "ofi",
+        /// libfabric's MSG endpoints.
+        OfiMsg = "ofi_msg",
     }
 }

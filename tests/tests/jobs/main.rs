@@ -10,5 +10,6 @@ mod launcher;
 mod mpi;
 mod networks;
 mod nodes;
+mod ofi;
 mod routes;
 mod rust_api;

@@ -34,7 +34,6 @@ use crate::{Declined, Direct, Exposed, Header, Limits, Link, RemoteMemory, Taker
 const LONGEST_DELIVERY: usize = 64 << 20;
 
 /// Makes a link of `adapter`. People know it as `name`, and its records are published under `key`.
-#[allow(dead_code, reason = "no driver uses it yet")]
 pub(crate) fn open(
     name: &'static str,
     key: &'static str,
