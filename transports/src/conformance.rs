@@ -47,6 +47,8 @@ suite! {
     mock_untagged: simulated::fabric(4, 1) => [exposed_memory_is_read_and_written];
     mock_without_inject: simulated::fabric(4, 2) => [];
     mock_with_neither: simulated::fabric(4, 3) => [];
+    ucx_tcp: { let Some(job) = ucx("tcp") else { return }; job } => [a_sleeper_is_woken];
+    ucx_posix: { let Some(job) = ucx("posix") else { return }; job } => [a_sleeper_is_woken];
     simulation: simulated::network(4, 1) => [copies_move_a_prefix_and_nothing_else];
 }
 
@@ -341,7 +343,40 @@ fn a_bad_range_is_refused_alone(mut job: Job) {
     assert_eq!(to, from);
 }
 
+/// A library may also wake a sleeper for reasons of its own.
+fn a_fabric_wakes_a_sleeper(mut job: Job) {
+    job.greet();
+    let wakes = |job: &mut Job, sleeper: usize, act: &mut dyn FnMut(&mut Job)| {
+        let mut asleep = None;
+        until(|| {
+            let alarm = job.0[sleeper].arm(Awaited::PacketOrRoom);
+            job.0[sleeper].poll(|_| panic!("a packet was made up")).unwrap();
+            asleep = alarm.map(|alarm| thread::spawn(move || alarm.sleep(NEVER)));
+            asleep.as_ref().is_some_and(|asleep| {
+                thread::sleep(Duration::from_millis(60));
+                !asleep.is_finished()
+            })
+        });
+        let began = Instant::now();
+        act(job);
+        asleep.unwrap().join().unwrap();
+        assert!(began.elapsed() < NEVER / 8, "the sleep lasted until a probe came");
+    };
+    let (sender, mut packets) = (job.last() as usize, VecDeque::new());
+    wakes(&mut job, 0, &mut |job| packets = job.fill(1000));
+    wakes(&mut job, sender, &mut |job| {
+        // Only the receiver polls: the sender is asleep.
+        until(|| {
+            let taken = job.0[0].poll(|_| packets.pop_front().map(|_| Appetite::More).unwrap());
+            taken.is_ok() && packets.is_empty()
+        });
+    });
+}
+
 fn a_sleeper_is_woken(mut job: Job) {
+    if job.is_fabric() {
+        return a_fabric_wakes_a_sleeper(job);
+    }
     let mut wakes = |sleeper: usize, awaited, act: &mut dyn FnMut(&mut Job)| {
         let (alarm, began) = (job.0[sleeper].arm(awaited).expect("this driver can sleep"), Instant::now());
         let asleep = thread::spawn(move || alarm.sleep(NEVER));
@@ -375,6 +410,17 @@ fn a_sleeper_is_woken(mut job: Job) {
 fn open(size: u32, driver: Driver) -> Vec<Links> {
     let cma = if driver == Driver::Cma { "1" } else { "0" };
     job(&[size], &[("NMAD_DRIVER", &driver.to_string()), ("NMAD_SHM_CMA", cma)]).unwrap()
+}
+
+fn ucx(transport: &str) -> Option<Vec<Links>> {
+    match job(&[4], &[("NMAD_DRIVER", &format!("ucx:tls={transport}:devices=lo"))]) {
+        Err(error) if error.to_string().contains("install UCX") && std::env::var_os("CI").is_none() => {
+            // Unlike `eprintln!`, this is shown for a test that passes.
+            let _ = std::io::Write::write_all(&mut std::io::stderr(), b"a test is skipped: it needs UCX\n");
+            None
+        }
+        opened => Some(opened.unwrap()),
+    }
 }
 
 fn noise(dice: &mut Rng, len: usize) -> Vec<u8> {

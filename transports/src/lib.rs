@@ -27,6 +27,7 @@ mod socket;
 mod sync;
 #[cfg(all(test, not(loom)))]
 mod testing;
+mod ucx;
 
 pub use bulk::{Bulk, Direction, Refused, Span};
 pub use direct::{Declined, Direct, Exposed, RemoteMemory, Target, Token};

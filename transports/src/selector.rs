@@ -104,6 +104,13 @@ const NETWORKS: &[Network] = &[
         attributes: ofi::ATTRIBUTES,
         open: ofi::msg,
     },
+    Network {
+        driver: Driver::Ucx,
+        purpose: "between machines, by UCX, only on request",
+        joins_machines: true,
+        attributes: &["tls", "devices"],
+        open: crate::ucx::open,
+    },
 ];
 
 /// What was chosen.

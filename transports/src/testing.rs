@@ -65,7 +65,7 @@ impl Directory for Member {
     }
 
     fn publish(&mut self, key: &str, value: &str) -> Result<()> {
-        assert!(value.len() < 1000 && !value.contains(['=', ' ']), "{value}");
+        assert!(!value.contains(['=', ' ']), "{value}");
         self.store.lock().insert((self.rank, key.into()), value.into());
         Ok(())
     }

@@ -108,6 +108,8 @@ settings! {
     NMAD_LAUNCHER => launcher: Option<Launcher> = None;
     /// The PMIx library to open: a soname or a path.
     CANELE_PMIX_LIBRARY => pmix_library: String = "libpmix.so.2".into();
+    /// The UCX library to open: a soname or a path.
+    CANELE_UCX_LIBRARY => ucx_library: String = "libucp.so.0".into();
     /// Print each distinct route once, with its reason.
     CANELE_EXPLAIN => explain: bool = false;
     /// Print each process's strategy and drivers at the start.

@@ -171,6 +171,8 @@ choice! {
         Tcp = "tcp",
         /// TCP with `poll`.
         TcpPosix = "tcp_posix",
+        /// UCX.
+        Ucx = "ucx",
         /// Through the launcher, as the last resort.
         Control = "control",
         /// Slingshot, through libfabric.

@@ -13,3 +13,4 @@ mod nodes;
 mod ofi;
 mod routes;
 mod rust_api;
+mod ucx;

@@ -57,6 +57,11 @@ impl Pool {
         self.free.push(Buffer { len: 0, ..buffer });
     }
 
+    #[cfg(all(test, not(loom)))]
+    pub fn size(&self) -> usize {
+        self.mappings.len() * PER_MAPPING
+    }
+
     #[cold]
     fn grow(&mut self) -> io::Result<Buffer> {
         let memory = MmapRaw::from(MmapOptions::new().len(PER_MAPPING * STRIDE).map_anon()?);
