@@ -28,6 +28,7 @@ mod sync;
 #[cfg(all(test, not(loom)))]
 mod testing;
 mod ucx;
+mod verbs;
 
 pub use bulk::{Bulk, Direction, Refused, Span};
 pub use direct::{Declined, Direct, Exposed, RemoteMemory, Target, Token};
