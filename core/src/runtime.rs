@@ -42,8 +42,9 @@ impl Runtime {
             display(&settings);
         }
         let (rank, size, job) = (job.rank(), job.size(), Arc::new(Mutex::new(job)));
-        let links = Links::open(&(job.clone() as _), &settings, canele_gpu::devices(&settings))?;
-        let mut engine = Engine::new(rank, size, links, &settings, uptime);
+        let gpu = canele_gpu::Gpu::new(&settings);
+        let links = Links::open(&(job.clone() as _), &settings, gpu.devices())?;
+        let mut engine = Engine::new(rank, size, links, gpu, &settings, uptime);
         if job.lock().is_crowded() {
             engine.prefer_eager();
         }

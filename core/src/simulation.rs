@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use canele_base::Settings;
-use canele_transports::simulated;
+use canele_base::{Rank, Settings};
+use canele_gpu::Gpu;
+use canele_transports::{Links, simulated};
 
 use crate::engine::Engine;
 use crate::lock::Threads;
@@ -12,8 +13,19 @@ use crate::runtime::Runtime;
 /// The runtimes of a job of `size` ranks, whose packets `seed` delays. Give each a thread, or start
 /// operations on all and [poll](Runtime::poll) them in turn, which repeats exactly: time stands still.
 pub fn runtimes(size: u32, seed: u64, settings: &Settings) -> Vec<Runtime> {
+    runtimes_over(simulated::network(size, seed), settings, |_| Gpu::new(settings))
+}
+
+/// The same over any simulated drivers, with the `gpu` of each rank.
+pub fn runtimes_over(
+    links: Vec<Links>,
+    settings: &Settings,
+    mut gpu: impl FnMut(Rank) -> Gpu,
+) -> Vec<Runtime> {
+    let size = links.len() as u32;
     let runtime = |(rank, links)| {
-        Runtime::over(Engine::new(rank, size, links, settings, Duration::default), None, Threads::any())
+        let engine = Engine::new(rank, size, links, gpu(rank), settings, Duration::default);
+        Runtime::over(engine, None, Threads::any())
     };
-    (0..).zip(simulated::network(size, seed)).map(runtime).collect()
+    (0..).zip(links).map(runtime).collect()
 }

@@ -17,6 +17,7 @@
 mod blocks;
 mod buffer;
 mod classify;
+mod clocked;
 mod contexts;
 mod cuda;
 mod driver;
@@ -35,9 +36,10 @@ use canele_datatype::Layout;
 
 pub use blocks::{BLOCK, SLAB};
 pub use buffer::{DeviceBuffer, Location};
+pub use clocked::Clocked;
 use contexts::Contexts;
 pub use cuda::{Device, Survey, survey};
-use driver::within;
+use driver::{Driver, within};
 use islands::Islands;
 use transfers::Transfers;
 pub use transfers::{Direction, Ticket};
@@ -59,19 +61,28 @@ impl Gpu {
         if settings.gpu_support == Some(false) {
             return Self(None);
         }
-        Self(cuda::Cuda::open(&settings.cuda_library).ok().map(|driver| {
-            Box::new(On {
-                contexts: Contexts::new(Box::new(driver), settings.gpu_pool_chunks.0),
-                islands: Islands::default(),
-                transfers: Transfers::default(),
-            })
-        }))
+        let on = |driver| Self::on(Box::new(driver), settings.gpu_pool_chunks.0);
+        cuda::Cuda::open(&settings.cuda_library).map_or(Self(None), on)
+    }
+
+    fn on(driver: Box<dyn Driver>, pool_chunks: usize) -> Self {
+        let contexts = Contexts::new(driver, pool_chunks);
+        Self(Some(Box::new(On { contexts, islands: Islands::default(), transfers: Transfers::default() })))
     }
 
     /// Whether a buffer can be anywhere but in host memory.
     #[inline]
     pub fn is_on(&self) -> bool {
         self.0.is_some()
+    }
+
+    /// What a network must know as it opens. It neither starts the driver nor makes a context.
+    pub fn devices(&self) -> Devices {
+        match &self.0 {
+            None => Devices::Off,
+            Some(on) if on.contexts.driver.has_context() => Devices::Chosen,
+            Some(_) => Devices::Unchosen,
+        }
     }
 
     /// Where `count` elements of `layout` at `base` live; with no layout, `count` contiguous bytes.
@@ -191,15 +202,6 @@ impl Gpu {
         if let Some(on) = self.0.take() {
             on.contexts.close();
         }
-    }
-}
-
-/// What a network must know as it opens. It neither starts the driver nor makes a context.
-pub fn devices(settings: &Settings) -> Devices {
-    match Gpu::new(settings).0 {
-        None => Devices::Off,
-        Some(on) if on.contexts.driver.has_context() => Devices::Chosen,
-        Some(_) => Devices::Unchosen,
     }
 }
 

@@ -93,13 +93,20 @@ struct State {
 }
 
 impl Engine {
-    pub(crate) fn new(rank: Rank, size: u32, mut links: Links, settings: &Settings, clock: Clock) -> Self {
+    pub(crate) fn new(
+        rank: Rank,
+        size: u32,
+        mut links: Links,
+        gpu: Gpu,
+        settings: &Settings,
+        clock: Clock,
+    ) -> Self {
         let thresholds = Thresholds {
             large: settings.large_threshold as usize,
             iov: settings.iov_threshold as usize,
             copy_block: settings.copy_blocksize as usize,
         };
-        let (gpu, window) = (Gpu::new(settings), peer::window(size));
+        let window = peer::window(size);
         let state = State {
             rank,
             is_plain: !gpu.is_on() && !settings.explain,

@@ -9,6 +9,8 @@ use canele::raw::{Address, Buffer, Envelope, Mode, Pattern, Request, Runtime, St
 use canele_base::{Counter, Rank, Settings};
 use canele_datatype::Primitive;
 use canele_datatype::model::{Description, Sample};
+use canele_gpu::Gpu;
+use canele_transports::simulated;
 use fastrand::Rng;
 
 /// The simulated link's longest packet.
@@ -35,6 +37,8 @@ pub enum Shape {
     Contiguous,
     /// Blocks that are long enough for an iovec.
     Dense,
+    /// Blocks that are long enough for a fabric.
+    Planes,
     /// Any nest of constructors, which is mostly sparse.
     Random,
 }
@@ -48,11 +52,12 @@ impl Shape {
         Arc::new(match self {
             Self::Contiguous => Sample::new(byte, len),
             Self::Random => Sample::of_size(seed, len),
-            Self::Dense => {
+            Self::Dense | Self::Planes => {
+                let scale = if matches!(self, Self::Planes) { 50 } else { 1 };
                 let (mut dice, mut blocks, mut left, mut next) =
                     (Rng::with_seed(seed), vec![], len as i64, 0);
                 while left > 0 {
-                    let block = dice.i64(700..3000).min(left);
+                    let block = (scale * dice.i64(700..3000)).min(left);
                     blocks.push((block, next));
                     (left, next) = (left - block, next + block + dice.i64(1..100));
                 }
@@ -125,6 +130,11 @@ pub struct Job(pub Vec<Runtime>);
 impl Job {
     pub fn new(size: u32, seed: u64, settings: &Settings) -> Self {
         Self(simulation::runtimes(size, seed, settings))
+    }
+
+    /// Over the link that serves network libraries, and an awkward library whose abilities `seed` picks.
+    pub fn over_fabric(size: u32, seed: u64, settings: &Settings) -> Self {
+        Self(simulation::runtimes_over(simulated::fabric(size, seed), settings, |_| Gpu::new(settings)))
     }
 
     pub fn rank(&self, rank: Rank) -> &Runtime {

@@ -82,6 +82,8 @@ impl<A> Operation<A> {
     }
 }
 
+type Join = fn(u32, u64, &Settings) -> Job;
+
 struct Traffic {
     job: Job,
     dice: Rng,
@@ -91,7 +93,7 @@ struct Traffic {
 }
 
 impl Traffic {
-    fn new(size: u32, seed: u64) -> Self {
+    fn new(size: u32, seed: u64, join: Join) -> Self {
         let mut dice = Rng::with_seed(seed);
         let settings = Settings {
             strategy: [Strategy::Default, Strategy::Aggreg][seed as usize % 2],
@@ -107,7 +109,7 @@ impl Traffic {
             dice.choice(Shape::ALL).unwrap().sample(dice.usize(around.max(2) - 2..around + 3), dice.u64(..))
         };
         let samples = (0..30).map(sample).collect();
-        Self { job: Job::new(size, seed, &settings), dice, samples, sends: vec![], receives: vec![] }
+        Self { job: join(size, seed, &settings), dice, samples, sends: vec![], receives: vec![] }
     }
 
     fn area(&mut self) -> Area {
@@ -241,9 +243,9 @@ impl Traffic {
 }
 
 /// Runs a job in which senders and receivers lead by turns.
-fn run(size: u32, seed: u64, steps: usize) -> Traffic {
+fn run(size: u32, seed: u64, steps: usize, join: Join) -> Traffic {
     println!("{size} ranks, seed {seed}");
-    let mut traffic = Traffic::new(size, seed);
+    let mut traffic = Traffic::new(size, seed, join);
     (0..steps).for_each(|step| traffic.step([8, 2, 5, 2][step * 4 / steps]));
     traffic.finish();
     traffic.judge();
@@ -257,7 +259,7 @@ fn random_traffic_is_matched_in_order_and_arrives_intact_by_every_protocol() {
         vec![Short, Eager, Iovec, Copy, Unexpected, Aggregated, SelfBytes, CmaBytes, CmaRefusals];
     let (mut cancelled_sends, mut cancelled_receives) = (0, 0);
     for seed in 0..40 {
-        let traffic = run(1 + seed as u32 % 5, seed, 2000);
+        let traffic = run(1 + seed as u32 % 5, seed, 2000, Job::new);
         unseen.retain(|&counter| traffic.job.total(counter) == 0);
         cancelled_sends += traffic.sends.iter().filter(|send| send.is_cancelled()).count();
         cancelled_receives += traffic.receives.iter().filter(|receive| receive.is_cancelled()).count();
@@ -268,5 +270,10 @@ fn random_traffic_is_matched_in_order_and_arrives_intact_by_every_protocol() {
 
 #[test]
 fn so_it_is_among_hundreds_of_ranks() {
-    run(300, 1, 20_000);
+    run(300, 1, 20_000, Job::new);
+}
+
+#[test]
+fn so_it_is_over_a_fabric() {
+    (0..12).for_each(|seed| _ = run(1 + seed as u32 % 5, seed, 2000, Job::over_fabric));
 }
