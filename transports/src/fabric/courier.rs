@@ -5,12 +5,12 @@
 //! but never past a patrol.
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use super::health::PATROLS;
 use super::port::Port;
@@ -20,6 +20,15 @@ const NAP: Duration = Duration::from_millis(4);
 /// While errands depend on the courier alone.
 const SHORT_NAP: Duration = Duration::from_millis(1);
 const NAPS_IN_A_SHIFT: u32 = 8;
+
+/// Couriers read it while they work. A program that exits without closing its links takes it for good, since
+/// the libraries' destructors come next.
+static LICENCE: RwLock<()> = RwLock::new(());
+
+extern "C" fn revoke_licence() {
+    // In a forked child, the courier that holds it does not exist.
+    std::mem::forget(LICENCE.try_write_for(Duration::from_millis(200)));
+}
 
 /// What the program and the courier share. The flags change only under the lock.
 #[derive(Default)]
@@ -46,6 +55,9 @@ pub(super) struct Courier {
 
 impl Courier {
     pub fn start(shared: Arc<Shared>, timeout: Duration) -> io::Result<Self> {
+        static AT_EXIT: Once = Once::new();
+        // SAFETY: the function may be called at any time.
+        AT_EXIT.call_once(|| _ = unsafe { libc::atexit(revoke_licence) });
         let (calls, inbox) = channel();
         let run = move || _ = serve(&shared, &inbox, timeout / PATROLS.into());
         Ok(Self { calls, _thread: Background::spawn("canele-courier", run)? })
@@ -57,12 +69,13 @@ impl Courier {
         shared.is_wanted.store(true, Relaxed);
         if !shared.is_on_duty.load(Relaxed) {
             shared.is_on_duty.store(true, Relaxed);
-            self.calls.send(()).expect("the courier outlives its handle");
+            // It is gone if the program is exiting.
+            let _ = self.calls.send(());
         }
     }
 }
 
-/// Returns when the link is closed.
+/// Returns when the link is closed, or the program exits.
 fn serve(shared: &Shared, inbox: &Receiver<()>, period: Duration) -> Option<()> {
     let rest = |time| (inbox.recv_timeout(time) != Err(RecvTimeoutError::Disconnected)).then_some(());
     let (mut next_patrol, mut lull) = (Instant::now() + period, period);
@@ -80,14 +93,14 @@ fn serve(shared: &Shared, inbox: &Receiver<()>, period: Duration) -> Option<()> 
             if polls == shared.polls.load(Relaxed)
                 && let Some(mut port) = shared.port.try_lock()
             {
-                let port = port.as_mut()?;
+                let (port, _licence) = (port.as_mut()?, LICENCE.try_read()?);
                 port.inbox.set_aside();
                 port.drive();
                 nap = if port.has_errands() { SHORT_NAP } else { NAP };
             }
         }
         let mut port = shared.port.lock();
-        let port = port.as_mut()?;
+        let (port, _licence) = (port.as_mut()?, LICENCE.try_read()?);
         if Instant::now() >= next_patrol {
             port.patrol();
             next_patrol = Instant::now() + period;
