@@ -1,6 +1,7 @@
 //! Runs programs on the emulator: those in `../c`, and this one with cudarc as its client.
 
 mod cudarc;
+mod cxi;
 mod program;
 mod rules;
 mod unpack;

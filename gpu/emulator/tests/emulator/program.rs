@@ -12,34 +12,45 @@ static EMULATOR: LazyLock<PathBuf> = LazyLock::new(|| {
     directory
 });
 
+/// Says that `test` is skipped for want of `needed`, which CI must have.
+pub fn skip(test: &str, needed: &str) {
+    assert!(env::var_os("CI").is_none(), "{test} needs {needed}");
+    // Unlike `eprintln!`, this is shown for a test that passes.
+    let _ = writeln!(std::io::stderr(), "{test} is skipped: it needs {needed}");
+}
+
 pub struct Program(PathBuf);
 
 impl Program {
     /// Builds a file of `tests/c`.
     pub fn build(source: &str) -> Self {
-        Self::build_with("cc", "c", source)
+        Self::build_with("cc", "c", source, None)
+    }
+
+    /// The same, linked with a network's layer, such as `cxi/libfabric.so.1`.
+    pub fn build_on(layer: &str, source: &str) -> Self {
+        Self::build_with("cc", "c", source, Some(layer))
     }
 
     /// The same as C++, unless there is no compiler for it.
     pub fn build_as_cxx(source: &str) -> Option<Self> {
         if Command::new("c++").arg("--version").output().is_err() {
-            assert!(env::var_os("CI").is_none(), "this test needs a C++ compiler");
-            // Unlike `eprintln!`, this is shown for a test that passes.
-            let _ = writeln!(std::io::stderr(), "{source} as C++ is skipped: it needs a C++ compiler");
+            skip(&format!("{source} as C++"), "a C++ compiler");
             return None;
         }
-        Some(Self::build_with("c++", "c++", source))
+        Some(Self::build_with("c++", "c++", source, None))
     }
 
     pub fn this_test() -> Self {
         Self(env::current_exe().unwrap())
     }
 
-    fn build_with(compiler: &str, language: &str, source: &str) -> Self {
+    fn build_with(compiler: &str, language: &str, source: &str, layer: Option<&str>) -> Self {
         let binary = EMULATOR.with_file_name(format!("emulator-{source}-as-{language}"));
         let mut command = Command::new(compiler);
         command.args(["-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-pthread", "-x", language]);
         command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/c").join(source));
+        command.args(["-x", "none"]).args(layer.map(|layer| EMULATOR.join(layer)));
         command.arg("-I").arg(EMULATOR.join("include")).arg("-L").arg(&*EMULATOR);
         command.args(["-lcudart", "-lcuda", "-ldl", "-Wl,-z,lazy", "-o"]).arg(&binary);
         Outcome::of(&mut command).succeeded_quietly();
@@ -56,7 +67,8 @@ impl Program {
     /// Runs it with only these `CANELE_EMULATOR_` variables, which are named without that prefix.
     pub fn run(&self, arguments: &[&str], variables: &[(&str, &str)]) -> Outcome {
         let mut command = Command::new(&self.0);
-        command.args(arguments).env_clear().env("LD_LIBRARY_PATH", &*EMULATOR);
+        command.args(arguments).env_clear().env("LD_LIBRARY_PATH", &*EMULATOR).env("FI_TCP_IFACE", "lo");
+        command.envs(env::vars_os().filter(|(name, _)| name == "CANELE_EMULATOR_OFI_LIBRARY"));
         command.envs(variables.iter().map(|(name, value)| (format!("CANELE_EMULATOR_{name}"), value)));
         Outcome::of(&mut command)
     }
@@ -72,7 +84,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    fn of(command: &mut Command) -> Self {
+    pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
         let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
