@@ -62,6 +62,14 @@ counters! {
     DeviceSends = "nm_gpu.sends",
     /// Receives into device or managed memory.
     DeviceReceives = "nm_gpu.receives",
+    /// Registrations of the program's host memory with a network.
+    Registrations = "nm_rcache.registrations",
+    /// Uses of the program's host memory that needed no new registration.
+    RegistrationHits = "nm_rcache.hits",
+    /// Cached registrations that were ended because their memory had gone.
+    Invalidations = "nm_rcache.invalidations",
+    /// Cached registrations that were ended to make room.
+    Evictions = "nm_rcache.evictions",
     /// Bytes copied straight between buffers of this process.
     SelfBytes = "nm_drv.self.bytes",
     /// Bytes copied by cross-memory attach.

@@ -34,5 +34,6 @@ pub use bulk::{Bulk, Direction, Refused, Span};
 pub use direct::{Declined, Direct, Exposed, RemoteMemory, Target, Token};
 pub use link::{Appetite, Block, Header, Limits, Link, Packet, Taker, Watch};
 pub use links::Links;
+pub use registrations::count_registrations;
 pub use selector::{DriverReport, SharedDirectory, survey};
 pub use shm::{Alarm, Awaited};

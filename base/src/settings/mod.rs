@@ -7,7 +7,7 @@ mod value;
 
 pub use drivers::{DriverChoice, DriverList};
 use value::Value;
-pub use value::{Bounded, Driver, Launcher, Strategy};
+pub use value::{Bounded, CachePolicy, Driver, Launcher, Strategy};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -83,6 +83,10 @@ settings! {
     CANELE_TCP_TIMEOUT => tcp_timeout: Bounded<1, 86_400> = Bounded(30);
     /// The libfabric to open, for `cxi`, `ofi` and `ofi_msg`: a soname or a path.
     CANELE_OFI_LIBRARY => ofi_library: String = "libfabric.so.1".into();
+    /// How a network registers the program's host memory: the first of these policies that works; see
+    /// [registration](registration.md).
+    NMAD_RCACHE_POLICY => rcache_policy: Vec<CachePolicy> =
+        vec![CachePolicy::Pukabi, CachePolicy::Iodp, CachePolicy::Nocache];
     /// Whether large dense messages on a node go by cross-memory attach. Unset: where that is faster.
     /// Where the kernel denies it, the pipelined copy is used whatever the value.
     NMAD_SHM_CMA => shm_cma: Option<bool> = None;
@@ -201,6 +205,8 @@ mod tests {
         for (name, value, allowed) in [
             ("NMAD_GPU_SUPPORT", "maybe", "yes/no"),
             ("NMAD_STRATEGY", "fast", "default or aggreg"),
+            ("NMAD_RCACHE_POLICY", "iodp,uffd", "userfaultfd"),
+            ("NMAD_RCACHE_POLICY", ",", "separated by commas"),
             ("NMAD_DATA_IOV_THRESHOLD", "-1", "whole number"),
             ("NMAD_DATA_IOV_THRESHOLD", "99999999999999999G", "whole number"),
             ("CANELE_GPU_POOL_CHUNKS", "0", "from 1 to 1024"),

@@ -20,7 +20,6 @@ const WITHOUT_FEATURE: &[&str] = &[
     "NMAD_PRIO_MAX_PW",
     "NMAD_PWSEND_TIMEOUT",
     "NMAD_RCACHE_CHECKSUM",
-    "NMAD_RCACHE_POLICY",
     "NMAD_TRACE",
 ];
 

@@ -55,6 +55,22 @@ impl<T: Value> Value for Option<T> {
     }
 }
 
+/// A list that is not empty.
+impl<T: Value> Value for Vec<T> {
+    fn allowed() -> String {
+        format!("one or more of {}, separated by commas", T::allowed())
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
+        items.map(T::parse).collect::<Option<Self>>().filter(|list| !list.is_empty())
+    }
+
+    fn show(&self) -> String {
+        self.iter().map(T::show).collect::<Vec<_>>().join(",")
+    }
+}
+
 /// A number of bytes.
 impl Value for u64 {
     fn allowed() -> String {
@@ -153,6 +169,26 @@ choice! {
         Default = "default",
         /// As many records as fit in each packet.
         Aggreg = "aggreg",
+    }
+}
+
+choice! {
+    /// A way to register host memory with a network.
+    CachePolicy {
+        /// A cache, to which a preloaded library reports what is released.
+        Pukabi = "pukabi",
+        /// A cache, to which the kernel reports it.
+        Userfaultfd = "userfaultfd",
+        /// One registration of every address, with implicit on-demand paging.
+        Iodp = "iodp",
+        /// A registration for each transfer, with on-demand paging.
+        Odp = "odp",
+        /// A cache of the heap, which `malloc` is told never to give back.
+        Mallopt = "mallopt",
+        /// A registration for each transfer.
+        Nocache = "nocache",
+        /// Always skipped.
+        Hooks = "hooks",
     }
 }
 

@@ -269,6 +269,7 @@ impl Engine {
     pub(crate) fn end_reports(&mut self) {
         let state = &mut self.state;
         state.explainer = None;
+        canele_transports::count_registrations(&mut state.counters);
         for (counter, value) in state.counters.matching(&state.settings.profile.take().unwrap_or_default()) {
             report(format_args!("rank {}: {} = {value}", state.rank, counter.name()));
         }

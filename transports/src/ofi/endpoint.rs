@@ -81,7 +81,7 @@ impl<W: Wiring> Endpoint<W> {
         let (queue, wiring, memory) = unsafe {
             let queue = Queue::open(&domain)?;
             let wiring = W::open(&domain, &queue, opening)?;
-            let memory = Memory::new(&domain, wiring.receiver());
+            let memory = Memory::new(&domain, wiring.receiver(), opening.settings);
             (queue, wiring, memory)
         };
         let fi_ep_attr { max_msg_size, mem_tag_format, .. } = *domain.info.endpoint();
@@ -221,6 +221,7 @@ impl<W: Wiring> Adapter for Endpoint<W> {
     }
 
     fn poll(&mut self, completions: &mut Vec<Completion>) -> io::Result<()> {
+        self.memory.tidy();
         self.is_stalled = false;
         self.wiring.poll(&self.domain)?;
         self.queue.drain(|Operation { ticket, lease, .. }, outcome| {

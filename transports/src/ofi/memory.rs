@@ -3,14 +3,14 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use canele_base::{Backing, Region};
+use canele_base::{Backing, Region, Settings};
 
 use super::domain::Domain;
 use super::library::Library;
 use super::object::{Object, Roomy, call};
 use super::sys::*;
 use crate::fabric::adapter::Snag;
-use crate::registrations::{Access, Lease, Registrations};
+use crate::registrations::{self, Access, Lease, Registrations};
 use crate::{Exposed, Target};
 
 /// Stands for an empty region, which cannot be registered, though some providers want its descriptor.
@@ -21,8 +21,7 @@ const KEY_TRIES: u32 = 1024;
 
 /// The registrations of one domain.
 pub(super) struct Memory {
-    registrations: Registrations<Registration>,
-    registrar: Registrar,
+    registrations: Registrations<Registrar>,
 }
 
 struct Registration {
@@ -56,7 +55,7 @@ pub(super) struct Buffer {
 impl Memory {
     /// # Safety
     /// The domain must outlive it, and so must `endpoint` if it [is bound](Self::is_bound) to that.
-    pub unsafe fn new(domain: &Domain, endpoint: *mut fid_ep) -> Self {
+    pub unsafe fn new(domain: &Domain, endpoint: *mut fid_ep, settings: &Settings) -> Self {
         let attributes = domain.info.domain();
         let mode = match attributes.mr_mode as u32 {
             FI_MR_BASIC => FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY,
@@ -74,23 +73,25 @@ impl Memory {
             key_mask: u64::MAX >> (64 - 8 * key_bytes),
         };
         let capacity = if attributes.mr_cnt == 0 { usize::MAX } else { attributes.mr_cnt };
-        Self { registrations: Registrations::new(capacity), registrar }
+        let mut registrations = Registrations::new(registrar, capacity);
+        registrations.start_policy(settings);
+        Self { registrations }
     }
 
     pub fn takes_devices(&self) -> bool {
-        self.registrar.takes_devices
+        self.registrations.registrar().takes_devices
     }
 
     /// Whether regions are bound to the endpoint, which cannot be closed before they are.
     pub fn is_bound(&self) -> bool {
-        self.registrar.mode & FI_MR_ENDPOINT != 0
+        self.registrations.registrar().mode & FI_MR_ENDPOINT != 0
     }
 
     /// Readies `region` for an operation of this process.
     #[inline]
     pub fn buffer(&mut self, region: Region, access: Access) -> Result<Buffer, Snag> {
         let (mut region, mut lease, mut descriptor) = (region, None, null_mut());
-        if self.registrar.mode & FI_MR_LOCAL != 0 || is_on_device(region) {
+        if self.registrations.registrar().mode & FI_MR_LOCAL != 0 || is_on_device(region) {
             region = or_nothing(region);
             let lease = lease.insert(self.lease(region, access)?);
             // SAFETY: the region is open while it is lent.
@@ -103,7 +104,8 @@ impl Memory {
         let region = or_nothing(region);
         let lease = self.lease(region, Access::Remote)?;
         let registration = self.registrations.get(&lease);
-        let origin = if self.registrar.mode & FI_MR_VIRT_ADDR == 0 { registration.start } else { 0 };
+        let origin =
+            if self.registrations.registrar().mode & FI_MR_VIRT_ADDR == 0 { registration.start } else { 0 };
         // SAFETY: the region is open while it is lent, and is enabled.
         let key = unsafe { (*registration.region.raw()).key };
         Ok(Exposed { target: Target { key, address: (region.address - origin) as u64 }, handle: lease.0 })
@@ -116,18 +118,25 @@ impl Memory {
         }
     }
 
+    /// As [`Registrations::tidy`].
+    #[inline]
+    pub fn tidy(&mut self) {
+        self.registrations.tidy();
+    }
+
     /// Ends every registration, lent or not.
     pub fn clear(&mut self) {
-        self.registrations = Registrations::new(0);
+        self.registrations.clear();
     }
 
     fn lease(&mut self, region: Region, access: Access) -> Result<Lease, Snag> {
-        let register = |extent, access| self.registrar.register(extent, access);
-        self.registrations.lease(region, access, register).ok_or(Snag::Refused)
+        self.registrations.lease(region, access).ok_or(Snag::Refused)
     }
 }
 
-impl Registrar {
+impl registrations::Registrar for Registrar {
+    type Registration = Registration;
+
     fn register(&mut self, extent: Region, access: Access) -> Option<Registration> {
         let run = libc::iovec { iov_base: extent.address as *mut c_void, iov_len: extent.len };
         // SAFETY: it is a structure of `sys`.
