@@ -6,3 +6,4 @@ mod area;
 mod channel;
 pub(crate) mod device;
 mod inbox;
+pub(crate) mod simulated;
