@@ -46,6 +46,7 @@ suite! {
     mock_tagged: simulated::fabric(4, 0) => [exposed_memory_is_read_and_written];
     mock_untagged: simulated::fabric(4, 1) => [exposed_memory_is_read_and_written];
     mock_without_inject: simulated::fabric(4, 2) => [];
+    mock_with_deliveries: simulated::fabric(4, 5) => [];
     mock_with_neither: simulated::fabric(4, 3) => [];
     ucx_tcp: { let Some(job) = ucx("tcp") else { return }; job } => [a_sleeper_is_woken];
     ucx_posix: { let Some(job) = ucx("posix") else { return }; job } => [a_sleeper_is_woken];

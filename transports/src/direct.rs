@@ -37,24 +37,27 @@ pub trait Direct {
     /// Whether a region may be the program's host memory, and not only a pool.
     fn takes_host(&self) -> bool;
 
-    /// The longest region.
+    /// The most bytes of one transfer.
     fn longest(&self) -> usize;
 
-    /// Opens `region` to one delivery from `peer`. The transfer ends with the length that was delivered.
+    /// The most regions of one transfer, which has at least one. They are read or filled in turn.
+    fn span_limit(&self) -> usize;
+
+    /// Opens `regions` to one delivery from `peer`. The transfer ends with the length that was delivered.
     ///
     /// # Safety
-    /// The region must be valid for writes, and otherwise unused, until the transfer ends or the link closes.
-    unsafe fn expect(&mut self, peer: Rank, region: Region, token: Token) -> Result<Target, Declined>;
+    /// The regions must be valid for writes, and otherwise unused, until the transfer ends or the link closes.
+    unsafe fn expect(&mut self, peer: Rank, regions: &[Region], token: Token) -> Result<Target, Declined>;
 
-    /// Sends `region` to the start of what `peer` expects. It may be shorter than that, or empty.
+    /// Sends `regions` to the start of what `peer` expects. They may be shorter than that, or empty.
     /// Once the transfer has ended, the bytes arrive with no further call.
     ///
     /// # Safety
-    /// The region must be valid and unchanged until the transfer ends or the link closes.
+    /// The regions must be valid and unchanged until the transfer ends or the link closes.
     unsafe fn deliver(
         &mut self,
         peer: Rank,
-        region: Region,
+        regions: &[Region],
         to: Target,
         token: Token,
     ) -> Result<(), Declined>;

@@ -113,7 +113,7 @@ impl Engine {
                 (Region { len: most.min(BLOCK), ..block }, Some(block))
             };
             // SAFETY: the region is part of the receive or a block of its own, until the piece has ended.
-            match unsafe { link.expect(peer, region, state.pieces.vacant_key() as Token) } {
+            match unsafe { link.expect(peer, &[region], state.pieces.vacant_key() as Token) } {
                 Ok(target) => {
                     let range = start..start + region.len;
                     intake.range.start = range.end;
@@ -144,7 +144,7 @@ impl Engine {
         if lies {
             let region = state.operations[send].memory.run(start..end);
             // SAFETY: the region is part of the send, which cannot end before this piece.
-            match unsafe { direct(&mut self.links, peer).deliver(peer, region, target, token) } {
+            match unsafe { direct(&mut self.links, peer).deliver(peer, &[region], target, token) } {
                 Ok(()) => {
                     let order = Order { send, range: start..start + region.len, target, lies };
                     state.pieces.insert(Piece::Delivered { order, block: None });
@@ -178,7 +178,7 @@ impl Engine {
         let nothing = Region { address: 0, len: 0, backing: Backing::Host };
         let (block, region) = (*block, if len == 0 { nothing } else { Region { len, ..*block } });
         // SAFETY: the block is the piece's until it has ended.
-        match unsafe { direct(&mut self.links, peer).deliver(peer, region, order.target, token) } {
+        match unsafe { direct(&mut self.links, peer).deliver(peer, &[region], order.target, token) } {
             Ok(()) if len == 0 => {}
             Ok(()) => order.range.end = order.range.start + len,
             Err(Declined::Busy) => return Ok(false),

@@ -85,13 +85,20 @@ fn region(bytes: &mut [u8]) -> Region {
     Region { address: bytes.as_mut_ptr() as usize, len: bytes.len(), backing: Backing::Host }
 }
 
+/// Up to `limit` regions that make up `bytes`. Only a lone one is empty.
+fn regions(dice: &mut Rng, bytes: &mut [u8], limit: usize) -> Vec<Region> {
+    let len = bytes.len().div_ceil(dice.usize(1..=limit));
+    if len == 0 { vec![region(bytes)] } else { bytes.chunks_mut(len).map(region).collect() }
+}
+
 fn any_len(dice: &mut Rng, longest: usize) -> usize {
     [0, 1, longest, dice.usize(..=300), dice.usize(..=20_000), dice.usize(..=longest)][dice.usize(..6)]
 }
 
 pub(super) fn deliveries_fill_what_is_expected(job: Job) {
     let (mut pair, mut dice) = (Pair::new(job), Rng::with_seed(1));
-    let longest = pair.link(0).0.direct().unwrap().longest().min(3 << 20);
+    let direct = pair.link(0).0.direct().unwrap();
+    let (longest, limit) = (direct.longest().min(3 << 20), direct.span_limit());
     for round in 0..40 {
         let (to, from, mut transfers) = (round % 2, 1 - round % 2, Vec::new());
         // As many as the link takes, which must leave room for packets.
@@ -99,11 +106,11 @@ pub(super) fn deliveries_fill_what_is_expected(job: Job) {
             let room = any_len(&mut dice, longest);
             let len = [room, room, dice.usize(..=room), 0][dice.usize(..4)];
             let (message, mut memory) = (noise(&mut dice, len), noise(&mut dice, room + 16));
-            let (mut expected, place) = (memory.clone(), region(&mut memory[8..8 + room]));
+            let (mut expected, place) = (memory.clone(), regions(&mut dice, &mut memory[8..8 + room], limit));
             expected[8..8 + len].copy_from_slice(&message);
             // SAFETY: the memory is kept until the transfer has ended.
             let expect =
-                |link: &mut dyn Link, peer| unsafe { link.direct().unwrap().expect(peer, place, token) };
+                |link: &mut dyn Link, peer| unsafe { link.direct().unwrap().expect(peer, &place, token) };
             let (link, peer) = pair.link(to);
             let target = if token == 0 { Ok(pair.insist(to, expect)) } else { expect(link, peer) };
             transfers.extend(target.map(|target| (token, target, message, memory, expected)));
@@ -117,10 +124,10 @@ pub(super) fn deliveries_fill_what_is_expected(job: Job) {
 
         dice.shuffle(&mut transfers);
         for (token, target, message, ..) in &mut transfers {
-            let message = region(message);
+            let message = regions(&mut dice, message, limit);
             // SAFETY: the message is kept until the transfer has ended.
             pair.insist(from, |link, peer| unsafe {
-                link.direct().unwrap().deliver(peer, message, *target, *token)
+                link.direct().unwrap().deliver(peer, &message, *target, *token)
             });
         }
         pair.poll_until(|pair| pair.news.iter().all(|news| news.ended.len() == transfers.len()));

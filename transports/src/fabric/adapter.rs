@@ -17,7 +17,7 @@ pub(crate) struct Abilities {
     /// The longest message, read or write.
     pub longest: usize,
     /// How many low bits of a tag are matched. With none, any message meets any receive, and long
-    /// transfers go by [`Rdma`].
+    /// transfers go by [`Deliveries`] or [`Rdma`].
     pub tag_bits: u32,
     /// How many receives may be posted at once.
     pub receives: usize,
@@ -81,39 +81,52 @@ pub(crate) trait Adapter: Send + 'static {
         true
     }
 
-    /// The most regions that one tagged message may have.
+    /// The most regions that one of its [`Deliveries`] may have.
     fn span_limit(&self) -> usize {
         1
     }
 
-    /// [`send`](Self::send) from several regions in turn, up to the [limit](Self::span_limit).
-    ///
-    /// # Safety
-    /// As for `send`.
-    unsafe fn gather(&mut self, _peer: Rank, _tag: u64, _: &[Region], _: Ticket) -> Result<(), Snag> {
-        Err(Snag::Refused)
-    }
-
-    /// [`receive`](Self::receive) into several regions in turn, up to the [limit](Self::span_limit).
-    ///
-    /// # Safety
-    /// As for `receive`.
-    unsafe fn scatter(&mut self, _tag: u64, _: &[Region], _: Ticket) -> Result<(), Snag> {
-        Err(Snag::Refused)
-    }
-
     /// Drives the library, and adds a bounded batch of completions.
     fn poll(&mut self, completions: &mut Vec<Completion>) -> io::Result<()>;
+
+    /// A peer that has failed with no operation to tell of it. It is asked after each poll, until there is none.
+    fn lost(&mut self) -> Option<(Rank, io::Error)> {
+        None
+    }
 
     /// As [`Link::watch`](crate::Link::watch).
     fn watch(&mut self, _watches: &mut Vec<Watch>) -> bool {
         false
     }
 
+    /// Its own way of making long transfers, which is then preferred to tags and to [`Rdma`].
+    fn deliveries(&mut self) -> Option<&mut dyn Deliveries> {
+        None
+    }
+
     /// Its one-sided operations, if it has any.
     fn rdma(&mut self) -> Option<&mut dyn Rdma> {
         None
     }
+}
+
+/// The operations of [`Direct`](crate::Direct), with the same contracts. The peer is connected.
+pub(crate) trait Deliveries {
+    /// It completes as a receive does, but is not counted among the [receives](Abilities::receives).
+    ///
+    /// # Safety
+    /// As for [`Adapter::receive`].
+    unsafe fn expect(&mut self, peer: Rank, regions: &[Region], ticket: Ticket) -> Result<Target, Snag>;
+
+    /// # Safety
+    /// As for [`Adapter::send`].
+    unsafe fn deliver(
+        &mut self,
+        peer: Rank,
+        regions: &[Region],
+        to: Target,
+        ticket: Ticket,
+    ) -> Result<(), Snag>;
 }
 
 /// The operations of [`RemoteMemory`](crate::RemoteMemory), with the same contracts but no notice.

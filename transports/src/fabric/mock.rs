@@ -12,7 +12,7 @@ use canele_base::{Backing, Rank, Region};
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-use super::adapter::{Abilities, Adapter, Completion, Rdma, Snag, Ticket};
+use super::adapter::{Abilities, Adapter, Completion, Deliveries, Rdma, Snag, Ticket};
 use super::wire::{Keys, LONGEST_MESSAGE};
 use super::{Fabric, Setup};
 use crate::{Exposed, Links, Target};
@@ -24,7 +24,7 @@ const EAGER: usize = 4 << 10;
 #[derive(Default)]
 pub(super) struct Station {
     pub unexpected: Vec<(u64, Vec<u8>)>,
-    posted: Vec<(u64, Region, Ticket)>,
+    posted: Vec<(u64, Vec<Region>, Ticket)>,
     completions: Vec<Completion>,
     exposed: BTreeMap<u64, Region>,
     /// Whether it has ever polled. Until then it accepts no connection.
@@ -47,14 +47,17 @@ pub(super) struct Mock {
     stations: Stations,
     abilities: Abilities,
     dice: Rng,
-    errands: Vec<(Rank, Errand, Region, Ticket)>,
-    exposures: u64,
+    errands: Vec<(Rank, Errand, Vec<Region>, Ticket)>,
+    makes_deliveries: bool,
+    /// The last key that it gave out. None is a tag.
+    key: u64,
 }
 
 /// The drivers of each of `size` ranks, joined by the link that serves network libraries.
 ///
-/// The seed's lowest bit takes tags away, and the next one injection. Memory must be the host's, and some of
-/// the program's is refused. No thread works for a rank, so each must go on polling until the others are done.
+/// The seed's lowest bit takes tags away, the next takes injection away, and the third lets a transfer have
+/// several regions. Memory must be the host's, and some of the program's is refused. No thread works for a
+/// rank, so each must go on polling until the others are done.
 pub fn fabric(size: u32, seed: u64) -> Vec<Links> {
     let links = (0..).zip(network(size, seed, Duration::from_secs(1)).0);
     links.map(|(rank, link)| Links::over(rank, Box::new(link), None)).collect()
@@ -72,7 +75,15 @@ pub(super) fn network(size: u32, seed: u64, timeout: Duration) -> (Vec<Fabric>, 
     let mut dice = Rng::with_seed(seed);
     let link = |rank| {
         let (stations, dice) = (stations.clone(), dice.fork());
-        let mock = Mock { rank, stations, abilities, dice, errands: Vec::new(), exposures: 0 };
+        let mock = Mock {
+            rank,
+            stations,
+            abilities,
+            dice,
+            errands: Vec::new(),
+            makes_deliveries: seed & 4 != 0,
+            key: 1 << 32,
+        };
         let look_up = Box::new(|peer: Rank| Ok(keys(peer).record(&peer.to_ne_bytes())));
         let setup =
             Setup { name: "simulation", rank, size, keys: keys(rank), look_up, timeout, flushes_each: false };
@@ -87,34 +98,33 @@ pub(super) fn keys(rank: Rank) -> Keys {
 }
 
 /// # Safety
-/// The region must be valid, and otherwise unused, for as long as the slice is.
-unsafe fn bytes<'a>(region: Region) -> &'a mut [u8] {
-    if region.len == 0 {
-        return &mut [];
-    }
+/// The regions must be valid for reads.
+unsafe fn gather(regions: &[Region]) -> Vec<u8> {
     // SAFETY: the caller vouches for it.
-    unsafe { std::slice::from_raw_parts_mut(region.address as *mut u8, region.len) }
+    let bytes =
+        |region: &Region| unsafe { std::slice::from_raw_parts(region.address as *const u8, region.len) };
+    regions.iter().filter(|region| region.len > 0).map(bytes).collect::<Vec<_>>().concat()
 }
 
 /// # Safety
-/// The region must be valid and unchanged for as long as the slice is.
-unsafe fn contents<'a>(region: Region) -> &'a [u8] {
-    if region.len == 0 {
-        return &[];
+/// The regions must be valid for writes, and otherwise unused.
+unsafe fn scatter(message: &[u8], regions: &[Region]) -> io::Result<usize> {
+    let mut rest = message;
+    for region in regions.iter().filter(|region| region.len > 0) {
+        let part = rest.split_off(..region.len.min(rest.len())).expect("it is that long");
+        // SAFETY: the caller vouches for it.
+        unsafe { (region.address as *mut u8).copy_from(part.as_ptr(), part.len()) };
     }
-    // SAFETY: the caller vouches for it.
-    unsafe { std::slice::from_raw_parts(region.address as *const u8, region.len) }
+    if rest.is_empty() { Ok(message.len()) } else { Err(io::Error::other("truncated")) }
 }
 
 impl Station {
     /// Tells whether a receive was posted for the message.
     fn fill(&mut self, tag: u64, message: &[u8]) -> bool {
         let Some(place) = self.posted.iter().position(|posted| posted.0 == tag) else { return false };
-        let (_, region, ticket) = self.posted.remove(place);
-        // SAFETY: a posted region is the adapter's until its completion.
-        let room = unsafe { bytes(region) }.get_mut(..message.len());
-        let outcome = room.map(|room| room.copy_from_slice(message)).map(|()| message.len());
-        self.completions.push(Completion { ticket, outcome: outcome.ok_or(io::Error::other("truncated")) });
+        let (_, regions, ticket) = self.posted.remove(place);
+        // SAFETY: posted regions are the adapter's until their completion.
+        self.completions.push(Completion { ticket, outcome: unsafe { scatter(message, &regions) } });
         true
     }
 
@@ -125,19 +135,19 @@ impl Station {
     }
 
     /// The outcome of a peer's errand here, unless it must wait.
-    fn serve(&mut self, errand: &Errand, region: Region) -> Option<io::Result<()>> {
-        // SAFETY: an errand's region is the adapter's until its completion, and exposed ones are valid.
-        let copy = |from, to| unsafe { bytes(to).copy_from_slice(contents(from)) };
+    fn serve(&mut self, errand: &Errand, ours: &[Region]) -> Option<io::Result<()>> {
+        // SAFETY: an errand's regions are the adapter's until its completion, and exposed ones are valid.
+        let copy = |from: &[_], to: &[_]| unsafe { scatter(&gather(from), to) }.map(drop);
         Some(match *errand {
             _ if self.is_closed => Err(io::ErrorKind::ConnectionReset.into()),
-            Errand::Write(to) => self.find(to, region.len).map(|to| copy(region, to)),
-            Errand::Read(from) => self.find(from, region.len).map(|from| copy(from, region)),
+            Errand::Write(to) => self.find(to, ours[0].len).and_then(|to| copy(ours, &[to])),
+            Errand::Read(from) => self.find(from, ours[0].len).and_then(|from| copy(&[from], ours)),
             Errand::Send(tag) => {
                 // SAFETY: as above.
-                let message = unsafe { contents(region) };
+                let message = unsafe { gather(ours) };
                 if message.len() <= EAGER {
-                    self.unexpected.push((tag, message.into()));
-                } else if !self.fill(tag, message) {
+                    self.unexpected.push((tag, message));
+                } else if !self.fill(tag, &message) {
                     return None;
                 }
                 Ok(())
@@ -147,9 +157,9 @@ impl Station {
 }
 
 impl Mock {
-    fn admit(&mut self, peer: Rank, region: Option<Region>) -> Result<(), Snag> {
-        assert!(region.is_none_or(|region| region.len <= self.abilities.longest), "a region is too long");
-        match region.map(|region| region.backing) {
+    fn admit(&mut self, peer: Rank, regions: &[Region]) -> Result<(), Snag> {
+        assert!(regions.iter().map(|region| region.len).sum::<usize>() <= self.abilities.longest);
+        match regions.first().map(|region| region.backing) {
             Some(Backing::Device { .. }) => Err(Snag::Refused),
             Some(Backing::Host) if self.dice.u8(..8) == 0 => Err(Snag::Refused),
             _ if peer != self.rank && !self.stations.lock()[peer as usize].is_listening => Err(Snag::Busy),
@@ -158,10 +168,10 @@ impl Mock {
         }
     }
 
-    fn begin(&mut self, peer: Rank, errand: Errand, region: Region, ticket: Ticket) -> Result<(), Snag> {
-        self.admit(peer, Some(region))?;
+    fn begin(&mut self, peer: Rank, errand: Errand, regions: &[Region], ticket: Ticket) -> Result<(), Snag> {
+        self.admit(peer, regions)?;
         self.stations.lock()[self.rank as usize].sent += 1;
-        self.errands.push((peer, errand, region, ticket));
+        self.errands.push((peer, errand, regions.into(), ticket));
         Ok(())
     }
 }
@@ -182,7 +192,7 @@ impl Adapter for Mock {
 
     fn inject(&mut self, peer: Rank, tag: u64, bytes: &[u8]) -> Result<(), Snag> {
         assert!(bytes.len() <= self.abilities.inject && tag >> self.abilities.tag_bits == 0);
-        self.admit(peer, None)?;
+        self.admit(peer, &[])?;
         let mut stations = self.stations.lock();
         stations[self.rank as usize].sent += 1;
         stations[peer as usize].unexpected.push((tag, bytes.into()));
@@ -190,21 +200,22 @@ impl Adapter for Mock {
     }
 
     unsafe fn send(&mut self, peer: Rank, tag: u64, region: Region, ticket: Ticket) -> Result<(), Snag> {
-        self.begin(peer, Errand::Send(tag), region, ticket)
+        self.begin(peer, Errand::Send(tag), &[region], ticket)
     }
 
     unsafe fn receive(&mut self, tag: u64, region: Region, ticket: Ticket) -> Result<(), Snag> {
-        self.admit(self.rank, Some(region))?;
+        self.admit(self.rank, &[region])?;
         let posted = &mut self.stations.lock()[self.rank as usize].posted;
-        assert!(posted.len() < self.abilities.receives && tag >> self.abilities.tag_bits == 0);
-        posted.push((tag, region, ticket));
+        assert!(self.makes_deliveries || posted.len() < self.abilities.receives);
+        assert!(tag >> self.abilities.tag_bits == 0);
+        posted.push((tag, vec![region], ticket));
         Ok(())
     }
 
     fn poll(&mut self, completions: &mut Vec<Completion>) -> io::Result<()> {
         let (mut stations, dice) = (self.stations.lock(), &mut self.dice);
-        self.errands.retain(|&(peer, ref errand, region, ticket)| {
-            let outcome = dice.bool().then(|| stations[peer as usize].serve(errand, region)).flatten();
+        self.errands.retain(|&(peer, ref errand, ref regions, ticket)| {
+            let outcome = dice.bool().then(|| stations[peer as usize].serve(errand, regions)).flatten();
             // The length of anything but a receive means nothing.
             outcome
                 .map(|outcome| completions.push(Completion { ticket, outcome: outcome.map(|()| 1) }))
@@ -225,17 +236,44 @@ impl Adapter for Mock {
         Ok(())
     }
 
+    fn span_limit(&self) -> usize {
+        5
+    }
+
+    fn deliveries(&mut self) -> Option<&mut dyn Deliveries> {
+        if self.makes_deliveries { Some(self) } else { None }
+    }
+
     fn rdma(&mut self) -> Option<&mut dyn Rdma> {
         Some(self)
     }
 }
 
+impl Deliveries for Mock {
+    unsafe fn expect(&mut self, _: Rank, regions: &[Region], ticket: Ticket) -> Result<Target, Snag> {
+        self.admit(self.rank, regions)?;
+        self.key += 1;
+        self.stations.lock()[self.rank as usize].posted.push((self.key, regions.into(), ticket));
+        Ok(Target { key: self.key, address: 0 })
+    }
+
+    unsafe fn deliver(
+        &mut self,
+        peer: Rank,
+        regions: &[Region],
+        to: Target,
+        ticket: Ticket,
+    ) -> Result<(), Snag> {
+        self.begin(peer, Errand::Send(to.key), regions, ticket)
+    }
+}
+
 impl Rdma for Mock {
     unsafe fn expose(&mut self, region: Region) -> Result<Exposed, Snag> {
-        self.admit(self.rank, Some(Region { len: 0, ..region }))?;
-        self.exposures += 1;
-        self.stations.lock()[self.rank as usize].exposed.insert(self.exposures, region);
-        Ok(Exposed { target: Target { key: self.exposures, address: 0 }, handle: 0 })
+        self.admit(self.rank, &[Region { len: 0, ..region }])?;
+        self.key += 1;
+        self.stations.lock()[self.rank as usize].exposed.insert(self.key, region);
+        Ok(Exposed { target: Target { key: self.key, address: 0 }, handle: 0 })
     }
 
     fn conceal(&mut self, exposed: Exposed) {
@@ -243,11 +281,11 @@ impl Rdma for Mock {
     }
 
     unsafe fn write(&mut self, peer: Rank, from: Region, to: Target, ticket: Ticket) -> Result<(), Snag> {
-        self.begin(peer, Errand::Write(to), from, ticket)
+        self.begin(peer, Errand::Write(to), &[from], ticket)
     }
 
     unsafe fn read(&mut self, peer: Rank, to: Region, from: Target, ticket: Ticket) -> Result<(), Snag> {
-        self.begin(peer, Errand::Read(from), to, ticket)
+        self.begin(peer, Errand::Read(from), &[to], ticket)
     }
 }
 

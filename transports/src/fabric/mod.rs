@@ -69,6 +69,7 @@ struct Fabric {
     abilities: Abilities,
     has_rdma: bool,
     takes_host: bool,
+    span_limit: usize,
     /// Whether anything may be waiting to leave. If not, a flush need not take the lock.
     is_holding: bool,
     /// A simulation has none.
@@ -80,8 +81,18 @@ impl Fabric {
     fn new(mut adapter: Box<dyn Adapter>, setup: Setup) -> io::Result<Self> {
         let (name, abilities, has_rdma) = (setup.name, adapter.abilities(), adapter.rdma().is_some());
         let (takes_host, shared) = (adapter.takes_host(), Arc::<Shared>::default());
+        let span_limit = if adapter.deliveries().is_some() { adapter.span_limit() } else { 1 };
         *shared.port.lock() = Some(Port::new(adapter, setup)?);
-        Ok(Self { name, abilities, has_rdma, takes_host, is_holding: false, courier: None, shared })
+        Ok(Self {
+            name,
+            abilities,
+            has_rdma,
+            takes_host,
+            span_limit,
+            is_holding: false,
+            courier: None,
+            shared,
+        })
     }
 
     fn with_courier(self, timeout: Duration) -> io::Result<Self> {
@@ -171,20 +182,26 @@ impl Direct for Fabric {
         self.abilities.longest.min(LONGEST_DELIVERY)
     }
 
-    unsafe fn expect(&mut self, peer: Rank, region: Region, token: Token) -> Result<Target, Declined> {
+    fn span_limit(&self) -> usize {
+        self.span_limit
+    }
+
+    unsafe fn expect(&mut self, peer: Rank, regions: &[Region], token: Token) -> Result<Target, Declined> {
+        assert!((1..=self.span_limit).contains(&regions.len()), "a transfer has too many regions, or none");
         // SAFETY: the contract is the same.
-        self.start(|port| unsafe { port.expect(peer, region, token) })
+        self.start(|port| unsafe { port.expect(peer, regions, token) })
     }
 
     unsafe fn deliver(
         &mut self,
         peer: Rank,
-        region: Region,
+        regions: &[Region],
         to: Target,
         token: Token,
     ) -> Result<(), Declined> {
+        assert!((1..=self.span_limit).contains(&regions.len()), "a transfer has too many regions, or none");
         // SAFETY: the contract is the same.
-        self.start(|port| unsafe { port.deliver(peer, region, to, token) })
+        self.start(|port| unsafe { port.deliver(peer, regions, to, token) })
     }
 }
 

@@ -98,7 +98,7 @@ impl Port {
         if abilities.longest < LONGEST_MESSAGE || abilities.receives < 2 {
             return Err(io::Error::other("its messages are too short, or its queues are"));
         }
-        if abilities.tag_bits == 0 && adapter.rdma().is_none() {
+        if abilities.tag_bits == 0 && adapter.deliveries().is_none() && adapter.rdma().is_none() {
             return Err(io::Error::other("it has neither tags nor remote writes"));
         }
         let mut port = Self {
@@ -186,6 +186,9 @@ impl Port {
             completions.drain(..).for_each(|completion| self.complete(completion));
             self.completions = completions;
             self.ring();
+        }
+        while let Some((peer, cause)) = self.adapter.lost() {
+            self.lose(peer, cause);
         }
         self.dispatch_all();
     }

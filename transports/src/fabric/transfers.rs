@@ -1,13 +1,13 @@
 //! Runs of memory that the adapter reads and writes where they lie.
 //!
-//! With tags, an expectation is a receive with a tag of its own. Without, it is exposed memory, and a frame
-//! says when that has been written.
+//! Unless the adapter has a way of its own, an expectation is a receive with a tag that no other has. Without
+//! tags it is exposed memory, and a frame says when that has been written.
 
 use std::io;
 
 use canele_base::{Rank, Region};
 
-use super::adapter::{Rdma, Snag};
+use super::adapter::{Deliveries, Rdma, Snag, Ticket};
 use super::port::{Operation, Port};
 use super::wire::{DELIVERED, encode_target};
 use crate::link::copy;
@@ -21,7 +21,8 @@ pub(super) struct Transfer {
 }
 
 enum Role {
-    Receive,
+    /// The adapter tells the length. A tagged one takes one of its receives.
+    Receive { is_tagged: bool },
     /// An empty region is not exposed.
     Exposure(Option<Exposed>),
     /// A send, a read or a write, and the packet that is to follow it.
@@ -35,12 +36,27 @@ pub(super) struct Notice {
     target: Option<Target>,
 }
 
+fn total(regions: &[Region]) -> usize {
+    regions.iter().map(|region| region.len).sum()
+}
+
 impl Port {
     /// # Safety
     /// As for [`Direct::expect`](crate::Direct::expect).
-    pub unsafe fn expect(&mut self, peer: Rank, region: Region, token: Token) -> Result<Target, Declined> {
+    pub unsafe fn expect(
+        &mut self,
+        peer: Rank,
+        regions: &[Region],
+        token: Token,
+    ) -> Result<Target, Declined> {
         let (ticket, key) = (self.next_ticket(), self.operations.vacant_key());
-        let (target, role) = if self.abilities.tag_bits > 0 {
+        let region = regions[0];
+        let (target, role) = if self.adapter.deliveries().is_some() {
+            self.reach(peer).ok_or(Declined::Busy)?;
+            // SAFETY: the caller vouches for the regions.
+            let outcome = unsafe { self.deliveries().expect(peer, regions, ticket) };
+            (self.judge(Some(peer), outcome)?, Role::Receive { is_tagged: false })
+        } else if self.abilities.tag_bits > 0 {
             let is_full = self.inbox.slots() + self.expectations >= self.abilities.receives;
             if is_full || u64::from(ticket) > self.last_tag() {
                 return Err(Declined::Busy);
@@ -51,7 +67,7 @@ impl Port {
             let outcome = unsafe { self.adapter.receive(tag, region, ticket) };
             self.judge(None, outcome)?;
             self.expectations += 1;
-            (Target { key: tag, address: 0 }, Role::Receive)
+            (Target { key: tag, address: 0 }, Role::Receive { is_tagged: true })
         } else {
             // SAFETY: the caller vouches for the region until the transfer ends, which conceals it.
             let exposed = (region.len > 0).then(|| unsafe { self.expose(region) }).transpose()?;
@@ -60,7 +76,7 @@ impl Port {
             self.exposures.insert((peer, encode_target(target)), key);
             (target, Role::Exposure(exposed))
         };
-        self.operations.insert(Operation::Transfer(Transfer { peer, token, len: region.len, role }));
+        self.operations.insert(Operation::Transfer(Transfer { peer, token, len: total(regions), role }));
         Ok(target)
     }
 
@@ -69,18 +85,22 @@ impl Port {
     pub unsafe fn deliver(
         &mut self,
         peer: Rank,
-        from: Region,
+        from: &[Region],
         to: Target,
         token: Token,
     ) -> Result<(), Declined> {
-        if self.abilities.tag_bits == 0 {
-            let header = Header { kind: DELIVERED, narrow: 0, wide: from.len as u64 };
-            // SAFETY: the caller vouches for the region, and the peer has exposed the target.
-            return unsafe { self.write(peer, from, to, Some((header, Some(to))), token) };
+        let transfer = Transfer { peer, token, len: total(from), role: Role::Errand(None) };
+        // SAFETY: the caller vouches for the regions, and the peer has made the target ready.
+        unsafe {
+            if self.adapter.deliveries().is_some() {
+                self.start(transfer, |port, ticket| port.deliveries().deliver(peer, from, to, ticket))
+            } else if self.abilities.tag_bits > 0 {
+                self.start(transfer, |port, ticket| port.adapter.send(peer, to.key, from[0], ticket))
+            } else {
+                let header = Header { kind: DELIVERED, narrow: 0, wide: transfer.len as u64 };
+                self.write(peer, from[0], to, Some((header, Some(to))), token)
+            }
         }
-        let transfer = Transfer { peer, token, len: from.len, role: Role::Errand(None) };
-        // SAFETY: the caller vouches for the region.
-        self.start(transfer, |port, ticket| unsafe { port.adapter.send(peer, to.key, from, ticket) })
     }
 
     /// # Safety
@@ -120,6 +140,10 @@ impl Port {
         self.start_remote(transfer, |port, ticket| unsafe { port.rdma().read(peer, to, from, ticket) })
     }
 
+    fn deliveries(&mut self) -> &mut dyn Deliveries {
+        self.adapter.deliveries().expect("the adapter makes deliveries")
+    }
+
     pub fn rdma(&mut self) -> &mut dyn Rdma {
         self.adapter.rdma().expect("the adapter has one-sided operations")
     }
@@ -128,7 +152,7 @@ impl Port {
     fn start_remote(
         &mut self,
         transfer: Transfer,
-        begin: impl FnOnce(&mut Self, u32) -> Result<(), Snag>,
+        begin: impl FnOnce(&mut Self, Ticket) -> Result<(), Snag>,
     ) -> Result<(), Declined> {
         if transfer.len > 0 {
             return self.start(transfer, begin);
@@ -140,7 +164,7 @@ impl Port {
     fn start(
         &mut self,
         transfer: Transfer,
-        begin: impl FnOnce(&mut Self, u32) -> Result<(), Snag>,
+        begin: impl FnOnce(&mut Self, Ticket) -> Result<(), Snag>,
     ) -> Result<(), Declined> {
         if transfer.len > self.abilities.longest {
             return Err(Declined::Refused);
@@ -167,10 +191,9 @@ impl Port {
     }
 
     pub fn complete_transfer(&mut self, mut transfer: Transfer, outcome: io::Result<usize>) {
-        let is_receive = matches!(transfer.role, Role::Receive);
-        self.expectations -= usize::from(is_receive);
+        self.expectations -= usize::from(matches!(transfer.role, Role::Receive { is_tagged: true }));
         match outcome {
-            Ok(len) if is_receive => transfer.len = len,
+            Ok(len) if matches!(transfer.role, Role::Receive { .. }) => transfer.len = len,
             Ok(_) => {}
             Err(cause) => return self.lose(transfer.peer, cause),
         }
