@@ -3,11 +3,13 @@
 
 mod drivers;
 mod names;
+mod rules;
 mod value;
 
 pub use drivers::{DriverChoice, DriverList};
+pub use rules::SendRule;
 use value::Value;
-pub use value::{Bounded, CachePolicy, Driver, Launcher, Strategy};
+pub use value::{Bounded, CachePolicy, Driver, Launcher, SendChannel, Strategy};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -87,6 +89,18 @@ settings! {
     /// [registration](registration.md).
     NMAD_RCACHE_POLICY => rcache_policy: Vec<CachePolicy> =
         vec![CachePolicy::Pukabi, CachePolicy::Iodp, CachePolicy::Nocache];
+    /// Which InfiniBand [channel](channels.md) a message takes: that of the first rule that fits its size and is
+    /// open. Peers start on the last. Unset: `ring,connection,datagram`, without the ring for an `srq` driver.
+    CANELE_IBVERBS_RULES => ibverbs_rules: Option<Vec<SendRule>> = None;
+    /// The messages by which a peer earns a connection; a long one counts once more for each 4K. Unset: 16,
+    /// or 1 if every peer can have one.
+    CANELE_IBVERBS_CONNECT_AFTER => ibverbs_connect_after: Option<Bounded<1, 65_535>> = None;
+    /// The same for a ring. Unset: 256, or 1 if every peer can have one.
+    CANELE_IBVERBS_RING_AFTER => ibverbs_ring_after: Option<Bounded<1, 65_535>> = None;
+    /// The most connections that the peers of one process can earn.
+    CANELE_IBVERBS_MAX_CONNECTIONS => ibverbs_max_connections: Bounded<0, 1_000_000> = Bounded(128);
+    /// The most rings that they can earn.
+    CANELE_IBVERBS_MAX_RINGS => ibverbs_max_rings: Bounded<0, 1_000_000> = Bounded(32);
     /// Whether large dense messages on a node go by cross-memory attach. Unset: where that is faster.
     /// Where the kernel denies it, the pipelined copy is used whatever the value.
     NMAD_SHM_CMA => shm_cma: Option<bool> = None;
@@ -209,6 +223,9 @@ mod tests {
             ("NMAD_RCACHE_POLICY", ",", "separated by commas"),
             ("NMAD_DATA_IOV_THRESHOLD", "-1", "whole number"),
             ("NMAD_DATA_IOV_THRESHOLD", "99999999999999999G", "whole number"),
+            ("CANELE_IBVERBS_RULES", "2K:ring", "all but the last may have a size"),
+            ("CANELE_IBVERBS_RULES", "2K:rdma,datagram", "datagram, connection or ring"),
+            ("CANELE_IBVERBS_RULES", "small:ring,datagram", "such as `2K:ring,"),
             ("CANELE_GPU_POOL_CHUNKS", "0", "from 1 to 1024"),
         ] {
             let message = with(name, value).unwrap_err().to_string();

@@ -163,6 +163,18 @@ choice! {
 }
 
 choice! {
+    /// A way to a peer over InfiniBand.
+    SendChannel {
+        /// Datagrams, which need nothing for each peer.
+        Datagram = "datagram",
+        /// A connection to the peer's shared queue.
+        Connection = "connection",
+        /// Writes to a ring in the peer's memory.
+        Ring = "ring",
+    }
+}
+
+choice! {
     /// How waiting records become packets.
     Strategy {
         /// One record in each packet.

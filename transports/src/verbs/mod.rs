@@ -4,6 +4,8 @@
 
 mod area;
 mod channel;
+mod datagram;
 pub(crate) mod device;
 mod inbox;
+mod ladder;
 pub(crate) mod simulated;
