@@ -9,7 +9,7 @@ use crate::loopback::Loopback;
 use crate::selector::{Selection, select};
 use crate::shm::Shm;
 use crate::socket::Lifeline;
-use crate::{Alarm, Appetite, Awaited, Bulk, Header, Link, Packet, SharedDirectory, Taker};
+use crate::{Alarm, Appetite, Awaited, Bulk, Header, Link, Packet, SharedDirectory, Taker, verbs};
 
 /// A process's drivers. Shared memory is concrete, so that its calls are inlined.
 pub struct Links {
@@ -30,12 +30,13 @@ impl Links {
     pub fn open(directory: &SharedDirectory, settings: &Settings, devices: Devices) -> Result<Self> {
         let mut lifeline = Lifeline::open(&mut *directory.lock(), settings)?.map(Box::new);
         let Selection { shares_memory, networks } = select(directory, settings, devices)?;
-        let directory = &mut *directory.lock();
+        let mut guard = directory.lock();
+        let directory = &mut *guard;
         // Ranks that have a lifeline are on several machines, and have passed a fence to agree on a network.
         lifeline.iter_mut().try_for_each(|lifeline| lifeline.tie(directory))?;
         let (shm, neighbours) = (Shm::join(directory, shares_memory)?, Box::from(directory.local_ranks()));
         let wants_cma = shares_memory && directory.local_ranks().len() > 1 && settings.cma() != Some(false);
-        Ok(Self {
+        let mut links = Self {
             rank: directory.rank(),
             peers_memory: wants_cma.then(|| Box::new(shm.cma()) as Box<dyn Bulk>),
             shm: Some(shm),
@@ -44,7 +45,12 @@ impl Links {
             lookout: None,
             lifeline,
             own_memory: Loopback,
-        })
+        };
+        let size = directory.size();
+        // Links look their peers up.
+        drop(guard);
+        verbs::connect_unless_lazy(&mut links, size, settings)?;
+        Ok(links)
     }
 
     /// The drivers of a rank that reaches everyone through `link`.

@@ -63,6 +63,13 @@ const NETWORKS: &[Network] = &[
         open: socket::local,
     },
     Network {
+        driver: Driver::Ibverbs,
+        purpose: "between machines, by InfiniBand or RoCE",
+        joins_machines: true,
+        attributes: &["ibv_device", "ibv_port", "ibv_gid_index"],
+        open: crate::verbs::open,
+    },
+    Network {
         driver: Driver::Cxi,
         purpose: "between machines, by Slingshot",
         joins_machines: true,
@@ -228,8 +235,10 @@ pub(crate) fn look_up(directory: &SharedDirectory, peer: Rank, key: &str) -> Res
 
 fn check_attributes(settings: &Settings) -> Result<()> {
     let Some(choice) = &settings.driver else { return Ok(()) };
-    let known =
-        NETWORKS.iter().find(|each| each.driver == choice.driver).map_or(&[][..], |each| each.attributes);
+    let known = NETWORKS
+        .iter()
+        .find(|each| each.driver == choice.driver.network())
+        .map_or(&[][..], |each| each.attributes);
     let Some((name, _)) = choice.attributes.iter().find(|(name, _)| !known.contains(&&**name)) else {
         return Ok(());
     };

@@ -4,6 +4,17 @@ use std::fmt::{self, Display, Formatter};
 
 use super::value::{Driver, Value};
 
+impl Driver {
+    /// The driver that opens this one's network. Those of InfiniBand differ only in their protocols.
+    pub fn network(self) -> Self {
+        use Driver::*;
+        match self {
+            IbBuf | IbLr2 | IbRcache | IbSendrecv | IbSrq | IbSrqRcache | IbCopy | IbCopyRcache => Ibverbs,
+            other => other,
+        }
+    }
+}
+
 /// One driver, with its attributes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DriverChoice {
@@ -28,6 +39,7 @@ impl Value for DriverChoice {
         let mut parts = text.split(':');
         let mut choice = Self::from(match parts.next()? {
             "tcp_epoll" => Driver::Tcp,
+            "ib" => Driver::Ibverbs,
             "ofi_rdm" => Driver::Ofi,
             name => Driver::parse(name)?,
         });
@@ -71,7 +83,11 @@ impl DriverList {
         };
         self.0.iter().find_map(|rule| {
             let name = rule.strip_prefix('^').unwrap_or(rule);
-            let applies = if name == "defaults" { DEFAULTS.split(',').any(means) } else { means(name) };
+            // To ask for a protocol is to ask for its network.
+            let implies =
+                Driver::parse(rule).is_some_and(|named| named != driver && named.network() == driver);
+            let applies =
+                if name == "defaults" { DEFAULTS.split(',').any(means) } else { means(name) || implies };
             applies.then_some(name == rule)
         })
     }

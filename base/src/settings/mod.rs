@@ -9,7 +9,7 @@ mod value;
 pub use drivers::{DriverChoice, DriverList};
 pub use rules::SendRule;
 use value::Value;
-pub use value::{Bounded, CachePolicy, Driver, Launcher, SendChannel, Strategy};
+pub use value::{Alignment, Bounded, CachePolicy, Driver, Launcher, SendChannel, Strategy};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -89,6 +89,26 @@ settings! {
     /// [registration](registration.md).
     NMAD_RCACHE_POLICY => rcache_policy: Vec<CachePolicy> =
         vec![CachePolicy::Pukabi, CachePolicy::Iodp, CachePolicy::Nocache];
+    /// The verbs library to open: a soname or a path.
+    CANELE_VERBS_LIBRARY => verbs_library: String = "libibverbs.so.1".into();
+    /// Whether [InfiniBand](infiniband.md) sends small packets by `srq`. Unset: past 16 nodes.
+    NMAD_IBVERBS_SRQ => ibverbs_srq: Option<bool> = None;
+    /// Whether InfiniBand sends long messages by `rcache`. Unset: from 100 Gb/s on.
+    NMAD_IBVERBS_RCACHE => ibverbs_rcache: Option<bool> = None;
+    /// Whether all that InfiniBand carries has a checksum. A mismatch is an error.
+    NMAD_IBVERBS_CHECKSUM => ibverbs_checksum: bool = false;
+    /// The same, for only the long messages of `rcache` and `sendrecv`.
+    NMAD_RCACHE_CHECKSUM => rcache_checksum: bool = false;
+    /// Small packets on an InfiniBand connection are padded to a multiple of this many bytes.
+    NMAD_IBVERBS_ALIGN => ibverbs_align: Alignment<4096> = Alignment(64);
+    /// The alignment of the buffers that InfiniBand's channels receive in. They have a page's at least.
+    NMAD_IBVERBS_MEMALIGN => ibverbs_memalign: Alignment<1_073_741_824> = Alignment(4096);
+    /// Whether a wait on InfiniBand may sleep until a completion comes.
+    NMAD_IBVERBS_COMP_CHANNEL => ibverbs_comp_channel: bool = false;
+    /// Whether InfiniBand connects two ranks only once they have traffic. `0`: at the start.
+    NMAD_IBVERBS_LAZY_CONNECT => ibverbs_lazy_connect: bool = true;
+    /// An InfiniBand connection waits 4.096 µs times 2 to this power for an acknowledgement, and tries 8 times.
+    CANELE_IBVERBS_TIMEOUT => ibverbs_timeout: Bounded<1, 31> = Bounded(18);
     /// Which InfiniBand [channel](channels.md) a message takes: that of the first rule that fits its size and is
     /// open. Peers start on the last. Unset: `ring,connection,datagram`, without the ring for an `srq` driver.
     CANELE_IBVERBS_RULES => ibverbs_rules: Option<Vec<SendRule>> = None;
@@ -152,7 +172,7 @@ impl Settings {
     /// Whether the selector may choose `driver`.
     pub fn allows(&self, driver: Driver) -> bool {
         match &self.driver {
-            Some(choice) => choice.driver == driver,
+            Some(choice) => choice.driver.network() == driver,
             None => self.netselector.verdict(driver) == Some(true),
         }
     }

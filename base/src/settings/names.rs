@@ -2,13 +2,6 @@
 
 /// NewMadeleine's variables for features that Canelé does not have.
 const WITHOUT_FEATURE: &[&str] = &[
-    "NMAD_IBVERBS_ALIGN",
-    "NMAD_IBVERBS_CHECKSUM",
-    "NMAD_IBVERBS_COMP_CHANNEL",
-    "NMAD_IBVERBS_LAZY_CONNECT",
-    "NMAD_IBVERBS_MEMALIGN",
-    "NMAD_IBVERBS_RCACHE",
-    "NMAD_IBVERBS_SRQ",
     "NMAD_ISEND_CHECK",
     "NMAD_MCAST_BITREE_FIRST",
     "NMAD_MCAST_BITREE_SECOND",
@@ -19,7 +12,6 @@ const WITHOUT_FEATURE: &[&str] = &[
     "NMAD_NUIOA_ENABLE",
     "NMAD_PRIO_MAX_PW",
     "NMAD_PWSEND_TIMEOUT",
-    "NMAD_RCACHE_CHECKSUM",
     "NMAD_TRACE",
 ];
 

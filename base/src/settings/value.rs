@@ -112,6 +112,25 @@ impl<const MIN: usize, const MAX: usize> Value for Bounded<MIN, MAX> {
     }
 }
 
+/// A power of two, up to `MAX`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Alignment<const MAX: usize>(pub usize);
+
+impl<const MAX: usize> Value for Alignment<MAX> {
+    fn allowed() -> String {
+        format!("a power of two up to {MAX}")
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let bytes = u64::parse(text)? as usize;
+        (bytes.is_power_of_two() && bytes <= MAX).then_some(Self(bytes))
+    }
+
+    fn show(&self) -> String {
+        self.0.to_string()
+    }
+}
+
 macro_rules! choice {
     (#[doc = $doc:literal] $name:ident { $(#[doc = $meaning:literal] $variant:ident = $text:literal,)* }) => {
         #[doc = $doc]
@@ -219,6 +238,24 @@ choice! {
         Tcp = "tcp",
         /// TCP with `poll`.
         TcpPosix = "tcp_posix",
+        /// InfiniBand or RoCE, by the pair of protocols that suits the job. Also spelt `ib`.
+        Ibverbs = "ibverbs",
+        /// With `bybuf`, and whatever suits long messages.
+        IbBuf = "ibbuf",
+        /// With `bybuf` and `lr2`.
+        IbLr2 = "iblr2",
+        /// With `bybuf` and `rcache`.
+        IbRcache = "ibrcache",
+        /// With `bybuf` and `sendrecv`.
+        IbSendrecv = "ibsendrecv",
+        /// With `srq` and `lr2`.
+        IbSrq = "ibsrq",
+        /// With `srq` and `rcache`.
+        IbSrqRcache = "ibsrqrcache",
+        /// With `bycopy` and `lr2`.
+        IbCopy = "ibcopy",
+        /// With `bycopy` and `rcache`.
+        IbCopyRcache = "ibcopyrcache",
         /// UCX.
         Ucx = "ucx",
         /// Through the launcher, as the last resort.

@@ -4,9 +4,9 @@ use std::io;
 use std::sync::Arc;
 
 use memmap2::{MmapOptions, MmapRaw};
-use rustix::process::{Resource, getrlimit};
 
 use super::device::{Access, Device, Part, Registration, Remote};
+use super::fault::unpinned;
 
 /// Zeroed at first. Places in it are offsets.
 pub(crate) struct Area {
@@ -64,15 +64,4 @@ impl Drop for Area {
     fn drop(&mut self) {
         self.device.deregister(&self.registration);
     }
-}
-
-/// Says why `len` bytes that the driver cannot do without were not registered.
-pub(crate) fn unpinned(len: usize, cause: &io::Error) -> io::Error {
-    let limit = getrlimit(Resource::Memlock).current;
-    let limit = limit.map_or_else(|| "unlimited".into(), |bytes| format!("{} KiB", bytes >> 10));
-    io::Error::other(format!(
-        "{} KiB more cannot be pinned ({cause}), and `ulimit -l` is {limit}; set it to unlimited on every node \
-         (memlock in /etc/security/limits.conf, or LimitMEMLOCK for the daemon that starts jobs)",
-        len.div_ceil(1024)
-    ))
 }

@@ -28,6 +28,8 @@ pub(crate) struct Traits {
     pub completion_depth: usize,
     /// The most parts in one piece of work.
     pub parts: usize,
+    /// The most that may exist at once.
+    pub registrations: usize,
 }
 
 /// How to reach a port.

@@ -1,11 +1,83 @@
 //! InfiniBand and RoCE, by the verbs.
-
-#![allow(dead_code, reason = "the endpoint is yet to come")]
+//!
+//! An [`Endpoint`] offers the fabric link three channels to each peer: reliable datagrams, a connection to the
+//! peer's shared queue, and writes to a ring. The link restores the order of messages, so each may take any.
 
 mod area;
 mod channel;
+mod connection;
 mod datagram;
 pub(crate) mod device;
+mod endpoint;
+mod fault;
+mod fragment;
 mod inbox;
+mod keys;
 mod ladder;
+mod library;
+mod messages;
+mod pair;
+mod ring;
 pub(crate) mod simulated;
+mod slots;
+mod transfers;
+mod work;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use canele_base::{Result, Settings, report};
+pub(crate) use endpoint::Endpoint;
+use library::{Card, Wanted, shows_an_active_port};
+pub(crate) use pair::Pair;
+
+use crate::selector::{Opened, Opening};
+use crate::{Links, fabric};
+
+pub(crate) fn open(opening: &Opening<'_>) -> io::Result<Opened> {
+    let Settings { driver, verbs_library, .. } = opening.settings;
+    // It is tried in every job on several machines, and the library loads every provider.
+    let is_asked_for = driver.is_some() || *verbs_library != Settings::default().verbs_library;
+    if !is_asked_for && !shows_an_active_port(Path::new("/sys/class/infiniband")) {
+        return Err(io::Error::other("this machine has no InfiniBand or RoCE device with an active port"));
+    }
+    open_port(opening).inspect_err(|cause| {
+        // Nobody expects a job to run by TCP beside a working card.
+        if driver.is_none() && !opening.is_one_machine && opening.directory.lock().rank() == 0 {
+            report(format_args!("rank 0: InfiniBand is not used: {cause}"));
+        }
+    })
+}
+
+fn open_port(opening: &Opening<'_>) -> io::Result<Opened> {
+    let number = |name| {
+        let refusal =
+            |text| io::Error::other(format!("{name}={text} is not allowed; set it to a number under 256"));
+        opening.attribute(name).map(|text| text.parse().map_err(|_| refusal(text))).transpose()
+    };
+    let wanted = Wanted {
+        device: opening.attribute("ibv_device"),
+        port: number("ibv_port")?,
+        gid_index: number("ibv_gid_index")?,
+    };
+    let card: Arc<dyn device::Device> = Arc::new(Card::open(wanted, opening.settings)?);
+    let (rank, size, neighbours) = {
+        let directory = opening.directory.lock();
+        (directory.rank(), directory.size(), directory.local_ranks().len())
+    };
+    // A rank knows only its own node, and takes the others to be like it.
+    let pair = Pair::choose(opening.settings, (size as usize).div_ceil(neighbours), card.traits().gigabits)?;
+    fabric::open(pair.name(), "ib", Endpoint::new(card, rank, size, pair, opening.settings)?, opening)
+}
+
+/// Under `NMAD_IBVERBS_LAZY_CONNECT=0`, begins a connection to each peer that InfiniBand leads to.
+pub(crate) fn connect_unless_lazy(links: &mut Links, size: u32, settings: &Settings) -> Result<()> {
+    for peer in if settings.ibverbs_lazy_connect { 0..0 } else { 0..size } {
+        let link = links.link(peer);
+        if Pair::is_named(link.name(peer)) {
+            link.connect(peer)?;
+        }
+    }
+    Ok(())
+}

@@ -134,6 +134,7 @@ impl Switch {
             queue_depth: 16 << 10,
             completion_depth: (32 << 10) - 1,
             parts: 16,
+            registrations: 1 << 16,
         };
         Arc::new(calls::Simulated { switch: self.clone(), port, traits })
     }

@@ -1,0 +1,130 @@
+//! The keys of memory that is not the channels' own, from the cache that the networks share.
+
+use std::io;
+use std::sync::Arc;
+
+use canele_base::{Backing, Region, Settings};
+use smallvec::SmallVec;
+
+use super::device::{Access, Device, Paging, Part, Registration};
+use super::fault;
+use crate::fabric::adapter::Snag;
+use crate::registrations::{self, Lease, Registrar, Registrations};
+
+pub(super) type Parts = SmallVec<[Part; 1]>;
+pub(super) type Leases = SmallVec<[Lease; 1]>;
+
+pub(super) struct Keys(Registrations<Domain>);
+
+impl Keys {
+    /// With no policy, the program's memory is registered for each use.
+    pub fn new(device: &Arc<dyn Device>, policy: Option<&Settings>) -> Self {
+        let domain = Domain { device: device.clone(), paging: device.paging(), refusal: None };
+        let mut registrations = Registrations::new(domain, device.traits().registrations);
+        policy.into_iter().for_each(|settings| _ = registrations.start_policy(settings));
+        Self(registrations)
+    }
+
+    /// A part and a lease for each region that is not empty. Only the refusal of a pool is a failure, since
+    /// other memory can go through one.
+    #[inline]
+    pub fn lease(&mut self, regions: &[Region], access: Access) -> Result<(Parts, Leases), Snag> {
+        let (mut parts, mut leases) = (Parts::new(), Leases::new());
+        for &region in regions.iter().filter(|region| region.len > 0) {
+            let access = match (region.backing, access) {
+                // One registration then serves every use.
+                (Backing::Pool { .. }, _) | (_, Access::Write) => registrations::Access::Remote,
+                (_, Access::Read) => registrations::Access::Send,
+            };
+            let is_on_device = matches!(region.backing, Backing::Device { .. });
+            let Some(lease) = (!is_on_device).then(|| self.0.lease(region, access)).flatten() else {
+                self.release(leases);
+                return Err(match (region.backing, &self.0.registrar().refusal) {
+                    (Backing::Pool { len, .. }, Some(cause)) => Snag::Failed(fault::unpinned(len, cause)),
+                    _ => Snag::Refused,
+                });
+            };
+            parts.push(self.0.get(&lease).part(region));
+            leases.push(lease);
+        }
+        Ok((parts, leases))
+    }
+
+    #[inline]
+    pub fn release(&mut self, leases: impl IntoIterator<Item = Lease>) {
+        leases.into_iter().for_each(|lease| self.0.release(lease));
+    }
+
+    pub fn remote(&self, lease: &Lease) -> u32 {
+        self.0.get(lease).keys.remote
+    }
+
+    pub fn is_on_demand(&self, lease: &Lease) -> bool {
+        self.0.get(lease).is_on_demand
+    }
+
+    /// Unpins what the program has given back.
+    #[inline]
+    pub fn tidy(&mut self) {
+        self.0.tidy();
+    }
+}
+
+struct Domain {
+    device: Arc<dyn Device>,
+    paging: Paging,
+    /// The latest.
+    refusal: Option<io::Error>,
+}
+
+struct Registered {
+    device: Arc<dyn Device>,
+    keys: Registration,
+    is_on_demand: bool,
+}
+
+impl Registered {
+    fn part(&self, region: Region) -> Part {
+        Part { address: region.address as u64, len: region.len as u32, key: self.keys.local }
+    }
+}
+
+impl Drop for Registered {
+    fn drop(&mut self) {
+        self.device.deregister(&self.keys);
+    }
+}
+
+fn narrow(access: registrations::Access) -> Access {
+    if access == registrations::Access::Send { Access::Read } else { Access::Write }
+}
+
+impl Domain {
+    fn make(&mut self, start: usize, len: usize, access: Access, paging: Paging) -> Option<Registered> {
+        let is_on_demand = (paging <= self.paging).then_some(paging != Paging::None)?;
+        // SAFETY: keys are used only under a lease, whose holder vouches for its region.
+        let outcome = unsafe { self.device.register(start, len, access, is_on_demand) };
+        let keys = outcome.map_err(|cause| self.refusal = Some(cause)).ok()?;
+        Some(Registered { device: self.device.clone(), keys, is_on_demand })
+    }
+}
+
+impl Registrar for Domain {
+    type Registration = Registered;
+
+    fn register(&mut self, extent: Region, access: registrations::Access) -> Option<Registered> {
+        self.make(extent.address, extent.len, narrow(access), Paging::None)
+    }
+
+    fn register_on_demand(&mut self, extent: Region, access: registrations::Access) -> Option<Registered> {
+        self.make(extent.address, extent.len, narrow(access), Paging::Explicit)
+    }
+
+    fn register_everything(&mut self) -> Option<Registered> {
+        self.make(0, usize::MAX, Access::Write, Paging::Implicit)
+    }
+
+    fn prefetch(&mut self, registration: &Registered, region: Region, access: registrations::Access) {
+        self.device.prefetch(registration.part(region), narrow(access));
+    }
+}

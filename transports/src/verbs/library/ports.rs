@@ -1,0 +1,185 @@
+//! Which port to use, and by which of its addresses.
+
+use std::cmp::Reverse;
+use std::net::Ipv6Addr;
+use std::path::Path;
+use std::{fs, io};
+
+use super::context::Context;
+use super::sys::*;
+
+/// What the attributes of `NMAD_DRIVER` ask for.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Wanted<'a> {
+    pub device: Option<&'a str>,
+    pub port: Option<u8>,
+    pub gid_index: Option<u8>,
+}
+
+/// An active port of an open device.
+#[derive(Clone, Copy)]
+pub(super) struct Port {
+    pub number: u8,
+    pub attributes: ibv_port_attr,
+    pub gid_index: u8,
+    pub gid: [u8; 16],
+}
+
+impl Port {
+    pub fn is_ethernet(&self) -> bool {
+        u32::from(self.attributes.link_layer) == IBV_LINK_LAYER_ETHERNET
+    }
+
+    pub fn gigabits(&self) -> u32 {
+        gigabits(self.attributes.active_width, self.attributes.active_speed)
+    }
+
+    fn merit(&self) -> (bool, u32) {
+        (!self.is_ethernet(), self.gigabits())
+    }
+}
+
+/// Whether a device in `class`, its folder of sysfs, has an active port. It loads nothing.
+pub(crate) fn shows_an_active_port(class: &Path) -> bool {
+    let within =
+        |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut ports = within(class).flat_map(|device| within(&device.join("ports")));
+    ports.any(|port| fs::read_to_string(port.join("state")).is_ok_and(|state| state.starts_with("4:")))
+}
+
+/// Opens the first of the fastest wanted ports. InfiniBand comes before Ethernet.
+pub(super) fn choose(library: &str, wanted: Wanted<'_>) -> io::Result<(Context, Port)> {
+    let listed = Context::list(library, |name| wanted.device.is_none_or(|wanted| wanted == name))?;
+    let names = listed.iter().map(|(name, _)| &**name).collect::<Vec<_>>().join(", ");
+    let (mut usable, mut problems) = (Vec::new(), Vec::new());
+    for (name, opened) in listed {
+        match opened {
+            None => {}
+            Some(Err(cause)) => problems.push(format!("{name} cannot be opened: {cause}")),
+            Some(Ok(context)) => {
+                let numbers = wanted.port.map_or(1..=context.limits.phys_port_cnt, |port| port..=port);
+                let ports = numbers.map(|number| examine(&context, number, wanted.gid_index));
+                let ports = ports.filter_map(|port| port.map_err(|why| problems.push(why.to_string())).ok());
+                let best = ports.min_by_key(|port| Reverse(port.merit()));
+                usable.extend(best.map(|port| (context, port)));
+            }
+        }
+    }
+    usable.into_iter().min_by_key(|(_, port)| Reverse(port.merit())).ok_or_else(|| {
+        io::Error::other(match wanted.device {
+            _ if !problems.is_empty() => problems.join("; "),
+            _ if names.is_empty() => {
+                "libibverbs finds no device; load the card's kernel driver and ib_uverbs, \
+                                      and install its provider (ibverbs-providers)"
+                    .into()
+            }
+            name => {
+                format!("there is no device {}; set ibv_device to one of {names}", name.unwrap_or_default())
+            }
+        })
+    })
+}
+
+fn examine(context: &Context, number: u8, gid_index: Option<u8>) -> io::Result<Port> {
+    let (name, count) = (&context.name, context.limits.phys_port_cnt);
+    if !(1..=count).contains(&number) {
+        return Err(io::Error::other(format!("{name} has no port {number}; set ibv_port from 1 to {count}")));
+    }
+    let attributes = active(context, number)?;
+    let mut port = Port { number, attributes, gid_index: 0, gid: [0; 16] };
+    let is_routable = |index| {
+        let kind = context.path.join(format!("ports/{number}/gid_attrs/types/{index}"));
+        fs::read_to_string(kind).is_ok_and(|kind| kind.contains("v2"))
+    };
+    let entries =
+        (0..=u8::MAX).take(attributes.gid_tbl_len as usize).map(|index| (index, context.gid(number, index)));
+    port.gid_index =
+        gid_index.or_else(|| port.is_ethernet().then(|| best_gid(entries, is_routable))).unwrap_or(0);
+    port.gid = context.gid(number, port.gid_index);
+    if port.gid == [0; 16] {
+        let cure = match gid_index {
+            Some(_) => "unset ibv_gid_index, or set it to one that `ibv_devinfo -v` lists",
+            None => "give its network interface an IP address",
+        };
+        return Err(io::Error::other(format!(
+            "port {number} of {name} has no GID {}; {cure}",
+            port.gid_index
+        )));
+    }
+    Ok(port)
+}
+
+/// The attributes of a port, if it is active.
+pub(super) fn active(context: &Context, number: u8) -> io::Result<ibv_port_attr> {
+    let port = context.port(number)?;
+    let (state, cure) = match port.state {
+        IBV_PORT_ACTIVE | IBV_PORT_ACTIVE_DEFER => return Ok(port),
+        IBV_PORT_INIT | IBV_PORT_ARMED => ("not configured", "start a subnet manager, such as opensm"),
+        _ if u32::from(port.link_layer) == IBV_LINK_LAYER_ETHERNET => {
+            ("down", "check its cable, and bring its network interface up")
+        }
+        _ => ("down", "check its cable and its switch"),
+    };
+    let name = &context.name;
+    Err(io::Error::other(format!(
+        "port {number} of {name} is {state}; {cure}, or choose another with ibv_device and ibv_port"
+    )))
+}
+
+/// The index of the GID that reaches the furthest: RoCE v2 before v1, and then IPv4 before IPv6 before an
+/// address of the link alone.
+fn best_gid(entries: impl Iterator<Item = (u8, [u8; 16])>, is_routable: impl Fn(u8) -> bool) -> u8 {
+    let merit = |&(index, gid): &(u8, [u8; 16])| {
+        let (address, ipv4) = (Ipv6Addr::from(gid), Ipv6Addr::from(gid).to_ipv4_mapped());
+        let is_local = ipv4.map_or(address.is_unicast_link_local(), |address| address.is_link_local());
+        Reverse((is_routable(index), !is_local, ipv4.is_some()))
+    };
+    entries.filter(|(_, gid)| *gid != [0; 16]).min_by_key(merit).map_or(0, |(index, _)| index)
+}
+
+fn gigabits(width: u8, speed: u8) -> u32 {
+    let by_bit = |code: u8, values: &[u32]| values.get(code.trailing_zeros() as usize).copied().unwrap_or(0);
+    by_bit(width, &[1, 4, 8, 12, 2]) * by_bit(speed, &[25, 50, 100, 100, 140, 250, 500, 1000]) / 10
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_gid_that_reaches_the_furthest_is_chosen() {
+        for (table, best) in [
+            ("fe80::1/1 fe80::1/2 ::ffff:10.0.0.1/1 ::ffff:10.0.0.1/2", 3),
+            ("fe80::1/2 ::/2 2001:db8::1/2 ::ffff:169.254.0.1/2", 2),
+            ("2001:db8::1/2 ::ffff:10.0.0.1/2 ::ffff:10.0.0.2/2", 1),
+            ("fe80::1/1 fe80::1/2 ::/2", 1),
+        ] {
+            let table: Vec<_> = table.split(' ').map(|entry| entry.split_once('/').unwrap()).collect();
+            let gids = table.iter().map(|(gid, _)| gid.parse::<Ipv6Addr>().unwrap().octets());
+            assert_eq!(best_gid((0..).zip(gids), |index| table[index as usize].1 == "2"), best, "{table:?}");
+        }
+    }
+
+    #[test]
+    fn a_rate_is_lanes_times_speed() {
+        let (qdr, fdr, edr, hdr100, ndr, unknown) = ((2, 4), (2, 16), (2, 32), (16, 64), (2, 128), (0, 0));
+        let rates = [qdr, fdr, edr, hdr100, ndr, unknown].map(|(width, speed)| gigabits(width, speed));
+        assert_eq!(rates, [40, 56, 100, 100, 400, 0]);
+    }
+
+    #[test]
+    fn only_an_active_port_shows() {
+        let class = tempfile::tempdir().unwrap();
+        assert!(!shows_an_active_port(&class.path().join("absent")));
+        for (port, state, shows) in [
+            ("a/ports/1", "1: DOWN\n", false),
+            ("b/ports/1", "2: INIT\n", false),
+            ("b/ports/2", "4: ACTIVE\n", true),
+        ] {
+            let port = class.path().join(port);
+            fs::create_dir_all(&port).unwrap();
+            fs::write(port.join("state"), state).unwrap();
+            assert_eq!(shows_an_active_port(class.path()), shows, "{state}");
+        }
+    }
+}
