@@ -8,6 +8,12 @@ use crate::{Error, ErrorKind, Rank, Result};
 ///
 /// Keys and values are short and hold no white space and no `=`.
 pub trait Directory {
+    /// The launcher's name for the job, which every rank has with no exchange. It is no secret, and it is empty if
+    /// there is no launcher.
+    fn name(&self) -> String {
+        String::new()
+    }
+
     /// This process's rank.
     fn rank(&self) -> Rank;
 

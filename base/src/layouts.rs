@@ -36,6 +36,11 @@ impl Claims {
         self.that(format!("!__builtin_strcmp({name}, {value:?})"));
     }
 
+    /// The same claims for a library whose names have `to` in place of `from`.
+    pub fn replace(self, from: &str, to: &str) -> Self {
+        Self(self.0.iter().map(|claim| claim.replace(from, to)).collect())
+    }
+
     /// Panics unless `headers` bear out every claim. `module` is their name for pkg-config, if they have
     /// one. Without them the check is skipped aloud, except in CI; `package` is where Debian has them.
     #[track_caller]

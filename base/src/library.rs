@@ -56,13 +56,27 @@ macro_rules! functions {
         const _: $table = $table { $($field: $sys::$name,)* };
 
         impl $table {
+            #[allow(dead_code)]
             $visibility fn find(library: &$crate::VendorLibrary) -> $crate::Result<Self> {
+                // SAFETY: each field has the header's signature, as the constant above proves.
+                unsafe { Self::find_renamed(library, str::to_owned) }
+            }
+
+            /// # Safety
+            /// Each function that `rename` leads to must have the signature of the one that it stands for.
+            $visibility unsafe fn find_renamed(
+                library: &$crate::VendorLibrary,
+                rename: impl Fn(&str) -> String,
+            ) -> $crate::Result<Self> {
                 let lacks = |name| {
                     $crate::Error::new($crate::ErrorKind::Resource, format!("it has no function {name}"))
                 };
                 Ok(Self {$(
-                    // SAFETY: the field has the header's signature, as the constant above proves.
-                    $field: unsafe { library.function(stringify!($name)) }.ok_or_else(|| lacks(stringify!($name)))?,
+                    $field: {
+                        let name = rename(stringify!($name));
+                        // SAFETY: the caller vouches for the signature.
+                        unsafe { library.function(&name) }.ok_or_else(|| lacks(name))?
+                    },
                 )*})
             }
         }

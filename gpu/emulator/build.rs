@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 /// The folder of each network's layer, and the name of the library that it stands in for.
-const LAYERS: &[(&str, &str)] = &[("cxi", "libfabric.so.1")];
+const LAYERS: &[(&str, &str)] = &[("cxi", "libfabric.so.1"), ("psm2", "libpsm2.so.2")];
 
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));

@@ -68,6 +68,10 @@ impl Job {
 }
 
 impl Directory for Job {
+    fn name(&self) -> String {
+        self.session.as_ref().map(|session| session.name()).unwrap_or_default()
+    }
+
     fn rank(&self) -> Rank {
         self.rank
     }

@@ -36,6 +36,9 @@ pub(crate) trait Session: Debug + Send {
         false
     }
 
+    /// As [`canele_base::Directory::name`].
+    fn name(&self) -> String;
+
     /// Tells the launcher that this process may exit.
     fn finalize(self: Box<Self>) -> Result<()>;
 
@@ -67,6 +70,10 @@ impl Session for Single {
 
     fn lookup(&mut self, _: Rank, key: &str) -> Result<String> {
         self.0.get(key).cloned().ok_or_else(|| error(format!("{key} is unpublished")))
+    }
+
+    fn name(&self) -> String {
+        String::new()
     }
 
     fn finalize(self: Box<Self>) -> Result<()> {

@@ -18,6 +18,7 @@ mod links;
 mod lookout;
 mod loopback;
 mod ofi;
+mod psm;
 mod registrations;
 mod selector;
 pub mod shm;

@@ -63,6 +63,20 @@ const NETWORKS: &[Network] = &[
         open: socket::local,
     },
     Network {
+        driver: Driver::Psm2,
+        purpose: "between machines, by Omni-Path",
+        joins_machines: true,
+        attributes: &["port"],
+        open: crate::psm::psm2,
+    },
+    Network {
+        driver: Driver::Psm,
+        purpose: "between machines, by InfiniPath",
+        joins_machines: true,
+        attributes: &["port"],
+        open: crate::psm::psm,
+    },
+    Network {
         driver: Driver::Ibverbs,
         purpose: "between machines, by InfiniBand or RoCE",
         joins_machines: true,

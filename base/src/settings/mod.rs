@@ -121,6 +121,10 @@ settings! {
     CANELE_IBVERBS_MAX_CONNECTIONS => ibverbs_max_connections: Bounded<0, 1_000_000> = Bounded(128);
     /// The most rings that they can earn.
     CANELE_IBVERBS_MAX_RINGS => ibverbs_max_rings: Bounded<0, 1_000_000> = Bounded(32);
+    /// The PSM2 library to open: a soname or a path. Unset: `libpsm2.so.2`, where there is an Omni-Path card.
+    CANELE_PSM2_LIBRARY => psm2_library: Option<String> = None;
+    /// The PSM library to open. Unset: `libpsm_infinipath.so.1`, where there is an InfiniPath card.
+    CANELE_PSM_LIBRARY => psm_library: Option<String> = None;
     /// Whether large dense messages on a node go by cross-memory attach. Unset: where that is faster.
     /// Where the kernel denies it, the pipelined copy is used whatever the value.
     NMAD_SHM_CMA => shm_cma: Option<bool> = None;

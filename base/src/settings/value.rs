@@ -234,6 +234,10 @@ choice! {
         Cma = "cma",
         /// Unix sockets.
         Local = "local",
+        /// Omni-Path.
+        Psm2 = "psm2",
+        /// InfiniPath and True Scale.
+        Psm = "psm",
         /// TCP with `epoll`, also spelt `tcp_epoll`.
         Tcp = "tcp",
         /// TCP with `poll`.

@@ -20,7 +20,7 @@ macro_rules! files {
 
 /// The libraries and headers, each with its name relative to the emulator's directory.
 pub const FILES: &[(&str, &[u8])] = files! {
-    built: "libcuda.so.1", "libcudart.so", "cxi/libfabric.so.1";
+    built: "libcuda.so.1", "libcudart.so", "cxi/libfabric.so.1", "psm2/libpsm2.so.2";
     headers: "include/canele_emulator.h", "include/cuda.h", "include/cuda_types.h",
         "include/cuda_runtime.h", "include/cuda_runtime_api.h"
 };

@@ -114,6 +114,12 @@ impl Session for Pair {
         value.ok_or_else(|| error(format!("rank {rank} has not published {key}")))
     }
 
+    fn name(&self) -> String {
+        // The port on which the two met. Their addresses may look different from each end.
+        let host = if self.rank == 0 { self.other.local_addr() } else { self.other.peer_addr() };
+        host.map(|address| address.port().to_string()).unwrap_or_default()
+    }
+
     fn finalize(mut self: Box<Self>) -> Result<()> {
         self.say("bye")?;
         // To exit before the other's leave is read would reset the connection, and ours could be lost.

@@ -45,6 +45,10 @@ impl Client {
         Ok(client)
     }
 
+    pub(crate) fn store(&self) -> &str {
+        &self.store
+    }
+
     /// Whether the launcher is Canelé's.
     pub(crate) fn is_ours(&self) -> bool {
         self.store.starts_with(OUR_STORE)

@@ -94,6 +94,10 @@ impl Session for Member {
         self.client.is_slurm()
     }
 
+    fn name(&self) -> String {
+        self.client.store().into()
+    }
+
     fn finalize(mut self: Box<Self>) -> Result<()> {
         if let Some(vigil) = self.vigil.take() {
             vigil.end();

@@ -99,6 +99,10 @@ impl Session for Library {
         self.namespace().starts_with(SLURM)
     }
 
+    fn name(&self) -> String {
+        self.namespace()
+    }
+
     fn finalize(self: Box<Self>) -> Result<()> {
         Library::finalize(*self)
     }

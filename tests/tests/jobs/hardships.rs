@@ -11,7 +11,7 @@ fn case(words: &str) -> Job {
     Job::c("transport").args(words.split(' '))
 }
 
-fn available_gib() -> u64 {
+pub fn available_gib() -> u64 {
     let text = fs::read_to_string("/proc/meminfo").unwrap();
     let line = text.lines().find_map(|line| line.strip_prefix("MemAvailable:")).unwrap();
     line.split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 20

@@ -11,6 +11,7 @@ mod mpi;
 mod networks;
 mod nodes;
 mod ofi;
+mod psm;
 mod routes;
 mod rust_api;
 mod ucx;
