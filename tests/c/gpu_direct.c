@@ -27,12 +27,12 @@ static void carry(struct end end, int seed) {
 }
 
 static void contiguous(void) {
-    use_device(rank);
+    use_device(getenv("DEVICE_FIRST") ? 0 : rank);
     carry(end_of(DEVICE, DENSE, LONG), 1);
 }
 
 static void sparse(void) {
-    use_device(rank);
+    use_device(getenv("DEVICE_FIRST") ? 0 : rank);
     carry(end_of(DEVICE, VECTOR, LONG), 2);
 }
 

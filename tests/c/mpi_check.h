@@ -109,9 +109,13 @@ struct test_case {
 };
 #define CASE(name) {#name, name}
 
-/* Runs the cases that the arguments name, or all. THREADS in the environment asks for MPI_THREAD_MULTIPLE. */
+/* Runs the cases that the arguments name, or all. THREADS in the environment asks for MPI_THREAD_MULTIPLE, and
+ * DEVICE_FIRST for a context on device 0 before MPI_Init. */
 static inline int run_cases(int argc, char **argv, const struct test_case *cases, int count) {
     int provided, run = 0;
+#ifdef EMULATED_GPU
+    if (getenv("DEVICE_FIRST") && (cudaSetDevice(0) || cudaFree(NULL))) abort();
+#endif
     MPI_Init_thread(&argc, &argv, getenv("THREADS") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);

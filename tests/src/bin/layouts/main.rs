@@ -113,8 +113,11 @@ fn main() {
     let arguments: Vec<_> = std::env::args().collect();
     let kinds = if arguments[1] == "all" { &[Host, Pinned, Device, Managed][..] } else { &[Host] };
     let mut dice = Rng::with_seed(arguments[2].parse().expect("a seed"));
+    // PSM2 serves only the device that is chosen before it starts.
+    let is_first = kinds.len() > 1 && std::env::var_os("DEVICE_FIRST").is_some();
+    let _first = is_first.then(|| CudaContext::new(0).unwrap());
     let (runtime, (settings, _)) = (Runtime::start(Threads::any()).unwrap(), Settings::from_env().unwrap());
-    let _context = (kinds.len() > 1).then(|| CudaContext::new(runtime.rank() as usize).unwrap());
+    let _context = (kinds.len() > 1 && !is_first).then(|| CudaContext::new(runtime.rank() as usize).unwrap());
     let allocate = |&kind| Memory::new(kind, ROOM);
     let [sources, targets] = [(); 2].map(|()| kinds.iter().map(allocate).collect::<Vec<_>>());
     let mut noise = vec![0; ROOM + 4096];
