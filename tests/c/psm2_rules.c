@@ -2,7 +2,6 @@
  * as `wrong`. The process sends to itself. */
 #include <dlfcn.h>
 #include <pthread.h>
-#include <sched.h>
 #include <sys/mman.h>
 
 #include "../../gpu/emulator/psm2/interface.h"
@@ -106,19 +105,29 @@ CASE(handler_default) {
     open_endpoint(1);
 }
 
-/* A blocking send to oneself stays in the library until there is a receive. */
-static void *send_and_wait(void *unused) {
-    DO(PSM2(mq_send)(queue, self, 0, 7, host, BYTES));
+static void *peek_once(void *unused) {
+    EQUAL(peek(), PSM2_MQ_NO_COMPLETIONS);
     return unused;
+}
+
+static void peek_from_another_thread(void) {
+    pthread_t other;
+    DO(pthread_create(&other, NULL, peek_once, NULL));
+    DO(pthread_join(other, NULL));
+}
+
+/* It runs while its thread is inside the library. */
+static psm2_error_t on_error(psm2_ep_t where, psm2_error_t error, const char *text, void *token) {
+    (void)where, (void)text, (void)token;
+    if (wrong) peek_from_another_thread();
+    return error;
 }
 
 CASE(threads_at_once) {
     start();
-    if (!wrong) receive_into(malloc(BYTES));
-    pthread_t other;
-    DO(pthread_create(&other, NULL, send_and_wait, NULL));
-    if (!wrong) DO(pthread_join(other, NULL));
-    while (peek()) sched_yield();
+    DO(PSM2(error_register_handler)(NULL, on_error));
+    CHECK(PSM2(mq_getopt)(queue, -1, &(uint64_t){0}));
+    peek_from_another_thread();
 }
 
 CASE(endpoint_second) {

@@ -121,7 +121,7 @@ fn a_message_may_be_longer_than_32_bits_can_say() {
     if has_psm2_with_a_card() && has(PSM) {
         for dress in [on_psm2, on_psm] {
             let outcome = dress(case("a_message_may_pass_four_gib")).profiled().timeout(180).run();
-            assert_eq!(outcome.succeeded().quietly().counter(0, "nm_route.iovec"), 1, "{outcome}");
+            assert_eq!(outcome.succeeded().quietly().total("nm_route.iovec"), 1, "{outcome}");
         }
     }
 }
