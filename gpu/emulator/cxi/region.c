@@ -6,6 +6,13 @@
 
 #define REMOTE (FI_REMOTE_READ | FI_REMOTE_WRITE)
 
+static int64_t device_registrations;
+
+EXPORT int64_t canele_emulator_device_registrations(void) {
+    LOCKED;
+    return device_registrations;
+}
+
 void buffer_read(struct buffer buffer, size_t offset, void *to, size_t size) {
     if (buffer.allocation) gpu_read(buffer.allocation, buffer.at + offset, to, size);
     else if (to && size) memcpy(to, buffer.at + offset, size);
@@ -160,6 +167,7 @@ static int register_with(struct fid *public, const struct fi_mr_attr *attributes
     region->domain = domain;
     region->buffer = (struct buffer){bytes.iov_base, bytes.iov_len, memory.allocation};
     region->access = attributes->access;
+    device_registrations += memory.allocation != 0;
     life_begin(&region->life, &domain->life);
     LIST_INSERT_HEAD(&domain->regions, region, link);
     *made = &region->public;

@@ -1,6 +1,7 @@
 //! Tests that run whole jobs. They are one binary, since each binary takes time to link.
 
 mod conformance;
+mod cxi;
 mod examples;
 mod gpu;
 mod hardships;

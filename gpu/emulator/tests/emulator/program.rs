@@ -68,6 +68,8 @@ impl Program {
     pub fn run(&self, arguments: &[&str], variables: &[(&str, &str)]) -> Outcome {
         let mut command = Command::new(&self.0);
         command.args(arguments).env_clear().env("LD_LIBRARY_PATH", &*EMULATOR).env("FI_TCP_IFACE", "lo");
+        // With its usual pools, libfabric 1.17 takes twice as long to open an endpoint.
+        command.env("FI_OFI_RXM_MSG_RX_SIZE", "32").env("FI_OFI_RXM_BUFFER_SIZE", "1024");
         command.envs(env::vars_os().filter(|(name, _)| name == "CANELE_EMULATOR_OFI_LIBRARY"));
         command.envs(variables.iter().map(|(name, value)| (format!("CANELE_EMULATOR_{name}"), value)));
         Outcome::of(&mut command)

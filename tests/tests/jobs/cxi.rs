@@ -1,0 +1,114 @@
+//! Whole jobs on the emulated Slingshot network. `TEST_OFI_LIBRARY` names another libfabric to go beneath it.
+
+use std::env;
+
+use canele_tests::{Job, Outcome, skip};
+
+use crate::conformance::{Carriage, conform, gpu_direct, layouts};
+
+fn with_library(job: Job) -> Job {
+    let job = job.env("FI_TCP_IFACE", "lo").env("CANELE_TCP_INTERFACES", "lo");
+    job.env("CANELE_OFI_LIBRARY", env::var_os("TEST_OFI_LIBRARY").unwrap_or_default())
+}
+
+fn on_cxi(job: Job) -> Job {
+    with_library(job).options(["--emulate-network", "cxi"])
+}
+
+fn has_library() -> bool {
+    let outcome = with_library(Job::tool("canele").arg("info")).run();
+    let is_missing = outcome.succeeded().stdout.contains("install libfabric");
+    if is_missing {
+        skip("libfabric");
+    }
+    !is_missing
+}
+
+#[test]
+fn cxi_conforms_and_device_memory_passes_no_byte_through_the_host() {
+    if has_library() {
+        conform(Carriage::GpuDirect, on_cxi);
+    }
+}
+
+#[test]
+fn device_memory_has_its_descriptors_where_they_are_demanded() {
+    if has_library() {
+        layouts(Carriage::GpuDirect, true, |job| on_cxi(job).env("CANELE_EMULATOR_HMEM", "described"));
+    }
+}
+
+#[test]
+fn device_memory_is_staged_without_fi_hmem() {
+    if has_library() {
+        gpu_direct(Carriage::HostDirect, |job| on_cxi(job).env("CANELE_EMULATOR_HMEM", "off"));
+    }
+}
+
+#[test]
+fn device_memory_is_staged_if_its_registration_is_refused() {
+    if has_library() {
+        let job =
+            on_cxi(Job::cuda("gpu_direct")).env("NMAD_GPU_SUPPORT", "1").env("STAGED", "1").timeout(120);
+        job.env("CANELE_EMULATOR_HMEM", "refused").run().succeeded().quietly();
+    }
+}
+
+#[test]
+fn device_memory_is_registered_once_for_each_allocation() {
+    if has_library() {
+        on_cxi(Job::cuda("cxi")).env("NMAD_GPU_SUPPORT", "1").run().succeeded().quietly();
+    }
+}
+
+/// Runs one rank on each of two nodes, or both on one, and has them name their drivers.
+fn drivers_of(job: impl Fn(Job) -> Job, hosts: &str) -> Outcome {
+    let all_pairs = Job::c("transport").arg("all_pairs").options(["-v", "-launcher", "fork", "-H", hosts]);
+    job(all_pairs).run()
+}
+
+#[track_caller]
+fn assert_drivers(outcome: Outcome, drivers: &str) {
+    assert_eq!(outcome.succeeded().stderr.matches(&format!("drivers {drivers};")).count(), 2, "{outcome}");
+}
+
+#[test]
+fn two_nodes_choose_cxi_where_it_is_offered_and_never_another_provider() {
+    if has_library() {
+        assert_drivers(drivers_of(on_cxi, "a:1,b:1"), "self, cxi");
+        assert_drivers(drivers_of(|job| on_cxi(job).env("FI_PROVIDER", "cxi"), "a:1,b:1"), "self, cxi");
+        assert_drivers(drivers_of(|job| on_cxi(job).env("FI_PROVIDER", "tcp"), "a:1,b:1"), "self, tcp");
+        assert_drivers(drivers_of(with_library, "a:1,b:1"), "self, tcp");
+    }
+}
+
+#[test]
+fn one_node_uses_the_network_unless_a_driver_is_named() {
+    if has_library() {
+        assert_drivers(drivers_of(on_cxi, "a:2"), "self, cxi");
+        assert_drivers(drivers_of(|job| on_cxi(job).env("NMAD_DRIVER", "local"), "a:2"), "self, local");
+    }
+}
+
+#[test]
+fn the_users_library_goes_beneath_the_layer() {
+    let job = on_cxi(Job::c("transport").arg("all_pairs")).env("CANELE_OFI_LIBRARY", "/no/libfabric.so");
+    job.run().failed().reported("the real library, which carries the traffic").reported("/no/libfabric.so");
+}
+
+#[test]
+fn the_demo_runs_on_it() {
+    if has_library() {
+        let demo = Job::tool("canele").args([
+            "demo",
+            "-n",
+            "2",
+            "--emulate-gpu",
+            "cuda",
+            "--emulate-network",
+            "cxi",
+        ]);
+        let outcome = with_library(demo).env("NMAD_DISPLAY_DRIVERS", "1").run();
+        outcome.succeeded().printed("cells equal").reported("drivers self, cxi");
+    }
+}
