@@ -1,15 +1,12 @@
 //! The emulated GPU and networks: their names, and where their libraries and headers are.
 
-use std::env;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use canele_base::Result;
 
-use crate::{failure, tree, usage};
-
-const CURE: &str = "set XDG_CACHE_HOME to a directory that you can write to";
+use crate::tree::{self, CURE};
+use crate::{failure, usage};
 
 /// Checks the value of `--emulate-gpu`.
 pub(crate) fn check_kind(kind: &str) -> Result<()> {
@@ -67,15 +64,7 @@ pub(crate) fn directory() -> Result<PathBuf> {
     if installed.is_dir() {
         return Ok(installed);
     }
-    // The name depends on the contents, so that versions do not overwrite each other.
-    let mut contents = DefaultHasher::new();
-    canele_emulator::FILES.hash(&mut contents);
-    let name = format!("canele/emulator-{:016x}", contents.finish());
-    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|cache| cache.is_absolute());
-    let directory = cache.or_else(|| Some(env::home_dir()?.join(".cache"))).unwrap_or_default().join(name);
-    if directory.is_relative() {
-        return Err(failure(format!("there is no home directory to unpack the emulator in; {CURE}")));
-    }
+    let directory = tree::cache("emulator", canele_emulator::FILES)?;
     canele_emulator::unpack(&directory).map_err(|cause| failure(format!("{cause}; {CURE}")))?;
     Ok(directory)
 }

@@ -4,6 +4,7 @@ mod demo;
 mod emulator;
 mod info;
 mod mpiexec;
+mod pukabi;
 mod reference;
 mod tree;
 mod wrapper;
@@ -31,6 +32,7 @@ Commands:
   info                 List the drivers and GPUs, and why any is unusable
   settings             Print the reference page of settings and counters
   unpack-emulator DIR  Write the libraries and headers of the emulated GPU and networks in DIR
+  unpack-pukabi DIR    Write the library that NMAD_RCACHE_POLICY=pukabi preloads in DIR
   version              Print the version
 ";
 
@@ -64,6 +66,9 @@ fn dispatch(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         ("settings", []) => print(reference::page()),
         ("unpack-emulator", [directory]) if !directory.as_encoded_bytes().starts_with(b"-") => {
             emulator::unpack(directory.as_ref())
+        }
+        ("unpack-pukabi", [directory]) if !directory.as_encoded_bytes().starts_with(b"-") => {
+            pukabi::unpack(directory.as_ref()).map(|_| ExitCode::SUCCESS)
         }
         ("version" | "--version" | "-V", []) => print(format!("canele {VERSION}\n")),
         ("help" | "--help" | "-h", _) => print(HELP),

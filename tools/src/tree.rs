@@ -1,11 +1,15 @@
 //! The installed tree. It is found from where this executable is, so it may be moved.
 
 use std::env;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 
 use canele_base::Result;
 
 use crate::failure;
+
+/// The cure for a [`cache`] that cannot be written.
+pub(crate) const CURE: &str = "set XDG_CACHE_HOME to a directory that you can write to";
 
 /// This executable, with links followed.
 pub(crate) fn executable() -> Result<PathBuf> {
@@ -15,4 +19,18 @@ pub(crate) fn executable() -> Result<PathBuf> {
 /// The directory whose `bin` holds this executable.
 pub(crate) fn root() -> Result<PathBuf> {
     Ok(executable()?.ancestors().nth(2).unwrap_or("/".as_ref()).into())
+}
+
+/// Where to unpack `what` when there is no tree, as after `cargo install`. The name depends on the contents, so
+/// that versions do not overwrite each other.
+pub(crate) fn cache(what: &str, contents: impl Hash) -> Result<PathBuf> {
+    let mut hasher = DefaultHasher::new();
+    contents.hash(&mut hasher);
+    let name = format!("canele/{what}-{:016x}", hasher.finish());
+    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|cache| cache.is_absolute());
+    let directory = cache.or_else(|| Some(env::home_dir()?.join(".cache"))).unwrap_or_default().join(name);
+    if directory.is_relative() {
+        return Err(failure(format!("there is no home directory to unpack the {what} in; {CURE}")));
+    }
+    Ok(directory)
 }

@@ -46,7 +46,8 @@ pub fn unpack(dir: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn place_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+/// Writes one file as [`unpack`] does.
+pub fn place_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if fs::read(path).is_ok_and(|present| present == bytes) {
         return Ok(());
     }

@@ -12,12 +12,12 @@ fn with_library(job: Job) -> Job {
     job.env("CANELE_OFI_LIBRARY", env::var_os("TEST_OFI_LIBRARY").unwrap_or_default())
 }
 
-fn over(driver: &str, job: Job) -> Job {
+pub fn over(driver: &str, job: Job) -> Job {
     let attributes = env::var("TEST_OFI_ATTRIBUTES").unwrap_or("provider=tcp:domain=lo".into());
     with_library(job).env("NMAD_DRIVER", format!("{driver}:{attributes}"))
 }
 
-fn has_library() -> bool {
+pub fn has_library() -> bool {
     let outcome = over("ofi", Job::tool("canele").arg("info")).run();
     let is_missing = outcome.succeeded().stdout.contains("install libfabric");
     if is_missing {

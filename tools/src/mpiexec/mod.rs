@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use canele_base::{Result, Settings};
 use canele_launch::launcher::{self, Program};
 
-use crate::{VERSION, print};
+use crate::{VERSION, print, pukabi};
 use options::{Job, Request};
 
 /// The option that makes this executable, by any name, a node's daemon. People have no use for it.
@@ -34,6 +34,7 @@ pub(crate) fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
         };
     let cluster = reach.place(spread, &mut plan)?;
     plan.programs.iter().try_for_each(check_settings)?;
+    plan.programs.iter_mut().try_for_each(pukabi::preload)?;
     if emulate_gpu {
         emulation::gpu(&mut plan)?;
     }

@@ -20,7 +20,7 @@ pub(super) fn start() -> Result<usize, String> {
         }
         report(
             "NMAD_RCACHE_POLICY=mallopt cannot promise safety under mmap: if the program maps over the heap, or \
-             gives it back by malloc_trim, madvise or brk, old bytes are sent; userfaultfd and pukabi are safe",
+             gives it back by malloc_trim, madvise or brk, old bytes are sent; prefer pukabi or userfaultfd",
         );
         Ok(start)
     };

@@ -3,6 +3,8 @@
 //! Mappings are registered for write protection, but never protected, so no page fault comes here. A thread
 //! that changes one sleeps until the monitor has read its event, perhaps with the allocator's lock held. So the
 //! monitor never allocates, unmaps or locks, and it lasts as long as the process.
+//!
+//! The kernel has no event for the pages that `SHM_REMAP` or `MADV_GUARD_INSTALL` replace.
 
 use std::io;
 use std::mem::MaybeUninit;
