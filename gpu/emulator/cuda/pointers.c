@@ -54,7 +54,8 @@ static uint64_t value_of(CUpointer_attribute attribute, const struct allocation 
     case ATTRIBUTE(MEMPOOL_HANDLE): return allocation->pool ? (uintptr_t)allocation->pool->handle : 0;
     case ATTRIBUTE(MAPPING_BASE_ADDR): return allocation->start;
     case ATTRIBUTE(MAPPING_SIZE): return allocation->size;
-    default: return 0; /* nothing can be exported */
+    case ATTRIBUTE(IS_LEGACY_CUDA_IPC_CAPABLE): return allocation->kind == PLAIN && !allocation->imported;
+    default: return 0; /* nothing can be exported in other ways */
     }
 }
 
@@ -100,10 +101,4 @@ CUresult cuMemGetAddressRange_v2(CUdeviceptr *start, size_t *size, CUdeviceptr a
     if (start) *start = allocation->start;
     if (size) *size = allocation->size;
     return CUDA_SUCCESS;
-}
-
-CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr at) {
-    ENTER(NEED_CONTEXT);
-    REQUIRE(handle && memory_find(at));
-    return CUDA_ERROR_NOT_SUPPORTED;
 }

@@ -18,8 +18,8 @@ static status refuse(struct entry *entry, bool says_so) {
 #define NO(name) REFUSE(name, true)
 
 /* Sharing with other processes and devices. Libraries try these, and fall back when they fail. */
-QUIET(cuFlushGPUDirectRDMAWrites) QUIET(cuIpcCloseMemHandle) QUIET(cuIpcGetEventHandle) QUIET(cuIpcOpenEventHandle)
-QUIET(cuIpcOpenMemHandle_v2) QUIET(cuMemExportToShareableHandle) QUIET(cuMemGetHandleForAddressRange)
+QUIET(cuFlushGPUDirectRDMAWrites) QUIET(cuIpcGetEventHandle) QUIET(cuIpcOpenEventHandle)
+QUIET(cuMemExportToShareableHandle) QUIET(cuMemGetHandleForAddressRange)
 QUIET(cuMemImportFromShareableHandle) QUIET(cuMemPoolExportPointer) QUIET(cuMemPoolExportToShareableHandle)
 QUIET(cuMemPoolImportFromShareableHandle) QUIET(cuMemPoolImportPointer)
 

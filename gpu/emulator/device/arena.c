@@ -1,6 +1,7 @@
 /* Device addresses, and the hidden file that holds their bytes. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -83,9 +84,23 @@ void arena_give_back(address start) {
     last_freed = start;
 }
 
-status arena_alias(address at, address source, size_t size) {
-    void *view = mmap(arena_bytes(at), size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, (off_t)(source - arena));
+static status show(address at, int source, size_t offset, size_t size) {
+    void *view = mmap(arena_bytes(at), size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, source, (off_t)offset);
     if (view == MAP_FAILED) return NO_MEMORY;
     madvise(view, size, MADV_DONTDUMP);
     return OK;
+}
+
+status arena_alias(address at, address source, size_t size) { return show(at, file, source - arena, size); }
+
+struct share arena_share(address at, size_t size) { return (struct share){getpid(), file, at - arena, size}; }
+
+status arena_import(address at, struct share share) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", share.process, share.file);
+    int theirs = open(path, O_RDWR | O_CLOEXEC);
+    if (theirs < 0) return BAD_HANDLE;
+    status error = show(at, theirs, share.offset, share.size);
+    close(theirs);
+    return error;
 }

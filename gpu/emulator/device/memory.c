@@ -101,6 +101,19 @@ status memory_map(address at, size_t size, struct store *store, size_t offset, s
     return OK;
 }
 
+status memory_import(struct share share, struct allocation **made) {
+    address at = arena_take(share.size, 0);
+    if (!at) return NO_MEMORY;
+    status error = arena_import(at, share);
+    if (error) {
+        arena_give_back(at);
+        return error;
+    }
+    *made = add(PLAIN, at, share.size, arena_bytes(at), context_current());
+    (*made)->imported = true;
+    return OK;
+}
+
 static void forget(struct allocation *allocation) {
     ranges_remove(&table, allocation->start);
     free(allocation);
@@ -109,10 +122,12 @@ static void forget(struct allocation *allocation) {
 void memory_remove(struct allocation *allocation) {
     if (allocation->kind == REGISTERED_ALIAS) allocation = allocation->other_view;
     watch_excuse(allocation->bytes, allocation->size);
-    if (allocation->kind == MAPPED) arena_alias(allocation->start, allocation->start, allocation->size);
+    if (allocation->kind == MAPPED || allocation->imported) arena_alias(allocation->start, allocation->start, allocation->size);
     if (allocation->pool) allocation->pool->used -= allocation->size;
     if (allocation->store) {
         store_release(allocation->store);
+    } else if (allocation->imported) {
+        arena_give_back(allocation->start);
     } else if (allocation->kind == REGISTERED) {
         arena_give_back(allocation->other_view->start & -page_size());
         forget(allocation->other_view);
@@ -143,7 +158,7 @@ static status find_for_free(address start, unsigned kinds, struct allocation **f
     struct allocation *allocation = *found = memory_find(start);
     const char *fault = !allocation || allocation->free_queued || allocation->retired_by
                             ? "is not allocated, or was freed already"
-                        : !(kinds >> allocation->kind & 1) ? "is memory of a kind that another call frees"
+                        : !(kinds >> allocation->kind & 1) || allocation->imported ? "is memory of a kind that another call frees"
                         : allocation->start != start ? "is inside an allocation; give its start"
                                                      : NULL;
     return fault ? breach(RULE_BAD_FREE, BAD_VALUE, "%#" PRIx64 " %s", start, fault) : OK;

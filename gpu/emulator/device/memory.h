@@ -15,6 +15,14 @@ void arena_give_back(address start);
 char *arena_bytes(address at);
 /* Shows the bytes of `source` at `at` too. With `source == at`, undoes that. */
 status arena_alias(address at, address source, size_t size);
+/* Where another process finds the bytes at a device address. */
+struct share {
+    int process, file;
+    size_t offset, size;
+};
+struct share arena_share(address at, size_t size);
+/* Shows another process's bytes at `at`. arena_alias undoes it. */
+status arena_import(address at, struct share share);
 size_t page_size(void);
 
 /* ---- store.c ---- */
@@ -69,6 +77,7 @@ struct allocation {
     unsigned flags; /* host memory: as the program gave them */
     unsigned access, read_only; /* MAPPED: one bit per device */
     bool portable, sync_memops;
+    bool imported; /* PLAIN: it is another process's, so it has no store */
     bool free_queued;
     const char *retired_by; /* the call that is taking it away */
     struct mark synchronous_work; /* the last "synchronous" operation on it that returned early */
@@ -94,6 +103,7 @@ status memory_allocate(enum kind kind, size_t size, struct allocation **made);
 status memory_allocate_pooled(struct pool *pool, size_t size, struct allocation **made);
 status memory_register(address start, size_t size, struct allocation **made);
 status memory_map(address at, size_t size, struct store *store, size_t offset, struct allocation **made);
+status memory_import(struct share share, struct allocation **made);
 /* Removes an allocation at once. */
 void memory_remove(struct allocation *allocation);
 /* Removes an allocation after running what work can run, so that any of it that uses it is reported. */

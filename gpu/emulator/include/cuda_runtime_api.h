@@ -154,6 +154,15 @@ cudaError_t cudaHostAlloc(void **start, size_t size, unsigned flags);
 cudaError_t cudaFreeHost(void *start);
 cudaError_t cudaHostRegister(void *start, size_t size, unsigned flags);
 cudaError_t cudaHostUnregister(void *start);
+
+#define cudaIpcMemLazyEnablePeerAccess 1
+typedef struct cudaIpcMemHandle_st {
+    char reserved[64];
+} cudaIpcMemHandle_t;
+cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t *handle, void *at);
+cudaError_t cudaIpcOpenMemHandle(void **start, cudaIpcMemHandle_t handle, unsigned flags);
+cudaError_t cudaIpcCloseMemHandle(void *start);
+
 cudaError_t cudaHostGetDevicePointer(void **on_device, void *on_host, unsigned flags);
 cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes, const void *at);
 cudaError_t cudaMemPrefetchAsync(const void *at, size_t size, int device, cudaStream_t stream CANELE_OR(0));

@@ -231,6 +231,10 @@ IN_CONTEXT(cudaHostAlloc(void **start, size_t size, unsigned flags), cuMemHostAl
 IN_CONTEXT(cudaFreeHost(void *start), cuMemFreeHost(start))
 IN_CONTEXT(cudaHostRegister(void *start, size_t size, unsigned flags), cuMemHostRegister(start, size, flags))
 IN_CONTEXT(cudaHostUnregister(void *start), cuMemHostUnregister(start))
+IN_CONTEXT(cudaIpcGetMemHandle(cudaIpcMemHandle_t *handle, void *at), cuIpcGetMemHandle((CUipcMemHandle *)handle, ADDRESS(at)))
+IN_CONTEXT(cudaIpcOpenMemHandle(void **start, cudaIpcMemHandle_t handle, unsigned flags),
+           cuIpcOpenMemHandle((CUdeviceptr *)start, *(CUipcMemHandle *)&handle, flags))
+IN_CONTEXT(cudaIpcCloseMemHandle(void *start), cuIpcCloseMemHandle(ADDRESS(start)))
 IN_CONTEXT(cudaHostGetDevicePointer(void **on_device, void *on_host, unsigned flags),
            cuMemHostGetDevicePointer((CUdeviceptr *)on_device, on_host, flags))
 IN_CONTEXT(cudaPointerGetAttributes(struct cudaPointerAttributes *attributes, const void *at), classify(attributes, at))

@@ -110,7 +110,35 @@ CASE(each_kind_of_memory_is_told_apart) {
     EQUAL(ATTRIBUTE(HOST_POINTER, alias), registered + 5);
     EQUAL(cuMemHostRegister(registered + 63, 1, 0), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
     EQUAL(cuMemHostUnregister(pageable), CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
-    EQUAL(cuIpcGetMemHandle(&(CUipcMemHandle){0}, plain), CUDA_ERROR_NOT_SUPPORTED);
+}
+
+COLD_CASE(another_process_opens_a_whole_allocation) {
+    int handles[2], status;
+    CUipcMemHandle handle;
+    CUdeviceptr start;
+    DO(pipe(handles));
+    pid_t child = fork();
+    DO(cuInit(0));
+    use_device(0);
+    if (!child) {
+        EQUAL(read(handles[0], &handle, sizeof handle), sizeof handle);
+        DO(cuIpcOpenMemHandle(&start, handle, 1));
+        CHECK(byte_at(start) == 1 && byte_at(start + MIB - 1) == POISON);
+        DO(cuMemsetD8(start + MIB - 1, 2, 1));
+        DO(cuCtxSynchronize());
+        DO(cuIpcCloseMemHandle(start));
+        EQUAL(byte_at(device_memory(MIB)), POISON);
+        return;
+    }
+    start = device_memory(MIB);
+    DO(cuMemsetD8(start, 1, 1));
+    DO(cuCtxSynchronize());
+    EQUAL(cuIpcGetMemHandle(&handle, (CUdeviceptr)pinned_memory(8)), CUDA_ERROR_INVALID_VALUE);
+    DO(cuIpcGetMemHandle(&handle, start + 100));
+    EQUAL(cuIpcOpenMemHandle(&(CUdeviceptr){0}, handle, 1), CUDA_ERROR_INVALID_CONTEXT);
+    EQUAL(write(handles[1], &handle, sizeof handle), sizeof handle);
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    CHECK(byte_at(start) == 1 && byte_at(start + MIB - 1) == 2);
 }
 
 CASE(a_freed_address_returns_with_a_new_id_and_poison) {
