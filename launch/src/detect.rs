@@ -12,8 +12,8 @@ use crate::{cmdline, error, pmi, pmix};
 pub(crate) fn join(settings: &mut Settings) -> Result<(Place, Box<dyn Session>)> {
     let Some(asked) = settings.launcher else { return join_found(settings) };
     let joined = match asked {
-        Launcher::Madico => pmi::join(pmi::Host::Ours),
-        Launcher::Pmi2 => pmi::join(pmi::Host::Any),
+        Launcher::Madico => pmi::join(pmi::Host::Ours, settings),
+        Launcher::Pmi2 => pmi::join(pmi::Host::Any, settings),
         Launcher::Pmix => pmix::join(&settings.pmix_library),
         Launcher::Single => Ok(single()),
         Launcher::Cmdline => cmdline::join(settings),
@@ -37,7 +37,7 @@ fn join_found(settings: &Settings) -> Result<(Place, Box<dyn Session>)> {
     let (has_pmi, has_pmix) = (variable(pmi::SIGN).is_some(), variable(pmix::SIGN).is_some());
     // One launcher may run within another, whose variables it passes on, but not its socket.
     if has_pmi && (!has_pmix || pmi::is_connected()) {
-        pmi::join(pmi::Host::Any)
+        pmi::join(pmi::Host::Any, settings)
     } else if has_pmix {
         let give_way = |cause| if is_alone_under_pmix(variable) { Ok(single()) } else { Err(cause) };
         pmix::join(&settings.pmix_library).or_else(give_way)

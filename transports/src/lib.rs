@@ -5,7 +5,6 @@
 //!
 //! Internal to Canelé: programs use the crate `canele`.
 
-mod agreement;
 mod background;
 mod bulk;
 mod cma;

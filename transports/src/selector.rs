@@ -2,15 +2,17 @@
 //!
 //! A network is a module with a function that opens it, and a line in [`NETWORKS`].
 
+mod agreement;
+mod search;
+
 use std::io;
-use std::ops::Range;
 use std::sync::Arc;
 
 use canele_base::settings::Driver;
-use canele_base::{Devices, Directory, Error, ErrorKind, Rank, Result, Settings, report};
+use canele_base::{Devices, Directory, Error, ErrorKind, Rank, Result, Settings};
 use parking_lot::Mutex;
 
-use crate::agreement::{self, Dissent};
+use self::search::{open_far, open_near};
 use crate::cma::Identity;
 use crate::shm::Shm;
 use crate::{Link, ofi, socket};
@@ -156,86 +158,20 @@ pub(crate) fn select(
     let opening = Opening { directory, settings, is_one_machine: neighbours == size, devices };
     let shares_memory = settings.shares_memory();
     let mut opened = Vec::from_iter((neighbours < size).then(|| open_far(&opening, rank, size)).transpose()?);
-    if neighbours > 1 && !shares_memory {
-        // The network between machines serves this one too, unless an earlier one opens.
-        let (earlier, mut problems) = (0..opened.first().map_or(NETWORKS.len(), |far| far.0), Vec::new());
-        opened.extend(open_first(&opening, earlier, false, &mut problems));
-        let &(place, _) = opened.first().ok_or_else(|| refusal(settings, false, size, &problems))?;
-        if opening.is_one_machine && rank == 0 {
-            warn(settings, rank, place, None, &problems);
-        }
+    // A process that is alone needs no network, but one that was asked for must work.
+    let is_asked = NETWORKS
+        .iter()
+        .any(|each| settings.driver.as_ref().is_some_and(|choice| choice.driver == each.driver));
+    if (neighbours > 1 && !shares_memory) || (size == 1 && is_asked) {
+        opened.extend(open_near(&opening, rank, size, opened.first().map(|far| far.0))?);
     }
-    if !opened.is_empty() {
+    if size == 1 {
+        opened.clear();
+    } else if !opened.is_empty() {
         let parts: Vec<_> = opened.iter().map(|(_, each)| format!("{}~{}", each.key, each.record)).collect();
         directory.lock().publish(DIRECTORY_KEY, &parts.join("+"))?;
     }
     Ok(Selection { shares_memory, networks: opened.into_iter().map(|(_, each)| each.link).collect() })
-}
-
-/// A network's place in [`NETWORKS`], and why it cannot be used.
-type Problem = (usize, String);
-
-/// Opens the first of the networks at `places` that is allowed, suits and works.
-fn open_first(
-    opening: &Opening<'_>,
-    places: Range<usize>,
-    is_far: bool,
-    problems: &mut Vec<Problem>,
-) -> Option<(usize, Opened)> {
-    let suits = |each: &Network| opening.settings.allows(each.driver) && (each.joins_machines || !is_far);
-    places.filter(|&place| suits(&NETWORKS[place])).find_map(|place| {
-        let Network { driver, open, .. } = &NETWORKS[place];
-        let note = |cause| problems.push((place, format!("{driver} cannot be used: {cause}")));
-        Some((place, open(opening).map_err(note).ok()?))
-    })
-}
-
-/// Opens the first network between machines that every rank can. All ranks succeed, or all fail.
-fn open_far(opening: &Opening<'_>, rank: Rank, size: usize) -> Result<(usize, Opened)> {
-    let (mut problems, mut last_dissent, mut round) = (Vec::new(), None, 0);
-    let mut found = open_first(opening, 0..NETWORKS.len(), true, &mut problems);
-    loop {
-        let bid = found.as_ref().map_or((NETWORKS.len(), ""), |(place, network)| (*place, network.key));
-        let dissent = agreement::compare(&mut *opening.directory.lock(), round, bid)?;
-        let Some((place, network)) = found else {
-            return Err(refusal(opening.settings, true, size, &problems));
-        };
-        let Some(Dissent { worst, rank: other, .. }) = dissent else {
-            if rank == last_dissent.map_or(0, |dissent: Dissent| dissent.rank) {
-                warn(opening.settings, rank, place, last_dissent.map(|dissent| dissent.best), &problems);
-            }
-            return Ok((place, network));
-        };
-        let lack = format!("rank {other} cannot use {}", NETWORKS[place].driver);
-        if worst >= NETWORKS.len() {
-            return Err(Error::new(
-                ErrorKind::Peer,
-                format!("{lack}, nor a later driver; see its own message"),
-            ));
-        }
-        found = if place < worst {
-            drop(network);
-            problems.push((place, format!("{lack}; {SAME_SETTINGS}")));
-            open_first(opening, worst..NETWORKS.len(), true, &mut problems)
-        } else {
-            Some((place, network))
-        };
-        (last_dissent, round) = (dissent, round + 1);
-    }
-}
-
-/// Says why the job uses the network at `place`, if it is the last resort or other ranks had a `better` one.
-fn warn(settings: &Settings, rank: Rank, place: usize, better: Option<usize>, problems: &[Problem]) {
-    let driver = NETWORKS[place].driver;
-    let problem = problems.iter().rfind(|&&(each, _)| better.is_none_or(|better| each == better));
-    let why = problem.map_or("no faster driver is allowed", |(_, why)| why);
-    if driver == Driver::Control && settings.driver.is_none() {
-        report(format_args!(
-            "rank {rank}: the job uses control, which goes through mpiexec and is slow, since {why}"
-        ));
-    } else if better.is_some() {
-        report(format_args!("rank {rank}: the whole job uses {driver}, since here {why}"));
-    }
 }
 
 /// The record that `peer` published for the network `key`.
@@ -259,24 +195,6 @@ fn check_attributes(settings: &Settings) -> Result<()> {
     let known = if known.is_empty() { "none".into() } else { known.join(", ") };
     let message = format!("NMAD_DRIVER={choice} has the unknown attribute {name}; this driver takes {known}");
     Err(Error::new(ErrorKind::Setting, message))
-}
-
-fn refusal(settings: &Settings, is_far: bool, size: usize, problems: &[Problem]) -> Error {
-    let (what, cure) =
-        if is_far { ("several machines".into(), "tcp") } else { (format!("{size} processes"), "shm") };
-    let list = &settings.netselector;
-    let message = match (problems, &settings.driver) {
-        ([_, ..], _) => problems.iter().map(|(_, problem)| &**problem).collect::<Vec<_>>().join(". "),
-        ([], Some(choice)) => {
-            format!("NMAD_DRIVER={choice} cannot join {what}; set it to {cure}, or unset it")
-        }
-        ([], None) => {
-            format!(
-                "PADICO_NETSELECTOR_LIST={list} allows no driver here that joins {what}; add {cure} to it"
-            )
-        }
-    };
-    Error::new(ErrorKind::Setting, message)
 }
 
 /// A driver, and whether it works on this machine.
@@ -353,6 +271,7 @@ mod tests {
             (&[1, 1], "NMAD_DRIVER", "shm", "NMAD_DRIVER=shm cannot join several machines"),
             (&[1, 1], "NMAD_DRIVER", "local", "NMAD_DRIVER=local cannot join several machines"),
             (&[1, 1], LIST, "self,shm,psm2", "allows no driver here that joins several machines"),
+            (&[1], "NMAD_DRIVER", "control", "control cannot be used"),
             (&[2], "NMAD_DRIVER", "tcp:port=1", "unknown attribute port; this driver takes interface"),
             (
                 &[2],

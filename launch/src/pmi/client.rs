@@ -61,6 +61,14 @@ impl Client {
             .is_some_and(|(job, step)| [job, step].iter().all(|id| id.parse::<u32>().is_ok()))
     }
 
+    /// Gives up any request that has no answer after `patience`.
+    pub(crate) fn set_patience(&self, patience: Duration) -> Result<()> {
+        self.socket
+            .get_ref()
+            .set_read_timeout(Some(patience))
+            .map_err(|cause| error(format!("cannot set a time limit on PMI_FD: {cause}")))
+    }
+
     /// Another handle on the connection.
     pub(crate) fn socket(&self) -> Result<UnixStream> {
         self.socket.get_ref().try_clone().map_err(|cause| error(format!("cannot copy PMI_FD: {cause}")))
@@ -103,15 +111,11 @@ impl Client {
     }
 
     /// Asks the launcher to end the job, and gives it time to: an exit that it saw first would be
-    /// reported in place of `code`. Slurm ignores the code and kills every rank, so there this rank's own exit
-    /// must come first.
+    /// reported in place of `code`.
     pub(crate) fn abort(mut self, code: i32) {
-        let request = format!("cmd=abort exitcode={code}\n");
-        if self.is_slurm() {
-            let _ = self.socket.get_ref().write_all(request.as_bytes());
-        } else if self.socket.get_ref().set_read_timeout(Some(ABORT_PATIENCE)).is_ok() {
+        if self.socket.get_ref().set_read_timeout(Some(ABORT_PATIENCE)).is_ok() {
             // No answer comes, and the caller exits whatever happens.
-            let _ = self.exchange(&request);
+            let _ = self.exchange(&format!("cmd=abort exitcode={code}\n"));
         }
     }
 
@@ -121,9 +125,13 @@ impl Client {
     }
 
     fn ask(&mut self, request: &str, answer: &str) -> Result<String> {
-        let reply = self
-            .exchange(request)
-            .map_err(|cause| error(format!("the connection to the launcher is lost ({cause})")))?;
+        let reply = self.exchange(request).map_err(|cause| match self.socket.get_ref().read_timeout() {
+            Ok(Some(patience)) if cause.kind() == io::ErrorKind::WouldBlock => error(format!(
+                "not every rank has come in {patience:?}, so one may have died; give srun -K to learn of that at once, \
+                 or raise CANELE_SRUN_TIMEOUT"
+            )),
+            _ => error(format!("the connection to the launcher is lost ({cause})")),
+        })?;
         let granted = field(&reply, "cmd") == Some(answer) && field(&reply, "rc").is_none_or(|rc| rc == "0");
         if granted { Ok(reply) } else { Err(refusal(request, &reply)) }
     }

@@ -3,8 +3,9 @@
 use std::env;
 use std::os::fd::OwnedFd;
 use std::str::FromStr;
+use std::time::Duration;
 
-use canele_base::{Rank, Result};
+use canele_base::{Rank, Result, Settings};
 
 use super::client::{self, Client};
 use super::mapping;
@@ -40,7 +41,7 @@ pub(crate) fn is_connected() -> bool {
     number(SIGN).is_ok_and(|descriptor| client::inherited(descriptor).is_ok())
 }
 
-pub(crate) fn join(host: Host) -> Result<(Place, Box<dyn Session>)> {
+pub(crate) fn join(host: Host, settings: &Settings) -> Result<(Place, Box<dyn Session>)> {
     if env::var_os(SIGN).is_none() {
         let others = if host == Host::Any { ", srun --mpi=pmi2 or Hydra" } else { "" };
         return Err(error(format!("{SIGN} is unset; start this process with Canelé's mpiexec{others}")));
@@ -61,6 +62,8 @@ pub(crate) fn join(host: Host) -> Result<(Place, Box<dyn Session>)> {
     let place = Place { rank, size, local_ranks, launcher: client.launcher() };
     let mut member = Member { client, rank, vigil: None };
     if size > 1 && member.client.is_slurm() {
+        // Slurm lets the others wait for ever for a rank that has died before it joined.
+        member.client.set_patience(Duration::from_secs(settings.srun_timeout.0 as u64))?;
         let socket = member.client.socket()?;
         member.vigil = Some(Vigil::keep(&mut member, &place, socket)?);
     }

@@ -72,12 +72,16 @@ fn a_driver_that_was_asked_for_and_cannot_work_stops_the_start() {
 }
 
 #[test]
-fn control_conforms_on_one_node() {
-    conform(Carriage::Stream, |job| over("control", job));
+fn control_works_on_one_node_and_across_nodes() {
+    let job = over("control", Job::c("mpi_point_to_point").ranks(3));
+    job.clone().run().succeeded().quietly();
+    on_two_nodes(job).run().succeeded().quietly();
 }
 
+/// With three ranks, two share a node.
 #[test]
-fn control_conforms_across_nodes() {
+#[ignore = "it is slow, so .ci/run has a step for it"]
+fn control_conforms() {
     conform(Carriage::Stream, |job| over("control", job).options(["-launcher", "fork", "-H", "a,b"]));
 }
 
@@ -88,7 +92,8 @@ fn control_puts_through_more_calls_than_an_inbox_holds() {
 
 #[test]
 fn control_needs_our_launcher() {
-    Job::tool("canele").arg("info").run().succeeded().printed("only Canelé's mpiexec relays messages");
+    let job = over("control", Job::c("joining").without_launcher());
+    job.run().failed().reported("control cannot be used: only Canelé's mpiexec relays messages");
 }
 
 /// A job on two nodes, the second of which runs `prelude` before its ranks.
@@ -108,6 +113,17 @@ fn a_driver_that_was_not_asked_for_gives_way_on_every_node_if_one_cannot_open_it
         let count = |text| outcome.stderr.matches(text).count();
         assert_eq!([count("matches none0"), count(", control, ")], [1, 4], "{outcome}");
     }
+}
+
+#[test]
+fn a_node_that_lacks_the_card_brings_the_job_down_to_tcp() {
+    let job = with_odd_node("export CANELE_OFI_LIBRARY=libnothing.so").options(["--emulate-network", "cxi"]);
+    let outcome = job.run();
+    outcome
+        .succeeded()
+        .printed("3 of 4")
+        .reported("rank 2: the whole job uses tcp, since here cxi cannot be used");
+    assert_eq!(outcome.stderr.matches(", tcp, ").count(), 4, "{outcome}");
 }
 
 #[test]

@@ -98,6 +98,9 @@ fn arguments_and_variables_arrive_as_the_same_bytes_and_are_on_no_command_line()
     let line = |node| format!("{hex}7c7c{hex}7c{hex}7c {node}");
     assert_eq!(job.env("HOSTNAME", "head").run().succeeded().sorted_lines(), [line("a"), line("noisy")]);
 
+    let job = site.job("a,b", "echo $SLINGSHOT_VNIS").env("SLINGSHOT_VNIS", "7,8");
+    assert_eq!(job.run().succeeded().stdout, "7,8\n7,8\n");
+
     let mut job = site.job("a,b", NAME_DAEMON).env("TOKEN", "hush-hush").start();
     job.lines(2);
     for process in job.processes() {

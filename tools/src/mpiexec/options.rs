@@ -19,6 +19,8 @@ use crate::{emulator, usage};
 /// More processes than Linux can have.
 pub(super) const MOST_RANKS: usize = 1 << 22;
 
+const INTERFACES: &str = "CANELE_TCP_INTERFACES";
+
 #[derive(Debug)]
 pub(super) enum Request {
     Help,
@@ -111,7 +113,9 @@ impl Parser {
                     self.environment.push(variable(name, value)?);
                 }
             }
-            "N" | "ppn" | "npernode" => self.job.spread.per_node = Some(count(option, &self.text(option)?)?),
+            "N" | "ppn" | "perhost" | "npernode" => {
+                self.job.spread.per_node = Some(count(option, &self.text(option)?)?)
+            }
             "pernode" => self.job.spread.per_node = Some(1),
             "H" | "host" | "hosts" | "nodelist" => {
                 hosts::list(&self.text(option)?).map(|hosts| self.listed.extend(hosts))?
@@ -135,11 +139,18 @@ impl Parser {
             }
             "v" | "verbose" => self.environment.push(("NMAD_DISPLAY_DRIVERS".into(), "1".into())),
             "oversubscribe" | "allow-run-as-root" | "genvall" | "envall" | "mpi" | "q" | "quiet" => {}
+            "iface" => self.text(option).and_then(|name| self.set(INTERFACES, &name, option))?,
             "localhost" => drop(self.value(option)?),
             "mca" | "gmca" | "prtemca" | "pmixmca" => {
                 let (key, value) = (self.value(option)?, self.value(option)?);
-                if key == "plm_rsh_agent" || key == "plm_ssh_agent" {
-                    self.job.reach.shell = Some(value);
+                let names = value.to_string_lossy();
+                match key.as_bytes() {
+                    b"plm_rsh_agent" | b"plm_ssh_agent" => self.job.reach.shell = Some(value),
+                    b"btl_tcp_if_include" => self.set(INTERFACES, &names, option)?,
+                    b"btl_tcp_if_exclude" => {
+                        self.set(INTERFACES, &format!("^{}", names.replace(',', ",^")), option)?
+                    }
+                    _ => {}
                 }
             }
             _ => return Err(usage(format!("{option} is not an option of mpiexec; see mpiexec --help"))),
@@ -357,6 +368,17 @@ mod tests {
     fn every_way_to_set_a_variable_is_understood() {
         for option in ["-DK=a=b", "-D K=a=b", "-genv K a=b", "-genv K=a=b", "-env K a=b", "-x K=a=b"] {
             assert_eq!(plan(&format!("{option} a")).programs[0].variable("K").unwrap(), "a=b", "{option}");
+        }
+    }
+
+    #[test]
+    fn interfaces_are_named_in_both_peers_spellings() {
+        for (option, rules) in [
+            ("-iface ib0", "ib0"),
+            ("--mca btl_tcp_if_include ib0,eth0", "ib0,eth0"),
+            ("--mca btl_tcp_if_exclude lo,eth0", "^lo,^eth0"),
+        ] {
+            assert_eq!(plan(&format!("{option} a")).programs[0].variable(INTERFACES).unwrap(), rules);
         }
     }
 

@@ -6,7 +6,7 @@ use canele_base::{Directory, Error, ErrorKind, Rank, Result};
 
 /// How the ranks' networks differ. A network is known by its place in the order of precedence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Dissent {
+pub(super) struct Dissent {
     /// The earliest that a rank has opened.
     pub best: usize,
     /// The latest, and the first rank that has opened it.
@@ -17,7 +17,7 @@ pub(crate) struct Dissent {
 /// Compares this rank's network with the others'. Those with one `key` can talk to each other.
 ///
 /// Every rank calls it with the same `round`, and it passes two fences.
-pub(crate) fn compare(
+pub(super) fn compare(
     directory: &mut dyn Directory,
     round: usize,
     (place, key): (usize, &str),
