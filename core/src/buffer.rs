@@ -217,23 +217,18 @@ impl<'a> HostBuffer<'a> {
 
     /// Lists where the bytes in `range` lie, in `limit` spans at most. Returns how many bytes that is.
     pub fn spans(self, range: Range<usize>, limit: usize, spans: &mut Vec<Span>) -> usize {
-        assert!(range.end <= self.len());
         spans.clear();
-        let Some(mut cursor) = self.cursor(range.start) else {
-            spans.push(Span::new(self.0.address.0.wrapping_add(range.start), range.len()));
-            return range.len();
-        };
-        cursor.blocks(limit, range.len(), |start, len| spans.push(Span::new(start, len)))
+        self.visit_spans(range, limit, |span| spans.push(span))
     }
 
-    /// The first of the [`spans`](Self::spans).
-    pub fn first_span(self, range: Range<usize>) -> Span {
+    /// The same, one at a time.
+    pub fn visit_spans(self, range: Range<usize>, limit: usize, mut visit: impl FnMut(Span)) -> usize {
         assert!(range.end <= self.len());
-        let mut first = Span::new(self.0.address.0.wrapping_add(range.start), range.len());
-        if let Some(mut cursor) = self.cursor(range.start) {
-            cursor.blocks(1, range.len(), |start, len| first = Span::new(start, len));
-        }
-        first
+        let Some(mut cursor) = self.cursor(range.start) else {
+            visit(Span::new(self.0.address.0.wrapping_add(range.start), range.len()));
+            return range.len();
+        };
+        cursor.blocks(limit, range.len(), |start, len| visit(Span::new(start, len)))
     }
 
     /// Pieces are packed fastest when they are multiples of this.

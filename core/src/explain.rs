@@ -20,10 +20,10 @@ pub(crate) struct Drivers {
 impl Drivers {
     pub fn to(peer: Rank, links: &mut Links) -> Self {
         let bulk = links.bulk(peer).map(|bulk| (bulk.name(), bulk.span_limit()));
-        // A fabric takes one block at a time. On other links, density is judged as if any number would do.
         let link = links.link(peer);
-        let span_limit =
-            bulk.map_or(if link.direct().is_some() { 1 } else { usize::MAX }, |(_, limit)| limit);
+        let span_limit = bulk.map(|(_, limit)| limit).or_else(|| Some(link.direct()?.span_limit()));
+        // On a link that takes no blocks as they lie, density is judged as if any number would do.
+        let span_limit = span_limit.unwrap_or(usize::MAX);
         Self { link: link.name(peer), bulk: bulk.map(|(name, _)| name), span_limit }
     }
 }

@@ -7,6 +7,7 @@ use canele_base::{Backing, MemoryKind, Region, Result};
 use canele_datatype::{Layout, Method, Plan, Thresholds};
 use canele_gpu::{DeviceBuffer, Gpu, Location};
 use canele_transports::Span;
+use smallvec::SmallVec;
 
 use crate::buffer::{Address, Buffer, HostBuffer};
 use crate::route::{End, Place};
@@ -93,17 +94,20 @@ impl Memory {
         }
     }
 
-    /// Where the bytes in `range` begin, and how many of them follow there. Its [end](Self::end) must be dense.
-    pub fn run(&self, range: Range<usize>) -> Region {
+    /// Where the first bytes of `range` lie, in `limit` runs at most. Its [end](Self::end) must be dense.
+    pub fn runs(&self, range: Range<usize>, limit: usize) -> Runs {
+        let mut runs = Runs::new();
+        let on_host = |Span { address, len }| Region { address, len, backing: Backing::Host };
         match self.device() {
-            Some(device) => device.run(range),
-            None => {
-                let Span { address, len } = self.host().first_span(range);
-                Region { address, len, backing: Backing::Host }
-            }
+            Some(device) => device.visit_runs(range, limit, |run| runs.push(run)),
+            None => _ = self.host().visit_spans(range, limit, |span| runs.push(on_host(span))),
         }
+        runs
     }
 }
+
+/// Most networks take one at a time.
+pub(crate) type Runs = SmallVec<[Region; 1]>;
 
 /// It takes a buffer's parts, which then never have to leave their registers.
 #[inline(never)]

@@ -113,8 +113,10 @@ pub(crate) enum Reach {
     No,
     /// They cannot, since a network is between them.
     Network,
-    /// A network is between them that takes memory where it lies.
-    Fabric,
+    /// A network is between them that takes memory where it lies, so many blocks at a time.
+    Fabric {
+        span_limit: usize,
+    },
     /// They can, and should where it is faster.
     WhereFaster,
     /// They can, and should: they are one process, or `NMAD_SHM_CMA=1`.
@@ -132,6 +134,16 @@ pub(crate) struct Facts {
 }
 
 impl Facts {
+    pub fn is_by_fabric(&self) -> bool {
+        matches!(self.reach, Reach::Fabric { .. })
+    }
+
+    /// How much of `end` one transfer can be expected to take as it lies.
+    fn run(&self, end: End) -> usize {
+        let span_limit = if let Reach::Fabric { span_limit } = self.reach { span_limit } else { 1 };
+        end.mean_block.saturating_mul(span_limit).min(self.len)
+    }
+
     fn places(&self) -> [Place; 2] {
         [self.sender.place, self.receiver.place]
     }
@@ -163,8 +175,12 @@ pub(crate) fn rendezvous(facts: &Facts) -> SmallVec<[Way; MOST_WAYS]> {
     let cause = match facts.reach {
         _ if places.contains(&Place::Device) => return only(Route::Staged),
         _ if places.contains(&Place::OpenDevice) => return only(Route::Direct),
-        Reach::Fabric if is_dense && facts.mean_block() >= LONG_RUN => return only(Route::Iovec),
-        Reach::Network | Reach::Fabric => return only(Route::Copy(Cause::Network)),
+        Reach::Fabric { .. }
+            if is_dense && facts.run(facts.sender).min(facts.run(facts.receiver)) >= LONG_RUN =>
+        {
+            return only(Route::Iovec);
+        }
+        Reach::Network | Reach::Fabric { .. } => return only(Route::Copy(Cause::Network)),
         _ if facts.len < facts.large_threshold.max(1) => Cause::Small,
         _ if !is_dense => Cause::Sparse,
         Reach::No => Cause::Unreachable,
@@ -217,12 +233,12 @@ impl Cut {
     pub fn new(facts: &Facts, block_size: usize) -> Self {
         let Facts { len, sender, receiver, .. } = *facts;
         let is_worth_crumbs = sender.is_dense && receiver.is_dense && facts.places() != [Place::Host; 2];
-        let lies = |end: End| end.is_dense && (is_worth_crumbs || end.mean_block >= LONG_RUN.min(len));
+        let lies = |end: End| end.is_dense && (is_worth_crumbs || facts.run(end) >= LONG_RUN.min(len));
         let (sender_lies, receiver_lies) = (lies(sender), lies(receiver));
         // The first and last chunks overlap nothing, and each has a fixed cost. The sum is least near this size.
         let chunk = len.saturating_mul(16 << 10).isqrt().next_multiple_of(4096).clamp(64 << 10, BLOCK);
         let (is_chunked, chunk) = (!(sender_lies && receiver_lies), capped(chunk, block_size));
-        Self { sender_lies, receiver_lies, is_chunked, run: sender.mean_block, chunk }
+        Self { sender_lies, receiver_lies, is_chunked, run: facts.run(sender), chunk }
     }
 
     /// Through blocks at both ends, which suits any memory.
@@ -248,6 +264,7 @@ mod tests {
     use super::*;
 
     const LARGE: usize = 64 << 20;
+    const FABRIC: Reach = Reach::Fabric { span_limit: 1 };
 
     fn dense(place: Place, mean_block: usize) -> End {
         End { place, is_dense: true, mean_block }
@@ -268,11 +285,12 @@ mod tests {
             (LARGE, device, device, Always, one(Staged)),
             (LARGE, whole, device, Always, one(Staged)),
             (1, device, sparse, No, one(Staged)),
-            (LARGE, open, open, Fabric, one(Direct)),
-            (LARGE, sparse, open, Fabric, one(Direct)),
-            (LARGE, open, device, Fabric, one(Staged)),
-            (LARGE, whole, whole, Fabric, one(Iovec)),
-            (LARGE, whole, rows, Fabric, one(Copy(Cause::Network))),
+            (LARGE, open, open, FABRIC, one(Direct)),
+            (LARGE, sparse, open, FABRIC, one(Direct)),
+            (LARGE, open, device, FABRIC, one(Staged)),
+            (LARGE, whole, whole, FABRIC, one(Iovec)),
+            (LARGE, whole, rows, Fabric { span_limit: 128 }, one(Iovec)),
+            (LARGE, whole, rows, FABRIC, one(Copy(Cause::Network))),
             (LARGE, whole, whole, WhereFaster, [copies(Faster), one(Iovec)].concat()),
             (LARGE, whole, sparse, Reach::Network, one(Copy(Cause::Network))),
             (8192, whole, whole, WhereFaster, one(Copy(Faster))),
@@ -290,7 +308,7 @@ mod tests {
     }
 
     fn cut(sender: End, receiver: End) -> Cut {
-        Cut::new(&Facts { len: LARGE, sender, receiver, reach: Reach::Fabric, large_threshold: 4096 }, 0)
+        Cut::new(&Facts { len: LARGE, sender, receiver, reach: FABRIC, large_threshold: 4096 }, 0)
     }
 
     #[test]

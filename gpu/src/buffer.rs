@@ -96,22 +96,21 @@ impl DeviceBuffer {
         self.kind == MemoryKind::Device && matches!(self.home, Home::One(_))
     }
 
-    /// Whether a network may be given its [runs](Self::run).
+    /// Whether a network may be given its [runs](Self::visit_runs).
     pub fn can_be_registered(&self) -> bool {
         self.backing.is_some()
     }
 
-    /// Where the packed bytes in `range` begin, and how many of them follow there.
+    /// Lists where the first packed bytes of `range` lie, in `limit` runs at most.
     ///
     /// # Panics
     /// Unless it [can be registered](Self::can_be_registered).
-    pub fn run(&self, range: Range<usize>) -> Region {
+    pub fn visit_runs(&self, range: Range<usize>, limit: usize, mut visit: impl FnMut(Region)) {
         assert!(range.end <= self.len());
-        let mut run = Region { address: 0, len: 0, backing: self.backing.expect("it can be registered") };
-        self.bytes.blocks(range.start as u64..range.end as u64, 1, |block| {
-            (run.address, run.len) = (block.start as usize, (block.end - block.start) as usize);
+        let backing = self.backing.expect("it can be registered");
+        self.bytes.blocks(range.start as u64..range.end as u64, limit, |Range { start, end }| {
+            visit(Region { address: start as usize, len: (end - start) as usize, backing })
         });
-        run
     }
 
     /// Whether a plain copy can move it.

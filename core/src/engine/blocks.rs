@@ -88,7 +88,8 @@ impl State {
 
     /// Whether the link to `peer` may be given device memory.
     pub(super) fn takes_devices(&self, peer: Rank) -> bool {
-        self.peers[peer as usize].takes_devices && !self.blocks.are_refused_on_devices
+        self.peers[peer as usize].fabric.is_some_and(|fabric| fabric.takes_devices)
+            && !self.blocks.are_refused_on_devices
     }
 }
 

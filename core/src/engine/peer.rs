@@ -4,7 +4,7 @@
 //! message. Without credit a message is offered instead, and its bytes stay with the sender.
 
 use canele_base::{Rank, Result};
-use canele_transports::{Limits, Links};
+use canele_transports::{Direct, Limits, Links};
 
 use super::outbox::Outbox;
 use super::wire::Control;
@@ -30,11 +30,8 @@ pub(super) struct Peer {
     /// The most spans in a copy between the two memories, while a driver may make one.
     pub span_limit: Option<usize>,
     pub is_by_network: bool,
-    /// Whether that network takes memory where it lies, and whether device memory too.
-    pub is_by_fabric: bool,
-    pub takes_devices: bool,
-    /// Whether its link may be given the program's host memory.
-    pub takes_host: bool,
+    /// Present if that network takes memory where it lies.
+    pub fabric: Option<Fabric>,
     /// The pieces that are expected of it, and the blocks that its pieces hold in each role.
     pub expected: u8,
     pub blocks: [u8; 2],
@@ -43,9 +40,23 @@ pub(super) struct Peer {
     pub outbox: Option<Box<Outbox>>,
 }
 
+/// What a fabric may be given.
+#[derive(Clone, Copy)]
+pub(super) struct Fabric {
+    pub takes_host: bool,
+    pub takes_devices: bool,
+    pub span_limit: u16,
+}
+
+impl Fabric {
+    fn of(direct: &dyn Direct) -> Self {
+        let span_limit = direct.span_limit().try_into().unwrap_or(u16::MAX);
+        Self { takes_host: direct.takes_host(), takes_devices: direct.takes_devices(), span_limit }
+    }
+}
+
 impl Peer {
     pub fn new(rank: Rank, credit: usize, links: &mut Links) -> Self {
-        let takes_devices = links.link(rank).direct().map(|direct| direct.takes_devices());
         Self {
             eager_below: 0,
             credit,
@@ -56,9 +67,7 @@ impl Peer {
             head_for: None,
             span_limit: links.bulk(rank).map(|bulk| bulk.span_limit()),
             is_by_network: links.is_by_network(rank),
-            is_by_fabric: takes_devices.is_some(),
-            takes_devices: takes_devices == Some(true),
-            takes_host: links.link(rank).direct().is_none_or(|direct| direct.takes_host()),
+            fabric: links.link(rank).direct().map(|direct| Fabric::of(direct)),
             expected: 0,
             blocks: [0; 2],
             last_asked: Route::Short.into(),

@@ -22,6 +22,7 @@ use super::outbox::Outbox;
 use super::receive::unreadable;
 use super::wire::Control;
 use super::{Engine, State};
+use crate::memory::Runs;
 use crate::message::Request;
 use crate::route::{Cut, Route};
 
@@ -74,6 +75,10 @@ fn direct(links: &mut Links, peer: Rank) -> &mut dyn Direct {
     links.link(peer).direct().expect("only a fabric carries pieces")
 }
 
+fn total(runs: &Runs) -> usize {
+    runs.iter().map(|run| run.len).sum()
+}
+
 impl Engine {
     /// Begins the pieces that the link and the blocks have room for, and tells whether there were any.
     pub(super) fn begin_pieces(&mut self, peer: Rank, outbox: &mut Outbox) -> Result<bool> {
@@ -106,16 +111,16 @@ impl Engine {
         while state.peers[peer as usize].expected < WINDOW {
             let Intake { receive, send, range: Range { start, end }, cut } = *intake;
             let most = cut.piece(start).min(end - start).min(link.longest());
-            let (region, block) = if cut.receiver_lies {
-                (state.operations[receive].memory.run(start..start + most), None)
+            let (runs, block) = if cut.receiver_lies {
+                (state.operations[receive].memory.runs(start..start + most, link.span_limit()), None)
             } else {
                 let Some(block) = state.take_block(receive)? else { break };
-                (Region { len: most.min(BLOCK), ..block }, Some(block))
+                (Runs::from([Region { len: most.min(BLOCK), ..block }]), Some(block))
             };
-            // SAFETY: the region is part of the receive or a block of its own, until the piece has ended.
-            match unsafe { link.expect(peer, &[region], state.pieces.vacant_key() as Token) } {
+            // SAFETY: the runs are part of the receive or a block of its own, until the piece has ended.
+            match unsafe { link.expect(peer, &runs, state.pieces.vacant_key() as Token) } {
                 Ok(target) => {
-                    let range = start..start + region.len;
+                    let range = start..start + total(&runs);
                     intake.range.start = range.end;
                     let piece = Intake { receive, send, range: range.clone(), cut };
                     state.pieces.insert(Piece::Expected { intake: piece, block });
@@ -142,11 +147,13 @@ impl Engine {
         let Order { send, range: Range { start, end }, target, lies } = *order;
         let token = state.pieces.vacant_key() as Token;
         if lies {
-            let region = state.operations[send].memory.run(start..end);
-            // SAFETY: the region is part of the send, which cannot end before this piece.
-            match unsafe { direct(&mut self.links, peer).deliver(peer, &[region], target, token) } {
+            let link = direct(&mut self.links, peer);
+            let runs =
+                state.operations[send].memory.runs(start..end.min(start + link.longest()), link.span_limit());
+            // SAFETY: the runs are part of the send, which cannot end before this piece.
+            match unsafe { link.deliver(peer, &runs, target, token) } {
                 Ok(()) => {
-                    let order = Order { send, range: start..start + region.len, target, lies };
+                    let order = Order { send, range: start..start + total(&runs), target, lies };
                     state.pieces.insert(Piece::Delivered { order, block: None });
                     backlog.orders.pop_front();
                 }

@@ -16,8 +16,9 @@ use crate::route::{self, Cut, End, Facts, Place, Reach, Route, Way};
 impl State {
     /// What the choice of a route to or from `peer` needs to know of `memory`.
     pub(super) fn end(&self, memory: &Memory, peer: Rank) -> End {
-        let Peer { is_by_fabric, takes_host, span_limit, .. } = self.peers[peer as usize];
-        let span_limit = if is_by_fabric { 1 } else { span_limit.unwrap_or(usize::MAX) };
+        let Peer { fabric, span_limit, .. } = self.peers[peer as usize];
+        let span_limit = fabric.map(|fabric| fabric.span_limit.into()).or(span_limit).unwrap_or(usize::MAX);
+        let takes_host = fabric.is_none_or(|fabric| fabric.takes_host);
         let end = memory.end(&self.thresholds, span_limit, self.takes_devices(peer));
         End { is_dense: end.is_dense && (takes_host || end.place != Place::Host), ..end }
     }
@@ -28,10 +29,7 @@ impl State {
         let way = self.choose(self.operations[receive].peer(), &facts);
         let operation = &mut self.operations[receive];
         let (peer, len) = (operation.peer(), operation.status.len);
-        if way.route == Route::Iovec
-            && facts.reach != Reach::Fabric
-            && !self.peers[peer as usize].is_bulk_tried
-        {
+        if way.route == Route::Iovec && !facts.is_by_fabric() && !self.peers[peer as usize].is_bulk_tried {
             return self.chores.push_back(Chore::TryBulk { receive, offer });
         }
         operation.status.route = way.route;
@@ -55,7 +53,7 @@ impl State {
         match way.route {
             _ if len == 0 => {}
             route
-                if facts.reach == Reach::Fabric
+                if facts.is_by_fabric()
                     && (len > route::PACKETS_UP_TO || !matches!(route, Route::Copy(_))) =>
             {
                 let cut = Cut::new(&facts, self.thresholds.copy_block);
@@ -81,12 +79,12 @@ impl State {
         let operation = &self.operations[receive];
         let (rank, len) = (operation.peer(), operation.status.len);
         let peer = &self.peers[rank as usize];
-        let reach = match peer.span_limit {
-            _ if peer.is_by_fabric => Reach::Fabric,
-            None if peer.is_by_network => Reach::Network,
-            None => Reach::No,
-            Some(_) if rank == self.rank || self.settings.cma() == Some(true) => Reach::Always,
-            Some(_) => Reach::WhereFaster,
+        let reach = match (peer.fabric, peer.span_limit) {
+            (Some(fabric), _) => Reach::Fabric { span_limit: fabric.span_limit.into() },
+            (_, None) if peer.is_by_network => Reach::Network,
+            (_, None) => Reach::No,
+            _ if rank == self.rank || self.settings.cma() == Some(true) => Reach::Always,
+            _ => Reach::WhereFaster,
         };
         let (receiver, large_threshold) = (self.end(&operation.memory, rank), self.thresholds.large);
         Facts { len, sender: offer.end, receiver, reach, large_threshold }

@@ -9,7 +9,7 @@ use crate::support::{Area, Job, Shape, at, settings};
 fn any_two_layouts_meet_whatever_the_library_refuses_and_wherever_the_receive_ends() {
     const LEN: usize = 1_300_000;
     let shapes = [Shape::Contiguous, Shape::Planes, Shape::Dense];
-    for abilities in 0..2 {
+    for abilities in [0, 1, 4] {
         let job = Job::over_fabric(2, abilities, &settings());
         for ((from, to), seed) in shapes.into_iter().flat_map(|from| shapes.map(|to| (from, to))).zip(0..) {
             let source = Area::new(from.sample(LEN, seed), seed);
