@@ -13,6 +13,7 @@ use canele_base::settings::Driver;
 use fastrand::Rng;
 use transfers::*;
 
+use crate::simulated::{Card, Cluster, Switch};
 use crate::testing::{NEVER, job, until};
 use crate::{Appetite, Awaited, Block, Direction, Header, Limits, Links, Refused, Span, simulated};
 
@@ -50,6 +51,8 @@ suite! {
     mock_with_neither: simulated::fabric(4, 3) => [];
     ucx_tcp: { let Some(job) = ucx("tcp") else { return }; job } => [a_sleeper_is_woken];
     ucx_posix: { let Some(job) = ucx("posix") else { return }; job } => [a_sleeper_is_woken];
+    verbs_datagram: verbs("datagram", Card::default()) => [exposed_memory_is_read_and_written];
+    verbs_troubled_datagram: verbs("datagram", Card::troubled()) => [];
     simulation: simulated::network(4, 1) => [copies_move_a_prefix_and_nothing_else];
 }
 
@@ -422,6 +425,14 @@ fn ucx(transport: &str) -> Option<Vec<Links>> {
         }
         opened => Some(opened.unwrap()),
     }
+}
+
+/// The same on simulated verbs devices, with these send rules.
+fn verbs(rules: &str, card: Card) -> Vec<Links> {
+    let variables =
+        [("NMAD_DRIVER", "ibrcache"), ("NMAD_RCACHE_POLICY", "nocache"), ("CANELE_IBVERBS_RULES", rules)];
+    let (settings, _) = canele_base::Settings::parse(variables).unwrap();
+    Cluster::new(&Switch::new(1), 4, &settings).join_all(card).unwrap()
 }
 
 fn noise(dice: &mut Rng, len: usize) -> Vec<u8> {

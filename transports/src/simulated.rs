@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 pub use crate::fabric::mock::fabric;
 use crate::loopback::Loopback;
-pub use crate::verbs::simulated::{Card, Clock, Landing, Switch, Usage};
+pub use crate::verbs::simulated::{Card, Clock, Cluster, Landing, Switch, Usage};
 use crate::{Block, Bulk, Direction, Header, Limits, Link, Links, Packet, Refused, Span, Taker};
 
 /// Small, so that modest messages meet every limit.

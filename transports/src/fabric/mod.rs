@@ -11,6 +11,7 @@ pub(crate) mod mock;
 mod outgoing;
 mod pool;
 mod port;
+pub(crate) mod roster;
 #[cfg(all(test, not(loom)))]
 mod tests;
 mod transfers;

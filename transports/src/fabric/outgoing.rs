@@ -31,6 +31,10 @@ impl Port {
         if self.begun >= DRAFTS {
             self.flush();
         }
+        // A program that only sends, to ever new peers, would otherwise take a buffer for each.
+        if self.pool.is_spent() && self.peers[peer as usize].draft.is_none() {
+            self.drive();
+        }
         let is_taken = self.append(peer, header, len, fill);
         if is_taken && self.setup.flushes_each {
             self.flush();

@@ -53,6 +53,11 @@ impl Pool {
         self.free.pop().map_or_else(|| self.grow(), Ok)
     }
 
+    /// Whether it must grow to give another.
+    pub fn is_spent(&self) -> bool {
+        self.free.is_empty()
+    }
+
     pub fn give(&mut self, buffer: Buffer) {
         self.free.push(Buffer { len: 0, ..buffer });
     }

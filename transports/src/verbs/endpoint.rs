@@ -81,7 +81,7 @@ impl Endpoint {
         let (memory_alignment, is_in_place) = (settings.ibverbs_memalign.0, pair.1 != Large::Lr2);
         Ok(Self {
             pair,
-            datagrams: Box::new(datagram::Channel::new(&device, rank, size)?),
+            datagrams: Box::new(datagram::Channel::new(&device, rank, size, settings)?),
             rules: Box::new(ladder::Ladder::new(size, best, settings)),
             connections: Connections::new(size),
             shared: Shared::new(&device, memory_alignment)?,

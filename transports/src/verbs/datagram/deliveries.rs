@@ -7,7 +7,7 @@ use canele_base::Rank;
 use slab::Slab;
 
 use super::lanes::immediate;
-use super::note::{Kind, Note, Notes};
+use super::note::{Kind, Note, Notes, checksum};
 use super::socket::Socket;
 use crate::fabric::adapter::Ticket;
 use crate::verbs::device::Part;
@@ -34,9 +34,14 @@ pub(super) struct Deliveries {
     copies: VecDeque<(Rank, Note)>,
     /// Those that their receivers have whole.
     had: Vec<usize>,
+    is_checked: bool,
 }
 
 impl Deliveries {
+    pub fn new(is_checked: bool) -> Self {
+        Self { is_checked, ..Self::default() }
+    }
+
     /// Gives the offer to send. A lane takes only full datagrams: a longer one in a short place would break it.
     ///
     /// # Safety
@@ -44,7 +49,11 @@ impl Deliveries {
     pub unsafe fn open(&mut self, peer: Rank, bytes: Part, intake: u32, mtu: u32, ticket: Ticket) -> Note {
         let delivery = self.all.insert(Delivery { peer, bytes, ticket, last_send: 0 }) as u32;
         let start = if bytes.len / mtu < FEWEST_FOR_A_LANE { 0 } else { bytes.len - bytes.len % mtu };
-        let offer = Note { intake, delivery, start, end: bytes.len, ..Note::default() };
+        let mut offer = Note { intake, delivery, start, end: bytes.len, ..Note::default() };
+        if self.is_checked {
+            // SAFETY: the caller vouches for the bytes.
+            (offer.is_checked, offer.checksum) = (1, unsafe { checksum(bytes, bytes.len) });
+        }
         self.wanted(peer, offer);
         offer
     }

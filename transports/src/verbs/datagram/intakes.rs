@@ -8,10 +8,11 @@ use canele_base::Rank;
 use slab::Slab;
 
 use super::lanes::{Lanes, ROUND};
-use super::note::{Kind, Note, Notes};
+use super::note::{Kind, Note, Notes, checksum};
 use super::socket::Socket;
-use crate::fabric::adapter::Ticket;
+use crate::fabric::adapter::{Completion, Ticket};
 use crate::verbs::device::Part;
+use crate::verbs::fault;
 use crate::verbs::inbox::Inbox;
 
 struct Intake {
@@ -93,8 +94,13 @@ impl Intakes {
             self.all[key].ask(&mut self.lanes, socket, notes)?;
         }
         for key in self.offered.extract_if(.., |key| self.all[*key].missing == 0).collect::<Vec<_>>() {
-            let Intake { peer, ticket, offer, .. } = self.all.remove(key);
+            let Intake { peer, room, ticket, offer, .. } = self.all.remove(key);
             let offer = offer.expect("it has been offered");
+            // SAFETY: those bytes have all come, and no lane has them.
+            if offer.is_checked != 0 && offer.checksum != unsafe { checksum(room, offer.end) } {
+                inbox.completions.push(Completion { ticket, outcome: Err(fault::mismatch()) });
+                continue;
+            }
             notes.push_back((peer, Kind::Have, offer));
             inbox.complete(ticket, offer.end as usize);
         }

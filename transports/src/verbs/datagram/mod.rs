@@ -19,7 +19,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use canele_base::Rank;
+use canele_base::{Rank, Settings};
 use deliveries::Deliveries;
 use intakes::Intakes;
 use lanes::Lanes;
@@ -29,6 +29,7 @@ use streams::Streams;
 
 use super::channel::{BY_DATAGRAM, Datagrams};
 use super::device::{Device, Done, Part};
+use super::fault;
 use super::inbox::Inbox;
 use crate::Target;
 use crate::fabric::adapter::{Snag, Ticket};
@@ -47,11 +48,11 @@ pub(crate) struct Channel {
 }
 
 impl Channel {
-    pub fn new(device: &Arc<dyn Device>, rank: Rank, size: u32) -> io::Result<Self> {
+    pub fn new(device: &Arc<dyn Device>, rank: Rank, size: u32, settings: &Settings) -> io::Result<Self> {
         Ok(Self {
             intakes: Intakes::new(Lanes::new(device.clone())),
-            deliveries: Deliveries::default(),
-            socket: Socket::new(device, size, lanes::COMPLETIONS)?,
+            deliveries: Deliveries::new(settings.ibverbs_checksum || settings.rcache_checksum),
+            socket: Socket::new(device, size, lanes::COMPLETIONS, settings)?,
             streams: Streams::new(rank, size),
             notes: Notes::new(),
             greetings: Vec::new(),
@@ -66,7 +67,7 @@ impl Channel {
 
     /// Adds to the stream to `peer`, which begins with our address.
     fn push(&mut self, peer: Rank, kind: Kind, message: &[u8]) {
-        let mtu = self.socket.mtu(peer);
+        let mtu = self.socket.mtu(peer) - self.socket.trailer;
         if self.streams.is_new(peer) {
             self.streams.send(peer, Kind::Greeting as u8, &self.address(), mtu);
         }
@@ -100,7 +101,11 @@ impl Channel {
     /// Handles the datagram in a slot, and the messages that it completes.
     fn receive(&mut self, slot: usize, len: usize, now: Duration, inbox: &mut Inbox) {
         let Self { intakes, deliveries, socket, streams, greetings, .. } = self;
-        streams.receive(socket.datagram(slot, len), now, |peer, kind, message| {
+        let datagram = match socket.datagram(slot, len) {
+            Ok(datagram) => datagram,
+            Err(source) => return inbox.losses.push((source, fault::mismatch())),
+        };
+        streams.receive(datagram, now, |peer, kind, message| {
             let note = || Note::split(message);
             let is_understood = match Kind::decode(kind) {
                 Some(Kind::Greeting) => return greetings.push((peer, message.into())),
@@ -115,7 +120,7 @@ impl Channel {
                 None => None,
             };
             if is_understood.is_none() {
-                inbox.losses.push((peer, io::Error::other("it sent a datagram that makes no sense")));
+                inbox.losses.push((peer, fault::malformed()));
             }
         });
         for (peer, address) in self.greetings.drain(..) {

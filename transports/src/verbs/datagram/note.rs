@@ -17,6 +17,8 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use canele_base::Rank;
 
+use crate::verbs::device::Part;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Kind {
     /// The address of the stream's source.
@@ -54,6 +56,9 @@ pub(super) struct Note {
     /// The number of a lane's queue pair, and the name of this use of it.
     pub lane: u32,
     pub serial: u32,
+    /// In an offer: whether it has the checksum of the whole transfer, and that.
+    pub is_checked: u32,
+    pub checksum: u32,
 }
 
 impl Note {
@@ -69,6 +74,17 @@ impl Note {
     pub fn len(&self) -> u32 {
         self.end - self.start
     }
+}
+
+/// # Safety
+/// The first `len` bytes of the part must be host memory that nothing writes.
+pub(super) unsafe fn checksum(part: Part, len: u32) -> u32 {
+    // SAFETY: the caller vouches for them, and an empty part has no address.
+    crc32fast::hash(if len == 0 {
+        &[]
+    } else {
+        unsafe { std::slice::from_raw_parts(part.address as *const u8, len as usize) }
+    })
 }
 
 /// Those that have yet to join their streams.

@@ -4,12 +4,13 @@ use std::io;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
-use canele_base::Rank;
+use canele_base::{Rank, Settings};
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::segment::Head;
 use crate::verbs::area::Area;
 use crate::verbs::device::*;
+use crate::verbs::fault;
 
 /// A datagram that finds no receive is lost, so there are enough for several peers' windows.
 const RECEIVES: usize = 512;
@@ -26,6 +27,7 @@ struct Address {
     number: u32,
     /// Drawn at random, so that the device drops the datagrams of other jobs.
     key: u32,
+    trailer: u32,
 }
 
 struct Contact {
@@ -46,6 +48,8 @@ pub(super) struct Socket {
     pub device: Arc<dyn Device>,
     pub completions: CompletionQueue,
     pub key: u32,
+    /// The length of the checksum that ends each datagram of a stream, or 0.
+    pub trailer: usize,
     /// There is one until the socket is dropped.
     pair: Option<QueuePair>,
     /// A slot for each receive, one for each send, and one for the routing headers that come to lanes.
@@ -61,12 +65,12 @@ pub(super) struct Socket {
 
 impl Socket {
     /// Its completion queue has room for `spare` entries of others.
-    pub fn new(device: &Arc<dyn Device>, size: u32, spare: usize) -> io::Result<Self> {
+    pub fn new(device: &Arc<dyn Device>, size: u32, spare: usize, settings: &Settings) -> io::Result<Self> {
         let mut key = 0u32;
         getrandom(bytemuck::bytes_of_mut(&mut key), GetRandomFlags::empty())?;
         let (key, stride) =
             (key >> 1, (ROUTING_HEADER + usize::from(device.traits().route.mtu)).next_multiple_of(64));
-        let area = Area::new(device, (RECEIVES + SENDS + 1) * stride, 64)?;
+        let area = Area::new(device, (RECEIVES + SENDS + 1) * stride, settings.ibverbs_memalign.0)?;
         let completions = device.completion_queue(RECEIVES + SENDS + spare)?;
         let (service, receives) = (Service::Datagrams { key }, Receives::Own { depth: RECEIVES });
         let pair = device.queue_pair(Shape {
@@ -80,6 +84,7 @@ impl Socket {
             device: device.clone(),
             completions,
             key,
+            trailer: if settings.ibverbs_checksum { size_of::<u32>() } else { 0 },
             pair: Some(pair),
             area,
             stride,
@@ -96,17 +101,19 @@ impl Socket {
     }
 
     pub fn address(&self) -> Vec<u8> {
-        let address =
-            Address { route: self.device.traits().route, number: self.pair().number, key: self.key };
+        let (route, number) = (self.device.traits().route, self.pair().number);
+        let address = Address { route, number, key: self.key, trailer: self.trailer as u32 };
         bytemuck::bytes_of(&address).into()
     }
 
     pub fn learn(&mut self, peer: Rank, address: &[u8]) -> io::Result<()> {
         if !self.knows(peer) {
             let address = bytemuck::try_pod_read_unaligned::<Address>(address).ok();
-            let Address { route, number, key } = address
-                .filter(|address| address.route.mtu >= 256)
-                .ok_or_else(|| io::Error::other("its address is malformed"))?;
+            let Address { route, number, key, trailer } =
+                address.filter(|address| address.route.mtu >= 256).ok_or_else(fault::malformed)?;
+            if trailer as usize != self.trailer {
+                return Err(io::Error::other("NMAD_IBVERBS_CHECKSUM must be the same on every rank"));
+            }
             let (handle, mtu) =
                 (self.device.address_handle(route)?, route.mtu.min(self.device.traits().route.mtu));
             self.contacts[peer as usize] = Some(Contact { handle, number, key, mtu });
@@ -145,11 +152,15 @@ impl Socket {
         if !self.has_room() {
             return Ok(false);
         }
-        let (at, len) = ((RECEIVES + self.posted as usize % SENDS) * self.stride, Head::SIZE + body.len());
+        let at = (RECEIVES + self.posted as usize % SENDS) * self.stride;
+        let len = Head::SIZE + body.len() + self.trailer;
         // SAFETY: the send that last used this slot has ended, since there is room.
-        let (first, rest) = unsafe { self.area.bytes_mut(at, len) }.split_at_mut(Head::SIZE);
-        first.copy_from_slice(bytemuck::bytes_of(&head));
-        rest.copy_from_slice(body);
+        let (bytes, trailer) = unsafe { self.area.bytes_mut(at, len) }.split_at_mut(Head::SIZE + body.len());
+        bytes[..Head::SIZE].copy_from_slice(bytemuck::bytes_of(&head));
+        bytes[Head::SIZE..].copy_from_slice(body);
+        if !trailer.is_empty() {
+            trailer.copy_from_slice(&crc32fast::hash(bytes).to_ne_bytes());
+        }
         // SAFETY: the slot's turn does not come again until this send has ended.
         unsafe { self.post(peer, self.area.part(at, len), None, true) }.map(|()| true)
     }
@@ -220,10 +231,17 @@ impl Socket {
     }
 
     /// The bytes of an [`Event::Datagram`] that has come since receives were last posted.
-    pub fn datagram(&self, slot: usize, len: usize) -> &[u8] {
-        debug_assert!(self.vacant.contains(&slot));
+    /// If they fail their checksum, it gives the rank that they claim to be from.
+    pub fn datagram(&self, slot: usize, len: usize) -> Result<&[u8], Rank> {
         // SAFETY: the slot's receive has ended, and posting it again takes `&mut self`.
-        unsafe { self.area.bytes(slot * self.stride + ROUTING_HEADER, len) }
+        let datagram = unsafe { self.area.bytes(slot * self.stride + ROUTING_HEADER, len) };
+        let (bytes, trailer) = datagram.split_at(len.saturating_sub(self.trailer));
+        if trailer.is_empty() || trailer == crc32fast::hash(bytes).to_ne_bytes() {
+            return Ok(bytes);
+        }
+        // One that names no rank is dropped, and its sender repeats it.
+        let source = Head::split(bytes).map(|(head, _)| head.source);
+        source.filter(|&source| (source as usize) < self.contacts.len()).map_or(Ok(&[]), Err)
     }
 }
 

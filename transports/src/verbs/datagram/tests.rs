@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use canele_base::Rank;
+use canele_base::{Rank, Settings};
 use fastrand::Rng;
 
 use super::Channel;
@@ -142,10 +142,11 @@ struct End {
 }
 
 /// Only the first knows the other's address.
-fn ends(switch: &Switch, cards: [Card; 2]) -> [End; 2] {
+fn ends(switch: &Switch, cards: [Card; 2], ibverbs_checksum: bool) -> [End; 2] {
+    let settings = Settings { ibverbs_checksum, ..Settings::default() };
     let mut ends = [0, 1].map(|rank| {
         let device = switch.device(cards[rank as usize]);
-        End { channel: Channel::new(&device, rank, 2).unwrap(), inbox: Inbox::default(), device }
+        End { channel: Channel::new(&device, rank, 2, &settings).unwrap(), inbox: Inbox::default(), device }
     });
     let address = ends[1].channel.address();
     ends[0].channel.connect(1, &address).unwrap();
@@ -192,7 +193,7 @@ fn transfer(ends: &mut [End; 2], dice: &mut Rng, lens: &[usize]) {
 #[test]
 fn a_long_transfer_is_not_copied_on_a_sound_network() {
     let switch = Switch::new(1);
-    let mut ends = ends(&switch, [Card::default(); 2]);
+    let mut ends = ends(&switch, [Card::default(); 2], false);
     transfer(&mut ends, &mut Rng::with_seed(1), &[4 << 20, 1 << 20]);
     let sent = switch.usage(0);
     assert_eq!(sent.immediates, (5 << 20) / 4096);
@@ -212,11 +213,20 @@ fn loss_repeats_and_overtaking_never_become_data() {
             Card { reordering: 0.02, ..Card::default() },
         ];
         let card = cards[seed as usize % 4];
-        let mut ends = ends(&switch, [card, Card { mtu: [1024, 4096][dice.usize(..2)], ..card }]);
+        let mut ends = ends(&switch, [card, Card { mtu: [1024, 4096][dice.usize(..2)], ..card }], seed >= 20);
         for _ in 0..3 {
             let lens = [0, 1, 4 << 12, 64 << 12, dice.usize(..20_000), dice.usize(..600_000)];
             transfer(&mut ends, &mut dice, &lens);
         }
         assert!(switch.usage(0).immediates > 0 && switch.usage(1).datagram_pairs <= 1 + 4);
     }
+}
+
+#[test]
+#[should_panic = "fails its checksum"]
+fn a_flipped_bit_in_a_lane_fails_the_transfer() {
+    let switch = Switch::new(1);
+    let mut ends = ends(&switch, [Card::default(); 2], true);
+    switch.spoil(0, 4096);
+    transfer(&mut ends, &mut Rng::with_seed(1), &[1 << 20]);
 }

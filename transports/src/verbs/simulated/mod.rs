@@ -4,6 +4,9 @@
 //! exactly. The devices work whenever any of them is polled: a rank need not be, to be written to.
 
 mod calls;
+#[cfg(all(test, not(loom)))]
+mod channels;
+mod cluster;
 mod connections;
 mod datagrams;
 mod memory;
@@ -14,6 +17,7 @@ mod world;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use cluster::Cluster;
 use parking_lot::Mutex;
 use world::World;
 
