@@ -148,8 +148,8 @@ impl Adapter for Worker {
             ..blank!(ucp_ep_params_t)
         };
         // SAFETY: the address is one that a worker of this job has published.
-        functions
-            .check("connect", unsafe { (functions.ep_create)(self.handle, &parameters, &mut endpoint) })?;
+        let status = unsafe { (functions.ep_create)(self.handle, &parameters, &mut endpoint) };
+        functions.check("connect", status)?;
         self.endpoints[peer as usize] = endpoint;
         Ok(())
     }
