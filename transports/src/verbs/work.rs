@@ -61,21 +61,21 @@ pub(super) struct Works {
     device: Arc<dyn Device>,
     pub completions: CompletionQueue,
     duties: Slab<Duty>,
-    /// A margin, and then a trailer for each duty. Whatever precedes a trailer serves as its padding.
+    /// For each duty, zeroes to pad with and then a trailer.
     trailers: Area,
-    margin: usize,
+    stride: usize,
     pub copies: Slots,
 }
 
 impl Works {
     pub fn new(device: &Arc<dyn Device>, settings: &Settings) -> io::Result<Self> {
-        let (margin, alignment) = (settings.ibverbs_align.0, settings.ibverbs_memalign.0);
+        let (stride, alignment) = (settings.ibverbs_align.0 + Trailer::SIZE, settings.ibverbs_memalign.0);
         Ok(Self {
             device: device.clone(),
             completions: device.completion_queue(MOST + MOST_TURNS + Shared::MOST)?,
             duties: Slab::new(),
-            trailers: Area::new(device, margin + MOST * Trailer::SIZE, 1)?,
-            margin,
+            trailers: Area::new(device, MOST * stride, 1)?,
+            stride,
             copies: Slots::new(device, MOST_COPIES, alignment),
         })
     }
@@ -90,10 +90,11 @@ impl Works {
 
     /// The last `len` bytes of the next work to be posted.
     pub fn tail(&mut self, trailer: Trailer, len: usize) -> Part {
-        let at = self.margin + self.duties.vacant_key() * Trailer::SIZE;
-        // SAFETY: no work has this place for its trailer. Some may send it as padding, which nobody reads.
-        unsafe { self.trailers.pointer(at, Trailer::SIZE).cast::<Trailer>().write_unaligned(trailer) };
-        self.trailers.part(at + Trailer::SIZE - len, len)
+        let end = (self.duties.vacant_key() + 1) * self.stride;
+        // SAFETY: no work has this key.
+        let place = unsafe { self.trailers.bytes_mut(end - Trailer::SIZE, Trailer::SIZE) };
+        place.copy_from_slice(bytemuck::bytes_of(&trailer));
+        self.trailers.part(end - len, len)
     }
 
     /// # Safety
