@@ -52,6 +52,14 @@ static void a_busy_peer_accepts_a_connection(void) {
     CHECK(value == 5);
 }
 
+/* It ends in an error. Rank 1 stops all its threads, before or after the connection is made. */
+static void a_stopped_peer(void) {
+    if (getenv("TALKS")) exchange();
+    if (rank == 1) raise(SIGSTOP);
+    usleep(200000);
+    MPI_Ssend(&rank, 1, MPI_INT, 1, 1, WORLD);
+}
+
 /* The source is zeroes but for a word in every STEP, so that most of it needs no memory. */
 static void a_message_may_pass_four_gib(void) {
     enum { COUNT = (1 << 29) + 1001, STEP = 8191 };
@@ -71,4 +79,4 @@ static void a_message_may_pass_four_gib(void) {
 }
 
 MAIN(CASE(exchange), CASE(signals_are_the_programs), CASE(cores_are_kept), CASE(one_core_is_left),
-     CASE(a_busy_peer_accepts_a_connection), CASE(a_message_may_pass_four_gib))
+     CASE(a_busy_peer_accepts_a_connection), CASE(a_stopped_peer), CASE(a_message_may_pass_four_gib))

@@ -1,6 +1,7 @@
 /* One case for each way to break each rule of the emulated PSM2, named after the rule. Each is lawful unless it is run
  * as `wrong`. The process sends to itself. */
 #include <dlfcn.h>
+#include <glob.h>
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -24,8 +25,17 @@ static void init_quietly(void) {
     init();
 }
 
+/* No other process needs the real library's file, which an abort would leave behind. */
+static void remove_segment(void) {
+    char name[64];
+    snprintf(name, sizeof name, "/dev/shm/psm2_shm.%u%08x*", getuid(), getpid());
+    glob_t found;
+    if (!glob(name, 0, NULL, &found)) unlink(found.gl_pathv[0]);
+}
+
 static void open_endpoint(uint8_t job) {
     DO(PSM2(ep_open)((psm2_uuid_t){job}, NULL, &endpoint, &id));
+    remove_segment();
     DO(PSM2(mq_init)(endpoint, -1, NULL, 0, &queue));
 }
 

@@ -22,15 +22,19 @@ pub struct DeviceGrid {
     pub device: String,
 }
 
+/// Makes a GPU's context current. Ranks take the GPUs in turn.
+pub fn choose_gpu(turn: usize) -> Result<Arc<CudaContext>> {
+    // SAFETY: a driver's initialisers may be run at any time.
+    if !unsafe { cudarc::driver::sys::is_culib_present() } {
+        return Err("there is no CUDA driver; to emulate one, use mpiexec --emulate-gpu cuda".into());
+    }
+    Ok(CudaContext::new(turn % CudaContext::device_count()?.max(1) as usize)?)
+}
+
 impl DeviceGrid {
-    /// Uploads `cells`, which are those of a block of `size` and its ghosts. Ranks take the GPUs in turn.
-    pub fn new(rank: usize, size: [usize; 3], cells: &[f64]) -> Result<Self> {
+    /// Uploads `cells`, which are those of a block of `size` and its ghosts.
+    pub fn new(context: Arc<CudaContext>, size: [usize; 3], cells: &[f64]) -> Result<Self> {
         assert_eq!(cells.len(), size.iter().map(|cells| cells + 2).product());
-        // SAFETY: a driver's initialisers may be run at any time.
-        if !unsafe { cudarc::driver::sys::is_culib_present() } {
-            return Err("there is no CUDA driver; to emulate one, use mpiexec --emulate-gpu cuda".into());
-        }
-        let context = CudaContext::new(rank % CudaContext::device_count()?.max(1) as usize)?;
         let kind = if twin::register()? { "emulated" } else { "real" };
         let stream = context.new_stream()?;
         let grid = Self {

@@ -8,25 +8,31 @@ mod block;
 mod device;
 mod twin;
 
-use std::array;
+use std::{array, env};
 
 use canele::{Comm, Layout, Request, Split, Status, View, ViewMut};
 
 use crate::Result;
 use block::{Block, EDGE, Face, cells, index};
-use device::DeviceGrid;
+use device::{DeviceGrid, choose_gpu};
 
 const STEPS: usize = 10;
 const WHOLE: [usize; 3] = [EDGE; 3];
 
 /// Runs one rank of the stencil. It fails if the answer is wrong.
 pub fn run() -> Result<()> {
+    // PSM2 does GPU Direct only for a GPU that is chosen before the start, when only the launcher knows the rank.
+    let local_rank = ["MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"]
+        .iter()
+        .find_map(|name| env::var(name).ok()?.parse().ok());
+    let early = local_rank.map(choose_gpu);
     canele::run(|world| {
+        let gpu = early.unwrap_or_else(|| choose_gpu(world.rank()))?;
         let block = Block::new(world.rank(), world.size())?;
         let faces = block.faces()?;
         let halo =
             Split::new(faces.iter().map(|face| &face.boundary), faces.iter().map(|face| &face.ghosts))?;
-        let mut grid = DeviceGrid::new(world.rank(), block.size, &initial_block(&block))?;
+        let mut grid = DeviceGrid::new(gpu, block.size, &initial_block(&block))?;
 
         if world.rank() == 0 {
             let [z, y, x] = block.ranks;

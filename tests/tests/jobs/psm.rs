@@ -172,6 +172,25 @@ fn a_first_send_does_not_wait_for_the_peers_program() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn a_silent_peer_is_an_error_that_names_it() {
+    if has_psm2_with_a_card() {
+        let job = on_psm2(case("a_stopped_peer")).env("CANELE_TCP_TIMEOUT", "1");
+        job.clone().run().failed().reported("rank 1").reported("psm2_ep_connect failed");
+        job.env("TALKS", "1").run().failed().reported("rank 1").reported("no answer for 1 s");
+    }
+}
+
+#[test]
+fn the_demo_chooses_its_device_in_time_for_gpu_direct() {
+    if has(PSM2) {
+        let demo = Job::tool("canele").args(["demo", "--emulate-gpu", "cuda", "--emulate-network", "psm2"]);
+        let outcome = direct(demo).env("CANELE_EAGER_LIMIT", "1024").run();
+        outcome.succeeded().quietly().printed("GPU Direct through psm2");
+    }
+}
+
+#[test]
 fn the_port_reaches_the_library() {
     if has(PSM2) {
         let on = |port| on_the_layer(case("exchange")).env("NMAD_DRIVER", format!("psm2:port={port}")).run();
