@@ -112,9 +112,9 @@ impl Job {
 
     /// Sends packets of `len` bytes until one is refused.
     fn fill(&mut self, len: usize) -> VecDeque<Letter> {
-        let letters = (0..1 << 20).map(|seed| Letter::new(&mut Rng::with_seed(seed), len));
+        let letters = (0..1 << 23).map(|seed| Letter::new(&mut Rng::with_seed(seed), len));
         let sent: VecDeque<_> = letters.take_while(|letter| letter.send(self.sender(), 0)).collect();
-        assert!((1..1 << 20).contains(&sent.len()), "a link takes some packets, but not without end");
+        assert!((1..1 << 23).contains(&sent.len()), "a link takes some packets, but not without end");
         sent
     }
 
