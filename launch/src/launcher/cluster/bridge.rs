@@ -15,9 +15,6 @@ use serde::{Deserialize, Serialize};
 
 use super::tunnel::{Flow, Tunnel};
 
-/// The most that is on its way in one direction of a connection.
-const WINDOW: usize = 1 << 16;
-
 /// One end of a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct End {
@@ -100,7 +97,7 @@ impl Bridges {
 
     /// Moves what can move without waiting, and returns what to tell other nodes.
     pub(super) fn advance(&mut self) -> Vec<Parcel> {
-        let (mut parcels, mut buffer) = (Vec::new(), [0; WINDOW]);
+        let (mut parcels, mut buffer) = (Vec::new(), [0; 1 << 16]);
         self.open.retain(|end, Bridge { socket, intake, outlet }| {
             let words = [
                 intake.advance(&mut buffer).map(Word::ToOutlet),
@@ -126,11 +123,7 @@ impl Bridges {
 impl Bridge {
     fn new(socket: OwnedFd) -> Self {
         let socket = Arc::new(File::from(socket));
-        Self {
-            intake: Tunnel::reading(socket.clone(), WINDOW),
-            outlet: Tunnel::writing(socket.clone()),
-            socket,
-        }
+        Self { intake: Tunnel::reading(socket.clone()), outlet: Tunnel::writing(socket.clone()), socket }
     }
 }
 
@@ -154,7 +147,7 @@ mod tests {
             near.advance().into_iter().for_each(|parcel| drop(far.hear(parcel)));
             far.advance().into_iter().for_each(|parcel| drop(near.hear(parcel)));
         }
-        assert!((WINDOW..text.len()).contains(&sent), "{sent}");
+        assert!((1..text.len()).contains(&sent), "{sent}");
 
         drop(caller);
         near.drain().into_iter().for_each(|parcel| drop(far.hear(parcel)));

@@ -13,13 +13,13 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::io::ioctl_fionbio;
 use serde::{Deserialize, Serialize};
 
-/// The most of a standard stream that is on its way at one time.
+/// The most of a stream that is on its way at one time.
 const WINDOW: usize = 1 << 18;
 
 /// What one end says to the other.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Flow {
-    Data(Vec<u8>),
+    Data(#[serde(with = "serde_bytes")] Vec<u8>),
     /// So many bytes have left the outlet.
     Room(usize),
     /// This end has closed.
@@ -46,7 +46,7 @@ impl Tunnel {
     pub(super) fn intake() -> io::Result<(Self, PipeWriter)> {
         let (pipe, feed) = io::pipe()?;
         ioctl_fionbio(&pipe, true)?;
-        Ok((Self::reading(Arc::new(OwnedFd::from(pipe).into()), WINDOW), feed))
+        Ok((Self::reading(Arc::new(OwnedFd::from(pipe).into())), feed))
     }
 
     /// The end that receives, and the pipe that it feeds.
@@ -57,8 +57,8 @@ impl Tunnel {
     }
 
     /// The end that sends what `pipe`, which never blocks, has to read.
-    pub(super) fn reading(pipe: Arc<File>, window: usize) -> Self {
-        Self::Intake { pipe, room: window }
+    pub(super) fn reading(pipe: Arc<File>) -> Self {
+        Self::Intake { pipe, room: WINDOW }
     }
 
     /// The end that receives, and writes to `pipe`, which never blocks.
