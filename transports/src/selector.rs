@@ -270,7 +270,7 @@ mod tests {
             (&[2][..], "NMAD_DRIVER", "self", "NMAD_DRIVER=self cannot join 2 processes"),
             (&[1, 1], "NMAD_DRIVER", "shm", "NMAD_DRIVER=shm cannot join several machines"),
             (&[1, 1], "NMAD_DRIVER", "local", "NMAD_DRIVER=local cannot join several machines"),
-            (&[1, 1], LIST, "self,shm,psm2", "allows no driver here that joins several machines"),
+            (&[1, 1], LIST, "self,shm,portals4", "allows no driver here that joins several machines"),
             (&[1], "NMAD_DRIVER", "control", "control cannot be used"),
             (&[2], "NMAD_DRIVER", "tcp:port=1", "unknown attribute port; this driver takes interface"),
             (
