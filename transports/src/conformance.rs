@@ -14,6 +14,7 @@ use fastrand::Rng;
 use transfers::*;
 
 use crate::simulated::{Card, Cluster, Switch};
+use crate::ofi::tests::job as ofi_job;
 use crate::testing::{NEVER, job, until};
 use crate::{Appetite, Awaited, Block, Direction, Header, Limits, Links, Refused, Span, simulated};
 
@@ -27,10 +28,7 @@ macro_rules! suite {
                 long_runs_move_by_blocks_or_directly $(, $test)*);
         })*
     };
-    (@on $job:expr, $($test:ident),*) => {
-        // A job with no ranks has said that it lacks its library.
-        $(#[test] fn $test() { Some(Job($job)).filter(|job| !job.0.is_empty()).map_or((), super::$test) })*
-    };
+    (@on $job:expr, $($test:ident),*) => { $(#[test] fn $test() { super::$test(Job($job)) })* };
 }
 
 suite! {
@@ -42,8 +40,10 @@ suite! {
     local: open(4, Driver::Local) => [a_sleeper_is_woken];
     tcp_over_ipv6: job(&[1, 1], &[("CANELE_TCP_INTERFACES", "::1")]).unwrap() => [];
     shm_and_tcp: job(&[2, 2], &[]).unwrap() => [a_sleeper_is_woken];
-    ofi: crate::ofi::tests::job("ofi") => [exposed_memory_is_read_and_written];
-    ofi_msg: crate::ofi::tests::job("ofi_msg") => [exposed_memory_is_read_and_written];
+    ofi: { let Some(job) = ofi_job("ofi") else { return }; job }
+        => [exposed_memory_is_read_and_written, a_sleeper_is_woken];
+    ofi_msg: { let Some(job) = ofi_job("ofi_msg") else { return }; job }
+        => [exposed_memory_is_read_and_written, a_sleeper_is_woken];
     mock_tagged: simulated::fabric(4, 0) => [exposed_memory_is_read_and_written];
     mock_untagged: simulated::fabric(4, 1) => [exposed_memory_is_read_and_written];
     mock_without_inject: simulated::fabric(4, 2) => [];
