@@ -368,6 +368,17 @@ fn a_fabric_wakes_a_sleeper(mut job: Job) {
     };
     let (sender, mut packets) = (job.last() as usize, VecDeque::new());
     wakes(&mut job, 0, &mut |job| packets = job.fill(1000));
+    // The link may have refused for want of completions. It is want of credit that the receiver ends.
+    let mut dice = Rng::with_seed(1);
+    until(|| {
+        for _ in 0..20 {
+            job.sender().poll(|_| panic!("a packet was made up")).unwrap();
+            thread::sleep(Duration::from_millis(1));
+        }
+        let (before, letters) = (packets.len(), std::iter::repeat_with(|| Letter::new(&mut dice, 1000)));
+        packets.extend(letters.take_while(|letter| letter.send(job.sender(), 0)));
+        packets.len() == before
+    });
     wakes(&mut job, sender, &mut |job| {
         // Only the receiver polls: the sender is asleep.
         until(|| {

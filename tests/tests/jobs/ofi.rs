@@ -79,7 +79,10 @@ fn a_driver_that_cannot_work_stops_the_start_and_says_why() {
         (asking("ofi").env("CANELE_OFI_LIBRARY", "libnothing.so"), "libnothing.so cannot be loaded"),
         (asking("ofi").env("CANELE_OFI_LIBRARY", "libc.so.6"), "it has no function fi_getinfo"),
         (asking("ofi_rdm:provider=none"), "no tagged RDM endpoint of the provider none"),
-        (asking("ofi_msg").env("FI_PROVIDER", "shm"), "no MSG endpoint with shared receives under FI_PROVIDER=shm"),
+        (
+            asking("ofi_msg").env("FI_PROVIDER", "shm"),
+            "no MSG endpoint with shared receives under FI_PROVIDER=shm",
+        ),
         (asking("ofi:provider=tcp:domain=none0"), "offers no domain none0; it has lo"),
         (asking("ofi:mr_mode=raw"), "mr_mode=raw is not known"),
         (asking("cxi").env("FI_PROVIDER", "tcp"), "of the provider cxi under FI_PROVIDER=tcp"),
@@ -111,7 +114,8 @@ fn a_busy_peer_is_waited_for_asleep_and_a_cut_link_ends_the_job() {
     let impatient = |driver, job| over(driver, job).env("CANELE_TCP_TIMEOUT", "2");
     let Some(cut) = confined(cut("ip link set lo down"), "ip link set lo up") else { return };
     let busy = Job::c("networks").arg("busy");
-    let jobs = ["ofi", "ofi_msg"].map(|driver| [&busy, &cut].map(|job| impatient(driver, job.clone()).start()));
+    let jobs =
+        ["ofi", "ofi_msg"].map(|driver| [&busy, &cut].map(|job| impatient(driver, job.clone()).start()));
     for [mut busy, mut cut] in jobs {
         busy.wait().succeeded().quietly();
         cut.wait().failed().reported("cannot be reached by ofi").reported("no answer for 2 s");
