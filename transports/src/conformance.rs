@@ -13,8 +13,8 @@ use canele_base::settings::Driver;
 use fastrand::Rng;
 use transfers::*;
 
-use crate::simulated::{Card, Cluster, Switch};
 use crate::ofi::tests::job as ofi_job;
+use crate::simulated::{Card, Cluster, Switch};
 use crate::testing::{NEVER, job, until};
 use crate::{Appetite, Awaited, Block, Direction, Header, Limits, Links, Refused, Span, simulated};
 
