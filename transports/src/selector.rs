@@ -89,7 +89,7 @@ const NETWORKS: &[Network] = &[
         driver: Driver::Cxi,
         purpose: "between machines, by Slingshot",
         joins_machines: true,
-        attributes: &["domain"],
+        attributes: &["domain", "hmem"],
         open: ofi::cxi,
     },
     Network {

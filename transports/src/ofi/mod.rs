@@ -38,7 +38,7 @@ use self::rdm::Rdm;
 use crate::fabric;
 use crate::selector::{Opened, Opening};
 
-pub(crate) const ATTRIBUTES: &[&str] = &["provider", "domain", "mr_mode"];
+pub(crate) const ATTRIBUTES: &[&str] = &["provider", "domain", "mr_mode", "hmem"];
 
 pub(crate) fn rdm(opening: &Opening<'_>) -> io::Result<Opened> {
     fabric::open("ofi", "ofi", adapter::<Rdm>(opening.attribute("provider"), opening)?, opening)

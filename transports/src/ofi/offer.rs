@@ -23,13 +23,8 @@ pub(super) fn choose(
     provider: Option<&str>,
     opening: &Opening<'_>,
 ) -> io::Result<Info> {
-    let is_basic = match opening.attribute("mr_mode") {
-        None => false,
-        Some("basic") => true,
-        Some(other) => {
-            return Err(io::Error::other(format!("mr_mode={other} is not known; it may be basic")));
-        }
-    };
+    let is_basic = is_set(opening, "mr_mode", "basic")?;
+    let wants_devices = !is_set(opening, "hmem", "off")? && opening.devices != Devices::Off;
     let reach = if opening.is_one_machine { 0 } else { FI_LOCAL_COMM | FI_REMOTE_COMM };
     let ask = |caps| library.offers(&hints(library, kind, caps | reach, provider, is_basic));
     let mut caps = FI_RMA | if kind == FI_EP_RDM { FI_TAGGED } else { FI_MSG };
@@ -44,7 +39,7 @@ pub(super) fn choose(
     }
     let chosen = offers.swap_remove(best(&offers, opening)?);
     // Device memory is asked for last, so that it never decides which network is used.
-    if opening.devices == Devices::Off {
+    if !wants_devices {
         return Ok(chosen);
     }
     let is_same = |offer: &Info| {
@@ -52,6 +47,16 @@ pub(super) fn choose(
             == (chosen.provider(), chosen.domain_name(), chosen.addr_format)
     };
     Ok(ask(caps | FI_HMEM).unwrap_or_default().into_iter().find(is_same).unwrap_or(chosen))
+}
+
+/// Whether an attribute that has only one value is given.
+fn is_set(opening: &Opening<'_>, name: &str, only: &str) -> io::Result<bool> {
+    match opening.attribute(name) {
+        Some(value) if value != only => {
+            Err(io::Error::other(format!("{name}={value} is not known; it may be {only}")))
+        }
+        value => Ok(value.is_some()),
+    }
 }
 
 fn hints(library: Library, kind: fi_ep_type, caps: u64, provider: Option<&str>, is_basic: bool) -> Info {
