@@ -50,8 +50,8 @@ impl Library {
             status if status == -libc::ENODATA => return Ok(Vec::new()),
             status => self.check("fi_getinfo", status)?,
         }
-        // SAFETY: the list is ours, and each is cut from it as it is taken.
         let next = || {
+            // SAFETY: the list is ours, and each is cut from it as it is taken.
             (!first.is_null()).then(|| unsafe {
                 let info = Info::own(self, first);
                 first = std::mem::take(&mut (*first).next);
