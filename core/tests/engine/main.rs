@@ -2,6 +2,7 @@
 
 mod endings;
 mod flow;
+mod overlap;
 mod pieces;
 mod protocols;
 mod support;
