@@ -11,7 +11,7 @@ use rustix::process::{Resource, getrlimit};
 use super::userfaultfd::{self, Monitor};
 use super::{Access, Registrar, Registrations, mallopt, mappings, pukabi, watched};
 
-/// How often a look-up yields to a report that is on its way, before it does without the cache.
+/// How often a look-up yields to a thread that is changing a mapping, before it does without the cache.
 const PATIENCE: usize = 64;
 
 /// How many caches have been started. They share one `ulimit -l`.
@@ -50,13 +50,13 @@ impl Tracker {
     /// Waits briefly for the reports of all losses so far, and tells whether they have come.
     pub fn settle(self) -> bool {
         // A change passes from the kernel's count to ours, so they are read in that order.
-        let is_changing = || matches!(self, Self::Kernel(monitor) if monitor.is_changing());
-        let is_settled = || !is_changing() && !watched::is_report_owed();
-        is_settled()
-            || (0..PATIENCE).any(|_| {
-                std::thread::yield_now();
-                is_settled()
-            })
+        for _ in 0..PATIENCE {
+            if !matches!(self, Self::Kernel(monitor) if monitor.is_changing()) {
+                return watched::await_reports();
+            }
+            std::thread::yield_now();
+        }
+        false
     }
 
     /// What one cache may keep pinned. Half of the limit is left for pools and for single uses.

@@ -79,10 +79,7 @@ impl Monitor {
         let range = page.as_ptr().addr()..page.as_ptr().addr() + page.len();
         let Some(trial) = Watched::new(range.clone()).filter(|_| self.watch(range)) else { return false };
         drop(page);
-        while watched::is_report_owed() && !trial.is_stale() {
-            std::thread::yield_now();
-        }
-        trial.is_stale() && !self.is_changing()
+        !self.is_changing() && watched::await_reports() && trial.is_stale()
     }
 
     /// Asks for the events of whole mappings. To ask for a part would split one, which `mremap` then refuses.
@@ -126,8 +123,8 @@ impl Monitor {
                     watched::report(lost.start as usize, lost.end as usize);
                 }
                 Err(Errno::AGAIN | Errno::INTR) => (),
-                // The program has closed the descriptor. The report stays owed, which turns the caches off.
-                _ => return,
+                // The program has closed the descriptor.
+                _ => return watched::abandon(),
             }
             watched::reported();
         }

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::Once;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::{Duration, Instant};
 
 /// Enough for eight full caches.
 const SLOTS: usize = 8 * super::host::MOST_ENTRIES;
@@ -36,6 +37,11 @@ static ENTERED: AtomicUsize = AtomicUsize::new(0);
 static LOSSES: AtomicUsize = AtomicUsize::new(0);
 /// How many reports are [owed](owe_report).
 static OWED: AtomicUsize = AtomicUsize::new(0);
+/// Whether one of them will never come.
+static IS_ABANDONED: AtomicBool = AtomicBool::new(false);
+
+/// An owed report takes microseconds, unless its thread has lost its core.
+const PATIENCE: Duration = Duration::from_millis(200);
 
 /// A range in the table, until it is dropped.
 pub(super) struct Watched(&'static Slot);
@@ -100,12 +106,25 @@ pub(super) fn reported() {
     OWED.fetch_sub(1, SeqCst);
 }
 
-pub(super) fn is_report_owed() -> bool {
-    OWED.load(SeqCst) > 0
+/// Says that an owed report will never come, which turns every cache off.
+pub(super) extern "C" fn abandon() {
+    IS_ABANDONED.store(true, SeqCst);
+}
+
+/// Waits until no report is owed, and tells whether that has come about.
+pub(super) fn await_reports() -> bool {
+    let mut began = None;
+    while OWED.load(SeqCst) > 0 {
+        if IS_ABANDONED.load(SeqCst) || began.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+            return false;
+        }
+        std::thread::yield_now();
+    }
+    true
 }
 
 /// Makes `fork` a loss of everything: on older kernels the pinned page may go to the child at the next write.
-/// The child owes its report for ever, and so caches nothing.
+/// The child has no monitor, and caches nothing.
 pub(super) fn mind_forks() {
     extern "C" fn in_parent() {
         report(0, usize::MAX);
@@ -114,6 +133,6 @@ pub(super) fn mind_forks() {
     static ONCE: Once = Once::new();
     // SAFETY: the handlers only use atomics, and this library is never unloaded.
     ONCE.call_once(|| {
-        assert_eq!(unsafe { libc::pthread_atfork(Some(owe_report), Some(in_parent), None) }, 0)
+        assert_eq!(unsafe { libc::pthread_atfork(Some(owe_report), Some(in_parent), Some(abandon)) }, 0)
     });
 }
