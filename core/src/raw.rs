@@ -17,7 +17,7 @@ pub mod matching {
 
 /// Whole jobs within one process.
 pub mod simulation {
-    pub use crate::simulation::{runtimes, runtimes_over};
+    pub use crate::simulation::{runtime_over, runtimes, runtimes_over};
 }
 
 /// Teams of processes, and the operations in which all their members take part.

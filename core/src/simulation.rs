@@ -29,3 +29,9 @@ pub fn runtimes_over(
     };
     (0..).zip(links).map(runtime).collect()
 }
+
+/// One rank of a job, for a simulation whose ranks do not all live at once.
+pub fn runtime_over(rank: Rank, size: u32, links: Links, settings: &Settings) -> Runtime {
+    let engine = Engine::new(rank, size, links, Gpu::new(settings), settings, Duration::default);
+    Runtime::over(engine, None, Threads::any())
+}

@@ -31,6 +31,7 @@ use canele_gpu::Gpu;
 use canele_transports::{Alarm, Awaited, Links, Span};
 use chores::Chore;
 use operation::{Operations, Stage};
+use outbox::Outbox;
 use peer::Peer;
 use pieces::Piece;
 pub use receive::Claimed;
@@ -72,6 +73,8 @@ struct State {
     peers: Vec<Peer>,
     /// The peers whose outboxes hold something.
     busy: Vec<Rank>,
+    #[allow(clippy::vec_box, reason = "they move to and from peers")]
+    spare_outboxes: Vec<Box<Outbox>>,
     /// Work that needs a link, but never has to wait for one.
     chores: VecDeque<Chore>,
     /// What the devices are doing, oldest first.
@@ -118,6 +121,7 @@ impl Engine {
             arrived: Arrived::default(),
             peers: (0..size).map(|peer| Peer::new(peer, window, &mut links)).collect(),
             busy: Vec::new(),
+            spare_outboxes: Vec::new(),
             chores: VecDeque::new(),
             copies: VecDeque::new(),
             pieces: Slab::new(),

@@ -20,6 +20,8 @@ use crate::route::{Route, Way};
 /// The longest message that shares a packet. For longer ones a packet's own cost no longer counts.
 const AGGREGATE_UP_TO: usize = 1024;
 const LONGEST_BATCH: usize = 8 << 10;
+/// How many empty outboxes are kept. One for each peer would be most of the memory of a large job.
+const SPARES: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Outbox {
@@ -28,7 +30,6 @@ pub(super) struct Outbox {
     pub messages: VecDeque<Message>,
     pub transfers: VecDeque<Transfer>,
     pub backlog: Backlog,
-    is_busy: bool,
 }
 
 impl Outbox {
@@ -57,11 +58,10 @@ pub(super) struct Transfer {
 impl State {
     /// The outbox for `peer`, which the next progress will flush.
     pub(super) fn outbox(&mut self, peer: Rank) -> &mut Outbox {
-        let outbox = self.peers[peer as usize].outbox.get_or_insert_default();
-        if !std::mem::replace(&mut outbox.is_busy, true) {
+        self.peers[peer as usize].outbox.get_or_insert_with(|| {
             self.busy.push(peer);
-        }
-        outbox
+            self.spare_outboxes.pop().unwrap_or_default()
+        })
     }
 
     #[inline(never)]
@@ -94,12 +94,14 @@ impl Engine {
             worked |= outbox.controls.is_empty() && self.flush_messages(rank, &mut outbox.messages);
             worked |= outbox.controls.is_empty() && self.flush_transfer(rank, &mut outbox);
 
+            let State { peers, busy, spare_outboxes, .. } = &mut self.state;
+            peers[rank as usize].is_held = !outbox.messages.is_empty();
             if outbox.is_empty() {
-                outbox.is_busy = false;
-                self.state.busy.swap_remove(place);
+                busy.swap_remove(place);
+                spare_outboxes.extend((spare_outboxes.len() < SPARES).then_some(outbox));
+            } else {
+                peers[rank as usize].outbox = Some(outbox);
             }
-            let peer = &mut self.state.peers[rank as usize];
-            (peer.is_held, peer.outbox) = (!outbox.messages.is_empty(), Some(outbox));
         }
         Ok(worked)
     }
