@@ -14,7 +14,7 @@ use fastrand::Rng;
 use transfers::*;
 
 use crate::ofi::tests::job as ofi_job;
-use crate::simulated::{Card, Cluster, Switch};
+use crate::simulated::{Card, Cluster, Landing, Switch};
 use crate::testing::{NEVER, job, until};
 use crate::{Appetite, Awaited, Block, Direction, Header, Limits, Links, Refused, Span, simulated};
 
@@ -53,6 +53,9 @@ suite! {
     ucx_posix: { let Some(job) = ucx("posix") else { return }; job } => [a_sleeper_is_woken];
     verbs_datagram: verbs("datagram", Card::default()) => [exposed_memory_is_read_and_written];
     verbs_troubled_datagram: verbs("datagram", Card::troubled()) => [];
+    verbs_connection: verbs("connection", Card::default()) => [];
+    verbs_ring: verbs("ring", Card { landing: Landing::InOrder, ..Card::default() }) => [];
+    verbs_every_channel: verbs("200:ring,20K:datagram,1M:connection,datagram", Card::troubled()) => [];
     simulation: simulated::network(4, 1) => [copies_move_a_prefix_and_nothing_else];
 }
 
