@@ -2,7 +2,9 @@
  * environment every byte must pass through host memory, and without it none may. */
 #include "gpu_check.h"
 
-enum { LONG = 16 * MIB, SHORT = MIB + 3 };
+/* Counts of ints. Even in brief, a long message takes more blocks than may be in flight. */
+#define LONG (getenv("TEST_BRIEF") ? 3 * MIB / 2 : 16 * MIB)
+#define SHORT (getenv("TEST_BRIEF") ? MIB / 4 + 3 : MIB + 3)
 
 static int is_staged(void) { return getenv("STAGED") != NULL; }
 

@@ -33,8 +33,9 @@ static void send_in_way(int way, int len) {
 static void done_means_gone(void) {
     static char attached[4096];
     MPI_Buffer_attach(attached, sizeof attached);
+    int longest = getenv("TEST_BRIEF") ? 1 << 20 : (int)sizeof bytes;
     for (int step = 0; step < 14; step++) {
-        int way = step / 2, len = step % 2 && way != 2 ? (int)sizeof bytes : 8;
+        int way = step / 2, len = step % 2 && way != 2 ? longest : 8;
         char path[4096];
         snprintf(path, sizeof path, "%s/step-%d", getenv("TEST_JOB_DIRECTORY"), step);
         if (rank == 0) {
@@ -46,6 +47,12 @@ static void done_means_gone(void) {
             CHECK(close(creat(path, 0600)) == 0);
         }
     }
+}
+
+static void one_long_message(void) {
+    for (size_t i = 0; i < sizeof bytes; i++) bytes[i] = rank ? 0 : (char)(i % 251);
+    (rank ? receive : send)(sizeof bytes);
+    for (size_t i = 0; i < sizeof bytes; i++) CHECK(bytes[i] == (char)(i % 251));
 }
 
 /* Rank 1 reads nothing for a while, with its socket full. Rank 0 sleeps meanwhile. */
@@ -73,6 +80,7 @@ int main(int argc, char **argv) {
     next = previous = 1 - rank;
     if (!strcmp(argv[1], "cut")) cut();
     else if (!strcmp(argv[1], "busy")) busy();
+    else if (!strcmp(argv[1], "one_long_message")) one_long_message();
     else done_means_gone();
     return MPI_Finalize();
 }

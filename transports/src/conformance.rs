@@ -55,6 +55,7 @@ suite! {
     verbs_troubled_datagram: verbs("datagram", Card::troubled()) => [];
     verbs_connection: verbs("connection", Card::default()) => [];
     verbs_ring: verbs("ring", Card { landing: Landing::InOrder, ..Card::default() }) => [];
+    verbs_sendrecv: verbs_by("ibsendrecv", "ring", Card::troubled()) => [exposed_memory_is_read_and_written];
     verbs_every_channel: verbs("200:ring,20K:datagram,1M:connection,datagram", Card::troubled()) => [];
     simulation: simulated::network(4, 1) => [copies_move_a_prefix_and_nothing_else];
 }
@@ -443,8 +444,12 @@ fn ucx(transport: &str) -> Option<Vec<Links>> {
 
 /// The same on simulated verbs devices, with these send rules.
 fn verbs(rules: &str, card: Card) -> Vec<Links> {
+    verbs_by("ibrcache", rules, card)
+}
+
+fn verbs_by(driver: &str, rules: &str, card: Card) -> Vec<Links> {
     let variables =
-        [("NMAD_DRIVER", "ibrcache"), ("NMAD_RCACHE_POLICY", "nocache"), ("CANELE_IBVERBS_RULES", rules)];
+        [("NMAD_DRIVER", driver), ("NMAD_RCACHE_POLICY", "nocache"), ("CANELE_IBVERBS_RULES", rules)];
     let (settings, _) = canele_base::Settings::parse(variables).unwrap();
     Cluster::new(&Switch::new(1), 4, &settings).join_all(card).unwrap()
 }

@@ -1,5 +1,7 @@
 //! The one suite of whole jobs that every driver must pass: random layouts for every pairing of kinds of memory
 //! at sizes around each threshold, floods, truncation, and the route of device memory.
+//!
+//! On a slow machine, `TEST_BRIEF` in the environment keeps every threshold and pairing, with fewer repeats.
 
 use std::collections::BTreeSet;
 

@@ -17,3 +17,4 @@ mod rcache;
 mod routes;
 mod rust_api;
 mod ucx;
+mod verbs;

@@ -28,10 +28,10 @@ cd / && exec env -i NODE="$node" HOSTNAME="$node" TEST_JOB_DIRECTORY="$TEST_JOB_
 /// Speaks PMI, to test the barrier and the store whichever drivers there are.
 const ASK: &str = r#"ask() { echo "cmd=$*" >&$PMI_FD; read -r reply <&$PMI_FD; }; ask init pmi_version=1"#;
 
-struct Site(TempDir);
+pub struct Site(TempDir);
 
 impl Site {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let directory = scratch();
         // A file that this process wrote could still be open in another test's fork, and so not run.
         let write = Job::shell("printf %s \"$TEXT\" >\"$FILE\"").without_launcher().env("TEXT", REMOTE_SHELL);
@@ -40,7 +40,7 @@ impl Site {
         Self(directory)
     }
 
-    fn with_shell(&self, job: Job) -> Job {
+    pub fn with_shell(&self, job: Job) -> Job {
         job.env("HYDRA_LAUNCHER_EXEC", self.0.path().join("remote shell")).timeout(30)
     }
 

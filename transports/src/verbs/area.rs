@@ -28,10 +28,6 @@ impl Area {
         Ok(Self { device: device.clone(), registration, start, len, _mapping: mapping })
     }
 
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
     pub fn pointer(&self, at: usize, len: usize) -> *mut u8 {
         assert!(at + len <= self.len);
         (self.start + at) as *mut u8

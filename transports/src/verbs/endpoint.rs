@@ -59,16 +59,6 @@ pub(crate) struct Endpoint {
     at_once: Channel,
 }
 
-/// What an endpoint has open.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Census {
-    pub connections: usize,
-    /// Those that it keeps for its peers.
-    pub rings: usize,
-    /// The length of its shared queue.
-    pub receives: usize,
-}
-
 impl Endpoint {
     pub fn new(
         device: Arc<dyn Device>,
@@ -103,11 +93,6 @@ impl Endpoint {
             at_once: if settings.ibverbs_lazy_connect { Channel::Datagram } else { best },
             device,
         })
-    }
-
-    pub fn census(&self) -> Census {
-        let Connections { by_number, rings, .. } = &self.connections;
-        Census { connections: by_number.len(), rings: *rings, receives: self.shared.depth() }
     }
 
     /// Notes `len` bytes of traffic with a peer whose `best` channel may no longer be all that it deserves.

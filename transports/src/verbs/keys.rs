@@ -6,6 +6,7 @@ use std::sync::Arc;
 use canele_base::{Backing, Region, Settings};
 use smallvec::SmallVec;
 
+use super::area::Area;
 use super::device::{Access, Device, Paging, Part, Registration};
 use super::fault;
 use crate::fabric::adapter::Snag;
@@ -14,12 +15,17 @@ use crate::registrations::{self, Lease, Registrar, Registrations};
 pub(super) type Parts = SmallVec<[Part; 1]>;
 pub(super) type Leases = SmallVec<[Lease; 1]>;
 
+/// How much of the limit on pinned memory the program's buffers leave to the pools: enough for `lr2` to go both
+/// ways, and for the link's packets.
+const RESERVE: usize = 10 << 20;
+const RESERVE_STEP: usize = 256 << 10;
+
 pub(super) struct Keys(Registrations<Domain>);
 
 impl Keys {
     /// With no policy, the program's memory is registered for each use.
     pub fn new(device: &Arc<dyn Device>, policy: Option<&Settings>) -> Self {
-        let domain = Domain { device: device.clone(), paging: device.paging(), refusal: None };
+        let domain = Domain { device: device.clone(), paging: device.paging(), refusal: None, reserve: None };
         let mut registrations = Registrations::new(domain, device.traits().registrations);
         policy.into_iter().for_each(|settings| _ = registrations.start_policy(settings));
         Self(registrations)
@@ -75,6 +81,14 @@ struct Domain {
     paging: Paging,
     /// The latest.
     refusal: Option<io::Error>,
+    /// It is made before the program's memory is first pinned. `Err` if the limit has no room for it.
+    reserve: Option<io::Result<Reserve>>,
+}
+
+/// One small area, registered over and over, since each time counts towards the limit.
+struct Reserve {
+    shares: Vec<Registered>,
+    _area: Area,
 }
 
 struct Registered {
@@ -107,13 +121,32 @@ impl Domain {
         let keys = outcome.map_err(|cause| self.refusal = Some(cause)).ok()?;
         Some(Registered { device: self.device.clone(), keys, is_on_demand })
     }
+
+    fn make_reserve(&mut self) -> io::Result<Reserve> {
+        let area = Area::new(&self.device, RESERVE_STEP, 1)?;
+        let share = |_| self.make(area.pointer(0, 0) as usize, RESERVE_STEP, Access::Write, Paging::None);
+        let shares = (0..RESERVE / RESERVE_STEP).map(share).collect::<Option<_>>();
+        Ok(Reserve { shares: shares.ok_or(io::ErrorKind::OutOfMemory)?, _area: area })
+    }
 }
 
 impl Registrar for Domain {
     type Registration = Registered;
 
     fn register(&mut self, extent: Region, access: registrations::Access) -> Option<Registered> {
-        self.make(extent.address, extent.len, narrow(access), Paging::None)
+        let pin = |domain: &mut Self| domain.make(extent.address, extent.len, narrow(access), Paging::None);
+        if extent.backing == Backing::Host {
+            if self.reserve.is_none() {
+                self.reserve = Some(self.make_reserve());
+            }
+            return matches!(self.reserve, Some(Ok(_))).then(|| pin(self))?;
+        }
+        // What a transfer falls back on must not be what other transfers have used up.
+        pin(self).or_else(|| {
+            let shares = &mut self.reserve.as_mut()?.as_mut().ok()?.shares;
+            shares.truncate(shares.len().saturating_sub(extent.len.div_ceil(RESERVE_STEP)));
+            pin(self)
+        })
     }
 
     fn register_on_demand(&mut self, extent: Region, access: registrations::Access) -> Option<Registered> {

@@ -174,15 +174,13 @@ impl Endpoint {
             if connection.has_failed() || !connection.ring.as_ref().is_some_and(Ring::owes_credit) {
                 return false;
             }
-            let has_room = self.need(peer, 1).is_ok();
-            // SAFETY: there is room, and there are no bytes.
-            if has_room
-                && let Err(cause) =
-                    unsafe { self.post_fragments(peer, Channel::Connection, &[], Source::Inline) }
-            {
-                self.lose(peer, cause);
+            if self.need(peer, 1).is_err() {
+                return true;
             }
-            !has_room
+            // SAFETY: there is room, and there are no bytes.
+            let outcome = unsafe { self.post_fragments(peer, Channel::Connection, &[], Source::Inline) };
+            outcome.unwrap_or_else(|cause| self.lose(peer, cause));
+            false
         });
         self.creditors = creditors;
     }

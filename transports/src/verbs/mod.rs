@@ -20,6 +20,8 @@ mod pair;
 mod ring;
 pub(crate) mod simulated;
 mod slots;
+#[cfg(all(test, not(loom)))]
+mod tests;
 mod transfers;
 mod work;
 

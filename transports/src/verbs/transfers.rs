@@ -77,8 +77,8 @@ impl Deliveries for Endpoint {
         self.judge(regions)?;
         let (len, best) = (total(regions), self.connections.best(peer));
         let target = match self.rules.for_transfer(len, best) {
-            // SAFETY: the caller vouches for the regions.
             Channel::Datagram => {
+                // SAFETY: the caller vouches for the regions.
                 self.by_datagram(regions, Access::Write, ticket, |endpoint, room| unsafe {
                     endpoint.datagrams.expect(peer, room, ticket)
                 })?

@@ -124,12 +124,15 @@ fn main() {
     dice.fill(&mut noise);
 
     let mut routes = BTreeMap::<_, BTreeSet<_>>::new();
+    let (short_messages, long_messages) =
+        if std::env::var_os("TEST_BRIEF").is_some() { (6, 2) } else { (64, 6) };
+    let mut pairings = (0..kinds.len().pow(2)).cycle();
     for len in sizes(&settings) {
         let samples = samples(len, &settings, &mut dice);
         // Each pairing meets every short size several times, and one of every three long ones.
-        let messages = if len < LONG { 64 } else { 6 };
+        let messages = if len < LONG { short_messages } else { long_messages };
         for round in 0..messages {
-            let pairing = (len * messages + round) % kinds.len().pow(2);
+            let pairing = pairings.next().expect("it is a cycle");
             let (source, target) = (&sources[pairing / kinds.len()], &targets[pairing % kinds.len()]);
             // Dense layouts meet each other more often than by chance.
             let among = [2, 4, samples.len()][((round + len) % 5).min(2)];
