@@ -181,7 +181,7 @@ fn transfer(ends: &mut [End; 2], dice: &mut Rng, lens: &[usize]) {
             // Dropping it makes any later use by the device a fault.
             let area = areas[side].take().expect("a transfer ended twice");
             // SAFETY: the transfer has ended.
-            assert!(side == 0 || unsafe { area.bytes(0, area.len()) } == *expected, "bytes are wrong");
+            assert!(side == 0 || unsafe { area.bytes(0, expected.len()) } == *expected, "bytes are wrong");
         }
         if runs.iter().all(|(areas, _)| areas.iter().all(Option::is_none)) {
             return;
