@@ -47,6 +47,18 @@ pub struct Region {
     pub backing: Backing,
 }
 
+impl Region {
+    /// Whether the CPU must not touch it.
+    pub fn is_on_device(self) -> bool {
+        matches!(self.backing, Backing::Device { .. })
+    }
+
+    /// The bytes in all of `regions`.
+    pub fn total(regions: &[Self]) -> usize {
+        regions.iter().map(|region| region.len).sum()
+    }
+}
+
 /// The memory around a [`Region`], which decides how long a registration may be kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backing {

@@ -78,12 +78,15 @@ impl Memory {
     }
 
     /// What the choice of a route needs to know of it.
-    pub fn end(&self, thresholds: &Thresholds, span_limit: usize, takes_devices: bool) -> End {
+    pub fn end(
+        &self,
+        thresholds: &Thresholds,
+        span_limit: usize,
+        is_taken: impl Fn(&DeviceBuffer) -> bool,
+    ) -> End {
         let (place, may_lie) = match self.device() {
             None => (Place::Host, true),
-            Some(device) if takes_devices && device.is_open() => {
-                (Place::OpenDevice, device.can_be_registered())
-            }
+            Some(device) if is_taken(device) => (Place::OpenDevice, device.can_be_registered()),
             Some(_) => (Place::Device, false),
         };
         match self.plan(thresholds, span_limit) {

@@ -35,6 +35,8 @@ pub struct DeviceBuffer {
     pub(crate) bytes: Bytes,
     pub(crate) kind: MemoryKind,
     pub(crate) home: Home,
+    /// That of its allocation, if it has only one.
+    pub(crate) device: Option<i32>,
     /// Present if a network may register the one allocation that it lies in.
     pub(crate) backing: Option<Backing>,
 }
@@ -91,9 +93,9 @@ impl DeviceBuffer {
         if self.is_one_run() { "copy" } else { "pack kernel" }
     }
 
-    /// Whether it is all in one device's own memory, so that it can be packed there for a network.
-    pub fn is_open(&self) -> bool {
-        self.kind == MemoryKind::Device && matches!(self.home, Home::One(_))
+    /// The ordinal of the device in whose own memory all of it lies, so that it can be packed there for a network.
+    pub fn device(&self) -> Option<i32> {
+        self.device.filter(|_| self.kind == MemoryKind::Device)
     }
 
     /// Whether a network may be given its [runs](Self::visit_runs).

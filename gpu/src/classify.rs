@@ -56,7 +56,13 @@ pub(crate) fn locate(
         (Some(allocation), _) if !kind.is_host() => {
             if allocation.range.start <= span.start && span.end <= allocation.range.end {
                 let (home, backing) = (Home::One(contexts.adopt(allocation)?), allocation.backing());
-                return Ok(Location::Device(DeviceBuffer { bytes: bytes(), kind, home, backing }));
+                return Ok(Location::Device(DeviceBuffer {
+                    bytes: bytes(),
+                    kind,
+                    home,
+                    device: Some(allocation.device),
+                    backing,
+                }));
             }
         }
         (_, Some(layout))
@@ -102,6 +108,7 @@ impl Census<'_> {
             bytes,
             kind,
             home: Home::Spread(Arc::new(spread)),
+            device: None,
             backing: None,
         }))
     }

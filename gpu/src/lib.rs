@@ -160,7 +160,7 @@ impl Gpu {
         Ok(unsafe { on.transfers.start(&mut on.contexts, direction, buffer, offset, packed) })
     }
 
-    /// [`BLOCK`] bytes of the memory of the device that holds `buffer`, which must be [open](DeviceBuffer::is_open).
+    /// [`BLOCK`] bytes of the memory of the [device](DeviceBuffer::device) that holds `buffer`, which must have one.
     pub fn take_block(&mut self, buffer: &DeviceBuffer) -> Result<Region> {
         let (driver, state) = self.0.as_mut().ok_or_else(finalized)?.contexts.home_of(buffer)?;
         if state.blocks.free.is_empty() {

@@ -209,7 +209,13 @@ impl Transfers {
         let len = size_of_val(&words[..]) as u64;
         let first = within(driver, state.context, || state.tables.reserve(driver, &layout, len, bits))?;
         let bytes = Bytes { first, len, layout: None };
-        let table = DeviceBuffer { bytes, kind: MemoryKind::Device, home: Home::One(key), backing: None };
+        let table = DeviceBuffer {
+            bytes,
+            kind: MemoryKind::Device,
+            home: Home::One(key),
+            device: None,
+            backing: None,
+        };
         let job = self.add(Direction::FromHost, table, 0..len, words.as_ptr() as u64);
         self.jobs[job].upload = Some((layout, words));
         self.queue.push_front(job);

@@ -4,15 +4,18 @@
 //! only on the network, so the two kinds are rationed apart: otherwise receivers could hold every block.
 
 use canele_base::{Backing, Error, ErrorKind, Rank, Region, Result};
-use canele_gpu::{BLOCK, SLAB};
+use canele_gpu::{BLOCK, DeviceBuffer, SLAB};
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
 use super::State;
 use crate::message::Request;
 
-/// The most blocks in one role: for one peer, so that a peer that is away holds up no other, and in all.
+/// The most blocks in one role, for one peer and in all.
 const FOR_A_PEER: u8 = 4;
-const IN_ALL: u8 = 32;
+const IN_ALL: u32 = 32;
+/// Peers that are away may hold every block. After this many rounds in which none has come back, a peer that has
+/// none gets one more. It is fewer rounds than any wait makes before it sleeps.
+const PATIENCE: usize = 128;
 
 #[derive(Default)]
 pub(super) struct Blocks {
@@ -20,9 +23,11 @@ pub(super) struct Blocks {
     free: Vec<Region>,
     slabs: Vec<MmapRaw>,
     /// By role.
-    held: [u8; 2],
-    /// Whether a network has refused a block on a device, and so will take no device memory.
-    pub are_refused_on_devices: bool,
+    held: [u32; 2],
+    /// How often one has been wanted in vain, since one last came or went.
+    denials: [usize; 2],
+    /// The devices whose blocks a network has refused, so that it will take none of their memory.
+    refused_devices: Vec<i32>,
 }
 
 impl Blocks {
@@ -52,10 +57,14 @@ impl State {
     pub(super) fn take_block(&mut self, request: Request) -> Result<Option<Region>> {
         let operation = &self.operations[request];
         let (role, peer) = (operation.role as usize, operation.peer());
-        if self.blocks.held[role] == IN_ALL || self.peers[peer as usize].blocks[role] == FOR_A_PEER {
+        let (Blocks { held, denials, .. }, its) = (&mut self.blocks, self.peers[peer as usize].blocks[role]);
+        let is_stalled = its == 0 && denials[role] >= PATIENCE * self.busy.len();
+        if its == FOR_A_PEER || (held[role] >= IN_ALL && !is_stalled) {
+            denials[role] += 1;
             return Ok(None);
         }
-        let device = operation.memory.device().filter(|device| device.is_open() && self.takes_devices(peer));
+        denials[role] = 0;
+        let device = operation.memory.device().filter(|device| self.takes_device(peer, device));
         // A device that is out of memory can still stage.
         let block = match device.and_then(|device| self.gpu.take_block(device).ok()) {
             Some(block) => block,
@@ -70,8 +79,9 @@ impl State {
     pub(super) fn give_block(&mut self, request: Request, block: Region) {
         let operation = &self.operations[request];
         self.blocks.held[operation.role as usize] -= 1;
+        self.blocks.denials[operation.role as usize] = 0;
         self.peers[operation.peer() as usize].blocks[operation.role as usize] -= 1;
-        match operation.memory.device().filter(|_| is_on_device(block)) {
+        match operation.memory.device().filter(|_| block.is_on_device()) {
             Some(device) => self.gpu.give_block(device, block),
             None => self.blocks.free.push(block),
         }
@@ -81,18 +91,17 @@ impl State {
     #[cold]
     pub(super) fn give_refused_block(&mut self, request: Request, block: Region) -> Result<()> {
         self.give_block(request, block);
-        self.blocks.are_refused_on_devices |= is_on_device(block);
-        let message = "the network cannot register Canelé's own buffers; raise `ulimit -l`";
-        if is_on_device(block) { Ok(()) } else { Err(Error::new(ErrorKind::Resource, message)) }
+        let Backing::Device { device, .. } = block.backing else {
+            let message = "the network cannot register Canelé's own buffers; raise `ulimit -l`";
+            return Err(Error::new(ErrorKind::Resource, message));
+        };
+        self.blocks.refused_devices.push(device);
+        Ok(())
     }
 
-    /// Whether the link to `peer` may be given device memory.
-    pub(super) fn takes_devices(&self, peer: Rank) -> bool {
+    /// Whether the link to `peer` may be given memory of the device that holds `buffer`.
+    pub(super) fn takes_device(&self, peer: Rank, buffer: &DeviceBuffer) -> bool {
         self.peers[peer as usize].fabric.is_some_and(|fabric| fabric.takes_devices)
-            && !self.blocks.are_refused_on_devices
+            && buffer.device().is_some_and(|device| !self.blocks.refused_devices.contains(&device))
     }
-}
-
-pub(super) fn is_on_device(block: Region) -> bool {
-    matches!(block.backing, Backing::Device { .. })
 }

@@ -16,7 +16,6 @@ use canele_base::{Backing, Counter, Rank, Region, Result};
 use canele_gpu::{BLOCK, Direction};
 use canele_transports::{Declined, Direct, Links, Span, Target, Token};
 
-use super::blocks::is_on_device;
 use super::operation::Role;
 use super::outbox::Outbox;
 use super::receive::unreadable;
@@ -28,6 +27,8 @@ use crate::route::{Cut, Route};
 
 /// The most pieces that are expected of one peer.
 const WINDOW: u8 = 64;
+/// While this many are under way, a peer gets only one, so that peers that are away do not fill a library's queue.
+const CROWD: usize = 256;
 
 /// Bytes that a receiver has yet to ask for.
 #[derive(Clone)]
@@ -75,10 +76,6 @@ fn direct(links: &mut Links, peer: Rank) -> &mut dyn Direct {
     links.link(peer).direct().expect("only a fabric carries pieces")
 }
 
-fn total(runs: &Runs) -> usize {
-    runs.iter().map(|run| run.len).sum()
-}
-
 impl Engine {
     /// Begins the pieces that the link and the blocks have room for, and tells whether there were any.
     pub(super) fn begin_pieces(&mut self, peer: Rank, outbox: &mut Outbox) -> Result<bool> {
@@ -108,7 +105,7 @@ impl Engine {
     /// Has the link expect the next piece of an intake, and returns the record that asks for it.
     fn expect(&mut self, peer: Rank, intake: &mut Intake) -> Result<Option<Control>> {
         let (state, link) = (&mut self.state, direct(&mut self.links, peer));
-        while state.peers[peer as usize].expected < WINDOW {
+        while state.peers[peer as usize].expected < if state.pieces.len() < CROWD { WINDOW } else { 1 } {
             let Intake { receive, send, range: Range { start, end }, cut } = *intake;
             let most = cut.piece(start).min(end - start).min(link.longest());
             let (runs, block) = if cut.receiver_lies {
@@ -120,7 +117,7 @@ impl Engine {
             // SAFETY: the runs are part of the receive or a block of its own, until the piece has ended.
             match unsafe { link.expect(peer, &runs, state.pieces.vacant_key() as Token) } {
                 Ok(target) => {
-                    let range = start..start + total(&runs);
+                    let range = start..start + Region::total(&runs);
                     intake.range.start = range.end;
                     let piece = Intake { receive, send, range: range.clone(), cut };
                     state.pieces.insert(Piece::Expected { intake: piece, block });
@@ -128,11 +125,11 @@ impl Engine {
                     let order = Order { send, range, target, lies: cut.sender_lies };
                     return Ok(Some(Control::Ask { order, route: state.operations[receive].status.route }));
                 }
-                Err(Declined::Busy) => {
+                Err(declined) if state.may_pass(declined, block) => {
                     block.into_iter().for_each(|block| state.give_block(receive, block));
                     break;
                 }
-                Err(Declined::Refused) => {
+                Err(_) => {
                     state.refused(receive, block)?;
                     intake.cut = cut.packed();
                 }
@@ -153,7 +150,7 @@ impl Engine {
             // SAFETY: the runs are part of the send, which cannot end before this piece.
             match unsafe { link.deliver(peer, &runs, target, token) } {
                 Ok(()) => {
-                    let order = Order { send, range: start..start + total(&runs), target, lies };
+                    let order = Order { send, range: start..start + Region::total(&runs), target, lies };
                     state.pieces.insert(Piece::Delivered { order, block: None });
                     backlog.orders.pop_front();
                 }
@@ -188,9 +185,11 @@ impl Engine {
         match unsafe { direct(&mut self.links, peer).deliver(peer, &[region], order.target, token) } {
             Ok(()) if len == 0 => {}
             Ok(()) => order.range.end = order.range.start + len,
-            Err(Declined::Busy) => return Ok(false),
-            Err(Declined::Refused) => {
+            Err(declined) => {
                 let order = order.clone();
+                if self.state.may_pass(declined, Some(block)) {
+                    return Ok(false);
+                }
                 self.state.pieces.remove(token as usize);
                 self.state.refused(order.send, Some(block))?;
                 backlog.orders.push_front(order);
@@ -215,7 +214,7 @@ impl State {
             operation.fail(unreadable(peer));
             return self.retire(token);
         }
-        if let Some(device) = operation.memory.device().filter(|_| block.is_none_or(is_on_device)) {
+        if let Some(device) = operation.memory.device().filter(|_| block.is_none_or(Region::is_on_device)) {
             self.gpu.order_writes(device);
         }
         if len < intake.range.len() {
@@ -254,7 +253,7 @@ impl State {
     ) -> bool {
         let operation = &mut self.operations[request];
         if operation.memory.device().is_some() {
-            let is_staged = !is_on_device(block);
+            let is_staged = !block.is_on_device();
             if is_staged {
                 operation.status.route = Route::Staged;
             }
@@ -283,6 +282,15 @@ impl State {
             self.pieces.remove(token as usize);
         block.into_iter().for_each(|block| self.give_block(request, block));
         self.settle(request, range.len());
+    }
+
+    /// Whether a link that has declined is to be tried again. It may refuse a block only because the program's own
+    /// memory has taken all that can be pinned, until those pieces end.
+    fn may_pass(&self, declined: Declined, block: Option<Region>) -> bool {
+        let lies = |(_, piece): (_, &Piece)| {
+            matches!(piece, Piece::Expected { block: None, .. } | Piece::Delivered { block: None, .. })
+        };
+        declined == Declined::Busy || (block.is_some() && self.pieces.iter().any(lies))
     }
 
     /// Notes that the link has refused a block, or else the operation's own memory.

@@ -19,7 +19,7 @@ impl State {
         let Peer { fabric, span_limit, .. } = self.peers[peer as usize];
         let span_limit = fabric.map(|fabric| fabric.span_limit.into()).or(span_limit).unwrap_or(usize::MAX);
         let takes_host = fabric.is_none_or(|fabric| fabric.takes_host);
-        let end = memory.end(&self.thresholds, span_limit, self.takes_devices(peer));
+        let end = memory.end(&self.thresholds, span_limit, |device| self.takes_device(peer, device));
         End { is_dense: end.is_dense && (takes_host || end.place != Place::Host), ..end }
     }
 

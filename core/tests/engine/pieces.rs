@@ -1,7 +1,11 @@
 //! Long messages over a fabric.
 
-use canele::raw::{Cause, Mode, Route};
-use canele_base::{Counter, ErrorKind};
+use std::ops::Range;
+
+use canele::raw::{Cause, Mode, Route, simulation};
+use canele_base::{Counter, ErrorKind, Settings};
+use canele_gpu::Gpu;
+use canele_transports::simulated::{Card, Cluster, Switch};
 
 use crate::support::{Area, Job, Shape, at, settings};
 
@@ -38,19 +42,44 @@ fn any_two_layouts_meet_whatever_the_library_refuses_and_wherever_the_receive_en
 }
 
 #[test]
-fn a_peer_that_is_away_holds_up_no_other() {
-    let job = Job::over_fabric(3, 0, &settings());
-    let area = |seed| Area::new(Shape::Dense.sample(200_000, seed), seed);
-    // More than there are blocks for. Rank 1 offers them, and then polls no more.
-    let (source, targets) = (area(0), Vec::from_iter((1..40).map(area)));
-    targets.iter().for_each(|_| _ = job.send(1, &source, at(0, 0), Mode::Standard));
+fn peers_that_are_away_hold_up_no_other() {
+    const AWAY: Range<u32> = 2..11;
+    // Without tags, so that the blocks run out before the library's queue does.
+    let job = Job::over_fabric(AWAY.end, 1, &settings());
+    let area = |seed: u32| Area::new(Shape::Dense.sample(300_000, seed.into()), seed.into());
+    let (source, targets) = (area(0), Vec::from_iter((0..AWAY.end).map(|rank| area(1 + rank))));
+    let receive = |from| job.receive(0, &targets[from as usize], at(from, 0));
+    // They offer their messages, and then poll no more.
+    AWAY.for_each(|rank| _ = job.send(rank, &source, at(0, 0), Mode::Standard));
     job.idle();
-    let stalled: Vec<_> = targets.iter().map(|target| job.receive(0, target, at(1, 0))).collect();
+    let stalled: Vec<_> = AWAY.map(receive).collect();
+    (0..100).for_each(|_| job.poll(0));
 
-    let target = area(40);
-    let (send, receive) = (job.send(2, &source, at(0, 0), Mode::Standard), job.receive(0, &target, at(2, 0)));
-    (0..2000).for_each(|step| job.poll(step % 2 * 2));
-    assert!(job.rank(2).lock().is_done(send) && job.rank(0).lock().is_done(receive));
+    let (send, receive) = (job.send(1, &source, at(0, 0), Mode::Standard), receive(1));
+    (0..20_000).for_each(|step| job.poll(step % 2));
+    assert!(job.rank(1).lock().is_done(send) && job.rank(0).lock().is_done(receive));
     stalled.into_iter().for_each(|receive| _ = job.wait(0, receive));
-    assert!(targets.iter().chain([&target]).all(|target| target.holds(&source.message())));
+    assert!(targets[1..].iter().all(|target| target.holds(&source.message())));
+}
+
+#[test]
+fn a_block_that_cannot_be_pinned_waits_for_the_programs_memory_to_be_let_go() {
+    let (settings, _) =
+        Settings::parse([("NMAD_DRIVER", "ibrcache"), ("NMAD_RCACHE_POLICY", "nocache")]).unwrap();
+    let switch = Switch::new(1);
+    let links = Cluster::new(&switch, 2, &settings).join_all(Card::default()).unwrap();
+    let job = Job(simulation::runtimes_over(links, &settings, |_| Gpu::new(&crate::support::settings())));
+    let cross = |len, seed| {
+        let (source, target) = (Area::bytes(len, seed), Area::new(Shape::Planes.sample(len, seed), !seed));
+        let (send, receive) =
+            (job.send(0, &source, at(1, 0), Mode::Standard), job.receive(1, &target, at(0, 0)));
+        assert_eq!((job.wait(1, receive).error, job.wait(0, send).error), (None, None));
+        assert!(target.holds(&source.message()));
+    };
+    cross(300_000, 1);
+    // Room for the blocks, or for most of a window of the receiver's runs, but not for both.
+    let pinned = switch.usage(1).pinned;
+    switch.alter(1, |card| card.pin_limit = pinned + (4200 << 10));
+    cross(8 << 20, 2);
+    assert!(job.total(Counter::Refusals) > 0 && job.total(Counter::CopyBlocks) > 0);
 }

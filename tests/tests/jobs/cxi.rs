@@ -1,27 +1,12 @@
 //! Whole jobs on the emulated Slingshot network. `TEST_OFI_LIBRARY` names another libfabric to go beneath it.
 
-use std::env;
-
-use canele_tests::{Job, Outcome, skip};
+use canele_tests::{Job, Outcome};
 
 use crate::conformance::{Carriage, conform, gpu_direct};
-
-fn with_library(job: Job) -> Job {
-    let job = job.env("FI_TCP_IFACE", "lo").env("CANELE_TCP_INTERFACES", "lo");
-    job.env("CANELE_OFI_LIBRARY", env::var_os("TEST_OFI_LIBRARY").unwrap_or_default())
-}
+use crate::ofi::{has_library, with_library};
 
 fn on_cxi(job: Job) -> Job {
     with_library(job).options(["--emulate-network", "cxi"])
-}
-
-fn has_library() -> bool {
-    let outcome = with_library(Job::tool("canele").arg("info")).run();
-    let is_missing = outcome.succeeded().stdout.contains("install libfabric");
-    if is_missing {
-        skip("libfabric");
-    }
-    !is_missing
 }
 
 #[test]

@@ -6,11 +6,11 @@ use std::path::Path;
 
 use canele_tests::{Job, skip};
 
-use crate::conformance::{Carriage, conform};
+use crate::conformance::{Carriage, conform, gpu_direct};
 use crate::hardships::confined;
 
-fn with_library(job: Job) -> Job {
-    let job = job.env("FI_TCP_IFACE", "lo");
+pub fn with_library(job: Job) -> Job {
+    let job = job.env("FI_TCP_IFACE", "lo").env("CANELE_TCP_INTERFACES", "lo");
     job.env("CANELE_OFI_LIBRARY", env::var_os("TEST_OFI_LIBRARY").unwrap_or_default())
 }
 
@@ -48,6 +48,16 @@ fn rdm_conforms() {
 fn msg_conforms() {
     if has_library() {
         conform(Carriage::HostDirect, |job| over("ofi_msg", job));
+    }
+}
+
+/// A packaged libfabric has no CUDA, yet its provider `shm` grants `FI_HMEM`.
+#[test]
+fn device_memory_is_staged_where_a_provider_offers_to_take_it_and_then_refuses() {
+    if has_library() {
+        gpu_direct(Carriage::HostDirect, |job| {
+            with_library(job).env("NMAD_DRIVER", "ofi:provider=shm").env("TEST_BRIEF", "1")
+        });
     }
 }
 

@@ -73,8 +73,11 @@ fn the_program_keeps_its_signals() {
 #[test]
 fn it_is_used_only_on_request_and_says_why_it_cannot_be() {
     let job = || Job::c("transport").arg("all_pairs");
-    let nodes = job().options(["-launcher", "fork", "-H", "a,b"]).env("PADICO_NETSELECTOR_LIST", "self,shm");
-    nodes.run().failed().reported("allows no driver here that joins several machines");
+    let nodes = job()
+        .options(["-launcher", "fork", "-H", "a,b"])
+        .env("PADICO_NETSELECTOR_LIST", "^tcp_epoll,^tcp,^control,defaults");
+    let outcome = nodes.env("LD_DEBUG", "files").run();
+    assert!(!outcome.failed().stderr.contains("libucp"), "{outcome}");
     let missing = over("tcp", job()).env("CANELE_UCX_LIBRARY", "libnothing.so");
     missing.run().failed().reported("ucx cannot be used: libnothing.so");
     if has_ucx() {

@@ -40,7 +40,8 @@ pub(crate) enum Snag {
 #[derive(Debug)]
 pub(crate) struct Completion {
     pub ticket: Ticket,
-    /// For a receive, the length of its message. A message that is too long is an error.
+    /// For a receive, the length of its message. A message that is too long is an error, best of the kind
+    /// `InvalidData`.
     pub outcome: io::Result<usize>,
 }
 

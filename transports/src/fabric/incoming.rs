@@ -83,7 +83,7 @@ impl Port {
         }
     }
 
-    /// Handles the end of a receive. One that failed has met a stray, or a sender that will be missed.
+    /// Handles the end of a receive. One that failed has no length.
     pub fn arrive(&mut self, slot: usize, len: Option<usize>) {
         self.inbox.buffers[slot].len = len.unwrap_or(0);
         if self.admit(slot).is_none() {

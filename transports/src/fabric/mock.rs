@@ -115,10 +115,17 @@ unsafe fn scatter(message: &[u8], regions: &[Region]) -> io::Result<usize> {
         // SAFETY: the caller vouches for it.
         unsafe { (region.address as *mut u8).copy_from(part.as_ptr(), part.len()) };
     }
-    if rest.is_empty() { Ok(message.len()) } else { Err(io::Error::other("truncated")) }
+    if rest.is_empty() { Ok(message.len()) } else { Err(io::ErrorKind::InvalidData.into()) }
 }
 
 impl Station {
+    /// Ends a posted receive in error.
+    #[cfg(all(test, not(loom)))]
+    pub fn spoil_a_receive(&mut self) {
+        let (.., ticket) = self.posted.pop().expect("a receive is posted");
+        self.completions.push(Completion { ticket, outcome: Err(io::Error::other("a bad checksum")) });
+    }
+
     /// Tells whether a receive was posted for the message.
     fn fill(&mut self, tag: u64, message: &[u8]) -> bool {
         let Some(place) = self.posted.iter().position(|posted| posted.0 == tag) else { return false };

@@ -3,7 +3,7 @@
 use std::io;
 
 use canele_base::{Backing, Region};
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw};
 
 use super::wire::LONGEST_MESSAGE;
 
@@ -70,6 +70,8 @@ impl Pool {
     #[cold]
     fn grow(&mut self) -> io::Result<Buffer> {
         let memory = MmapRaw::from(MmapOptions::new().len(PER_MAPPING * STRIDE).map_anon()?);
+        // After a fork, copy-on-write could leave a card with the child's pages.
+        let _ = memory.advise(Advice::DontFork);
         let mapping = memory.as_mut_ptr() as usize;
         self.mappings.push(memory);
         let buffer = |place| Buffer { address: mapping + place * STRIDE, mapping, len: 0 };

@@ -195,6 +195,12 @@ impl Port {
 
     fn complete(&mut self, Completion { ticket, outcome }: Completion) {
         let Some(key) = (ticket as usize).checked_sub(self.inbox.slots()) else {
+            // A message that is too long is a stray. Any other that is lost would be waited for in vain.
+            if let Some(cause) =
+                outcome.as_ref().err().filter(|cause| cause.kind() != io::ErrorKind::InvalidData)
+            {
+                self.break_down(format_args!("a message was lost: {cause}"));
+            }
             return self.arrive(ticket as usize, outcome.ok());
         };
         match self.operations.remove(key) {

@@ -94,6 +94,19 @@ fn credit_bounds_what_waits_in_the_library_and_its_counts_wrap() {
 }
 
 #[test]
+fn a_receive_that_ends_in_error_is_reported() {
+    let ([_first, mut second], stations) = pair(0);
+    (0..100).for_each(|_| assert_eq!(numbers(&mut second), []));
+    stations.lock()[1].spoil_a_receive();
+    let mut outcome = Ok(false);
+    crate::testing::until(|| {
+        outcome = second.poll(&mut |_: crate::Packet<'_>| crate::Appetite::More);
+        outcome.is_err()
+    });
+    assert!(outcome.unwrap_err().to_string().contains("a message was lost: a bad checksum"));
+}
+
+#[test]
 fn strays_and_malformed_messages_are_dropped_and_harm_nothing() {
     let Keys { secret, salt } = keys(1);
     let label = Label { secret, source: 0, number: 0, returned: 0 };

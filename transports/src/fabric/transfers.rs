@@ -36,10 +36,6 @@ pub(super) struct Notice {
     target: Option<Target>,
 }
 
-fn total(regions: &[Region]) -> usize {
-    regions.iter().map(|region| region.len).sum()
-}
-
 impl Port {
     /// # Safety
     /// As for [`Direct::expect`](crate::Direct::expect).
@@ -76,7 +72,12 @@ impl Port {
             self.exposures.insert((peer, encode_target(target)), key);
             (target, Role::Exposure(exposed))
         };
-        self.operations.insert(Operation::Transfer(Transfer { peer, token, len: total(regions), role }));
+        self.operations.insert(Operation::Transfer(Transfer {
+            peer,
+            token,
+            len: Region::total(regions),
+            role,
+        }));
         Ok(target)
     }
 
@@ -89,7 +90,7 @@ impl Port {
         to: Target,
         token: Token,
     ) -> Result<(), Declined> {
-        let transfer = Transfer { peer, token, len: total(from), role: Role::Errand(None) };
+        let transfer = Transfer { peer, token, len: Region::total(from), role: Role::Errand(None) };
         // SAFETY: the caller vouches for the regions, and the peer has made the target ready.
         unsafe {
             if self.adapter.deliveries().is_some() {

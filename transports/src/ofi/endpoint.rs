@@ -8,7 +8,7 @@ use canele_base::{Rank, Region};
 
 use super::domain::Domain;
 use super::library::Info;
-use super::memory::{Buffer, Memory, is_on_device};
+use super::memory::{Buffer, Memory};
 use super::object::{AGAIN, call};
 use super::queue::{Operation, Queue, Side};
 use super::sys::*;
@@ -117,7 +117,7 @@ impl<W: Wiring> Endpoint<W> {
     ) -> Result<(), Snag> {
         let context = self.queue.next_context(side).ok_or(Snag::Busy)?;
         let buffer = self.memory.buffer(region, access)?;
-        let outcome = self.judge(call, post(&buffer, context), is_on_device(region));
+        let outcome = self.judge(call, post(&buffer, context), region.is_on_device());
         match outcome {
             Ok(()) => self.queue.begin(Operation { ticket, side, len: region.len, lease: buffer.lease }),
             Err(_) => self.memory.release(buffer.lease),

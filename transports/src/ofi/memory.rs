@@ -91,7 +91,7 @@ impl Memory {
     #[inline]
     pub fn buffer(&mut self, region: Region, access: Access) -> Result<Buffer, Snag> {
         let (mut region, mut lease, mut descriptor) = (region, None, null_mut());
-        if self.registrations.registrar().mode & FI_MR_LOCAL != 0 || is_on_device(region) {
+        if self.registrations.registrar().mode & FI_MR_LOCAL != 0 || region.is_on_device() {
             region = or_nothing(region);
             let lease = lease.insert(self.lease(region, access)?);
             // SAFETY: the region is open while it is lent.
@@ -179,10 +179,6 @@ impl registrations::Registrar for Registrar {
         }
         Some(Registration { region, start: extent.address })
     }
-}
-
-pub(super) fn is_on_device(region: Region) -> bool {
-    matches!(region.backing, Backing::Device { .. })
 }
 
 fn or_nothing(region: Region) -> Region {

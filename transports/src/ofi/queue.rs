@@ -152,7 +152,12 @@ impl Queue {
                 let detail = call!(queue, ops => strerror(queue, prov_errno, err_data, words.as_mut_ptr(), words.len() - 1));
                 message = format!("{message} ({})", text(detail));
             }
-            Ok((op_context, io::Error::other(message)))
+            let kind = if err.unsigned_abs() == FI_ETRUNC {
+                io::ErrorKind::InvalidData
+            } else {
+                io::ErrorKind::Other
+            };
+            Ok((op_context, io::Error::new(kind, message)))
         }
     }
 }

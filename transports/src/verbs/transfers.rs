@@ -50,10 +50,6 @@ impl Turns {
     }
 }
 
-fn total(regions: &[Region]) -> usize {
-    regions.iter().map(|region| region.len).sum()
-}
-
 fn is_in_place(regions: &[Region]) -> bool {
     regions.iter().any(|region| region.len > 0 && region.backing == Backing::Host)
 }
@@ -75,7 +71,7 @@ unsafe fn seal(parts: &[Part], mut len: usize) -> u32 {
 impl Deliveries for Endpoint {
     unsafe fn expect(&mut self, peer: Rank, regions: &[Region], ticket: Ticket) -> Result<Target, Snag> {
         self.judge(regions)?;
-        let (len, best) = (total(regions), self.connections.best(peer));
+        let (len, best) = (Region::total(regions), self.connections.best(peer));
         let target = match self.rules.for_transfer(len, best) {
             Channel::Datagram => {
                 // SAFETY: the caller vouches for the regions.
@@ -116,7 +112,7 @@ impl Deliveries for Endpoint {
         self.need(peer, 2)?;
         let (parts, leases) = self.keys.lease(regions, Access::Read)?;
         // SAFETY: the caller vouches for the regions.
-        let sum = self.checks_transfers.then(|| unsafe { seal(&parts, total(regions)) });
+        let sum = self.checks_transfers.then(|| unsafe { seal(&parts, Region::total(regions)) });
         let duty = Duty { peer, ticket: Some(ticket), leases, copy: None };
         if to.key & IN_TURN != 0 {
             let turns =
