@@ -63,7 +63,7 @@ fn peers_that_are_away_hold_up_no_other() {
 }
 
 #[test]
-fn a_block_that_cannot_be_pinned_waits_for_the_programs_memory_to_be_let_go() {
+fn a_message_goes_on_through_blocks_when_no_more_can_be_pinned() {
     let (settings, _) =
         Settings::parse([("NMAD_DRIVER", "ibrcache"), ("NMAD_RCACHE_POLICY", "nocache")]).unwrap();
     let switch = Switch::new(1);
