@@ -9,7 +9,7 @@ const ROUNDS: u64 = 4;
 /// Runs the program under `policy`, and checks the counters of each of `ranks`, which register their buffers.
 fn check(policy: &str, ranks: &[u32], dress: impl Fn(Job) -> Job) {
     let job = dress(Job::c("rcache").env(POLICY, policy).env("NMAD_DISPLAY_DRIVERS", "1").profiled());
-    let is_cached = !["nocache", "odp"].contains(&policy);
+    let is_cached = policy != "nocache";
     let outcome = job.clone().arg("reused").run();
     if outcome.stderr.contains("not userfaultfd: the system denies it") {
         return skip("userfaultfd");
@@ -39,6 +39,14 @@ fn ofi_registers_by_each_policy() {
         for policy in ["userfaultfd", "pukabi", "mallopt", "nocache"] {
             check(policy, &[1], |job| crate::ofi::over("ofi_msg", job));
         }
+    }
+}
+
+#[test]
+#[ignore = "it needs ci/verbs"]
+fn verbs_sends_the_new_bytes_under_each_policy() {
+    for policy in ["userfaultfd", "pukabi", "mallopt", "nocache"] {
+        check(policy, &[0, 1], |job| crate::verbs::over("ibrcache", job));
     }
 }
 

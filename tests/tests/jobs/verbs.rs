@@ -196,6 +196,6 @@ fn a_missing_library_or_a_port_that_is_no_number_is_named_with_its_cure() {
 #[test]
 #[ignore = "it needs ci/verbs"]
 fn programs_are_built() {
-    let programs = ["transport", "mpi_point_to_point", "mpi_errors", "networks"].map(compile);
+    let programs = ["transport", "mpi_point_to_point", "mpi_errors", "networks", "rcache"].map(compile);
     assert!(programs.into_iter().chain([compile_for_emulator("gpu_direct")]).all(|program| program.exists()));
 }
