@@ -5,6 +5,7 @@
 
 mod ledger;
 
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use canele::raw::{Address, Buffer, Envelope, Mode, Request, Runtime, Threads, simulation};
@@ -162,11 +163,12 @@ fn measure_job(mut exchange: Exchange) {
     runtime.finalize().unwrap();
 }
 
+/// The kernel lists each under the thread that made it.
 fn queue_pairs() -> usize {
-    let listing = Command::new("rdma")
-        .args(["resource", "show", "qp", "pid", &std::process::id().to_string()])
-        .output();
-    String::from_utf8_lossy(&listing.expect("`rdma`, of iproute2, is needed").stdout).lines().count()
+    let listing = Command::new("rdma").args(["resource", "show", "qp"]).output();
+    let listing = String::from_utf8(listing.expect("`rdma`, of iproute2, is needed").stdout).unwrap();
+    let threads = listing.lines().filter_map(|line| line.split_once(" pid ")?.1.split(' ').next());
+    threads.filter(|thread| Path::new("/proc/self/task").join(thread).exists()).count()
 }
 
 fn pinned() -> usize {

@@ -180,6 +180,8 @@ impl Datagrams for Channel {
     }
 
     fn poll(&mut self, inbox: &mut Inbox) -> io::Result<()> {
+        // A round is judged by a time before its completions were read, in case this thread is held up between.
+        let began = if self.intakes.is_idle() { Duration::ZERO } else { self.now() };
         // No receive is posted meanwhile, so this ends.
         while self.socket.poll(&mut self.done)? {
             let (now, mut done) = (self.now(), std::mem::take(&mut self.done));
@@ -193,7 +195,7 @@ impl Datagrams for Channel {
             self.done = done;
         }
         if !self.intakes.is_idle() {
-            self.intakes.advance(&self.socket, self.now(), &mut self.notes, inbox)?;
+            self.intakes.advance(&self.socket, began, &mut self.notes, inbox)?;
         }
         self.deliveries.retire(&self.socket, inbox);
         self.transmit()?;

@@ -79,12 +79,12 @@ impl Note {
 /// # Safety
 /// The first `len` bytes of the part must be host memory that nothing writes.
 pub(super) unsafe fn checksum(part: Part, len: u32) -> u32 {
-    // SAFETY: the caller vouches for them, and an empty part has no address.
-    crc32fast::hash(if len == 0 {
-        &[]
-    } else {
-        unsafe { std::slice::from_raw_parts(part.address as *const u8, len as usize) }
-    })
+    // An empty part has no address.
+    if len == 0 {
+        return crc32fast::hash(&[]);
+    }
+    // SAFETY: the caller vouches for them.
+    crc32fast::hash(unsafe { std::slice::from_raw_parts(part.address as *const u8, len as usize) })
 }
 
 /// Those that have yet to join their streams.
