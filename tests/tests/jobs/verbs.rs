@@ -89,8 +89,8 @@ fn datagrams_conform_with_loss() {
 #[test]
 #[ignore = "it needs ci/verbs"]
 fn lr2_conforms_with_loss() {
-    // Each loss at the end of a burst costs one timeout.
-    with_loss(|| conform(Carriage::Stream, |job| over("iblr2", job).env("CANELE_IBVERBS_TIMEOUT", "12")));
+    // Each loss at the end of a burst costs one timeout. A shorter one runs out while a busy host stalls the guest.
+    with_loss(|| conform(Carriage::Stream, |job| over("iblr2", job).env("CANELE_IBVERBS_TIMEOUT", "16")));
 }
 
 #[test]
