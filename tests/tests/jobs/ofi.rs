@@ -20,8 +20,8 @@ pub fn over(driver: &str, job: Job) -> Job {
 }
 
 pub fn has_library() -> bool {
-    let outcome = over("ofi", Job::tool("canele").arg("info")).run();
-    let is_missing = outcome.succeeded().stdout.contains("install libfabric");
+    let outcome = over("ofi", all_pairs().ranks(1)).run();
+    let is_missing = outcome.stderr.contains("install libfabric");
     if is_missing {
         skip("libfabric");
     }
