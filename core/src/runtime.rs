@@ -77,6 +77,11 @@ impl Runtime {
         self.size
     }
 
+    /// Whether any two processes are joined by a network. All of them give the same answer.
+    pub(crate) fn has_network(&self) -> bool {
+        self.has_network
+    }
+
     /// The engine. Drop the guard before any other call of the runtime.
     #[inline(always)]
     pub fn lock(&self) -> Guard<'_, Engine> {

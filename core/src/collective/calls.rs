@@ -74,7 +74,8 @@ impl Team {
         let cut =
             |buffer| if staging == Staging::Whole { Parts::Equal(buffer) } else { units(buffer, element) };
         let (count, element) = ((input.len() / element) as u64, element as u64);
-        let reduction = Reduction { count, element, commutative: operator.commutative, in_place, staging };
+        let (commutative, has_network) = (operator.commutative, runtime.has_network());
+        let reduction = Reduction { count, element, commutative, in_place, staging, has_network };
         let operands = Operands { input: cut(input), output: cut(output), combiner: Some(&combiner) };
         self.run(runtime, Call::Reduce { root, reduction }, operands)
     }

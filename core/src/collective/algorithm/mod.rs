@@ -80,6 +80,8 @@ pub(super) struct Reduction {
     pub commutative: bool,
     pub in_place: bool,
     pub staging: Staging,
+    /// Whether the job has a network, on which a handshake costs more than a miss in the cache.
+    pub has_network: bool,
 }
 
 /// How buffers that an operator cannot use where they lie are copied to scratch and back.
@@ -202,8 +204,10 @@ impl Reduction {
         let size = u64::from(size);
         let goes_in_pieces = root.is_none() || size > 2;
         // A few rounds of eager pieces cost less than the handshakes of a rendezvous.
-        let most = if goes_in_pieces && self.count * self.element <= 4 * EAGER * size {
+        let most = if goes_in_pieces && !self.has_network && self.count * self.element <= 4 * EAGER * size {
             EAGER * size
+        } else if self.has_network {
+            SEGMENT.max(LARGE * size)
         } else {
             (PIECE * size).min(SEGMENT).max(LARGE * size)
         };
