@@ -152,6 +152,7 @@ fn a_large_allreduce_of_two_needs_no_copy_and_no_scratch() {
             commutative: true,
             in_place: false,
             staging: Staging::None,
+            has_network: false,
         };
         Call::Reduce { root: None, reduction }.write(&mut schedule);
         assert_eq!(schedule.scratch_needed(), 0);
