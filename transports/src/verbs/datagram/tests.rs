@@ -17,6 +17,9 @@ use crate::verbs::simulated::{Card, Switch};
 
 const MTU: usize = 256;
 
+/// Its kind and its bytes.
+type Message = (u8, Vec<u8>);
+
 fn noise(dice: &mut Rng, len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     dice.fill(&mut bytes);
@@ -47,7 +50,7 @@ fn messages_arrive_once_and_in_order_over_any_wire() {
         let mut dice = Rng::with_seed(seed);
         let loss = [0.0, 0.02, 0.2, 0.5][seed as usize % 4];
         let mut ranks: Vec<_> = (0..SIZE as Rank).map(|rank| Streams::new(rank, SIZE as u32)).collect();
-        let mut expected: [[VecDeque<(u8, Vec<u8>)>; SIZE]; SIZE] = Default::default();
+        let mut expected: [[VecDeque<Message>; SIZE]; SIZE] = Default::default();
         let (mut wire, mut now, mut unsent) = (Vec::new(), Duration::ZERO, 300);
         while unsent > 0 || !ranks.iter().all(Streams::is_idle) {
             now += Duration::from_micros(if wire.is_empty() { 2000 } else { dice.u64(..50) });

@@ -19,10 +19,12 @@ fn settings(variables: &str) -> Settings {
     settings
 }
 
+type Letter = (Header, Vec<u8>);
+
 /// A job, and the packets that each rank has yet to get from each other.
 struct Job {
     ranks: Vec<Links>,
-    expected: Vec<Vec<VecDeque<(Header, Vec<u8>)>>>,
+    expected: Vec<Vec<VecDeque<Letter>>>,
     dice: Rng,
 }
 
