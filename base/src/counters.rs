@@ -106,7 +106,8 @@ impl IndexMut<Counter> for Counters {
     }
 }
 
-fn matches(glob: &str, name: &str) -> bool {
+/// Whether `name` fits a pattern with `*` and `?`.
+pub fn matches(glob: &str, name: &str) -> bool {
     // `reached[n]`: the glob so far can match the first `n` bytes of the name.
     let mut reached = vec![false; name.len() + 1];
     reached[0] = true;

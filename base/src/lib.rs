@@ -12,7 +12,7 @@ mod memory;
 mod report;
 pub mod settings;
 
-pub use counters::{Counter, Counters};
+pub use counters::{Counter, Counters, matches};
 pub use directory::Directory;
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "testing")]

@@ -1,7 +1,7 @@
 //! What Canelé's own crates build on. It is not public API, and changes without notice.
 
 pub use canele_launch::{has_launcher_arguments, own_arguments};
-pub use canele_transports::DriverReport;
+pub use canele_transports::{DriverReport, NetworkReport};
 
 pub use crate::buffer::{Address, Buffer};
 pub use crate::engine::{Claimed, Engine};
@@ -27,6 +27,14 @@ pub mod collective {
 
 /// Tries every driver on this machine.
 pub fn survey_drivers(settings: &canele_base::Settings) -> Vec<DriverReport> {
-    let alone = std::sync::Arc::new(parking_lot::Mutex::new(canele_launch::Job::alone()));
-    canele_transports::survey(&(alone as _), settings)
+    canele_transports::survey(&alone(), settings)
+}
+
+/// Lists the cards and interfaces of this machine.
+pub fn survey_networks(settings: &canele_base::Settings) -> Vec<NetworkReport> {
+    canele_transports::survey_networks(&alone(), settings)
+}
+
+fn alone() -> canele_transports::SharedDirectory {
+    std::sync::Arc::new(parking_lot::Mutex::new(canele_launch::Job::alone()))
 }

@@ -6,6 +6,7 @@ mod info;
 mod mpiexec;
 mod pukabi;
 mod reference;
+mod topology;
 mod tree;
 mod wrapper;
 
@@ -31,6 +32,7 @@ Commands:
                        Run a 3-D stencil: on a GPU if there is one, else on the emulator
   info                 List the drivers and GPUs, and why any is unusable
   settings             Print the reference page of settings and counters
+  topo                 List the networks by the names that multirail matches; the same as padico-topo-print
   unpack-emulator DIR  Write the libraries and headers of the emulated GPU and networks in DIR
   unpack-pukabi DIR    Write the library that NMAD_RCACHE_POLICY=pukabi preloads in DIR
   version              Print the version
@@ -46,6 +48,7 @@ fn main() -> ExitCode {
     let name = Path::new(&path).file_stem().unwrap_or_default().to_string_lossy();
     let command = match &*name {
         "mpiexec" | "mpirun" | "padico-launch" | "scrun" => "run".into(),
+        "padico-topo-print" => "topo".into(),
         "mpicc" => "cc".into(),
         "mpicxx" | "mpic++" => "c++".into(),
         _ => arguments.next().unwrap_or_else(|| "help".into()),
@@ -61,6 +64,7 @@ fn dispatch(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         ("run", _) => mpiexec::run(arguments),
         ("cc", _) => wrapper::run(Language::C, arguments),
         ("c++", _) => wrapper::run(Language::Cxx, arguments),
+        ("topo", []) => topology::run(),
         ("info", []) => info::run(),
         (demo::RANK, []) => demo::rank(),
         ("settings", []) => print(reference::page()),

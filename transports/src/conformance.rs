@@ -57,6 +57,8 @@ suite! {
     verbs_ring: verbs("ring", Card { landing: Landing::InOrder, ..Card::default() }) => [];
     verbs_sendrecv: verbs_by("ibsendrecv", "ring", Card::troubled()) => [exposed_memory_is_read_and_written];
     verbs_every_channel: verbs("200:ring,20K:datagram,1M:connection,datagram", Card::troubled()) => [];
+    tcp_rails: job(&[4], &[("NMAD_DRIVER", "tcp+tcp")]).unwrap() => [a_sleeper_is_woken];
+    ofi_and_tcp_rails: crate::ofi::tests::job_beside("ofi", "+tcp") => [];
     simulation: simulated::network(4, 1) => [copies_move_a_prefix_and_nothing_else];
 }
 
@@ -142,7 +144,7 @@ struct Letter {
 
 impl Letter {
     fn new(dice: &mut Rng, len: usize) -> Self {
-        let header = Header { kind: dice.u8(..128), narrow: dice.u32(..), wide: dice.u64(..) };
+        let header = Header { kind: dice.u8(..Header::KINDS), narrow: dice.u32(..), wide: dice.u64(..) };
         Self { header, payload: noise(dice, len) }
     }
 

@@ -50,7 +50,8 @@ pub trait Direct {
     unsafe fn expect(&mut self, peer: Rank, regions: &[Region], token: Token) -> Result<Target, Declined>;
 
     /// Sends `regions` to the start of what `peer` expects. They may be shorter than that, or empty.
-    /// Once the transfer has ended, the bytes arrive with no further call.
+    /// Once the transfer has ended, the bytes arrive with no further call. Where one of several rails declines
+    /// its part, only their start is moved, and both ends are told the same length.
     ///
     /// # Safety
     /// The regions must be valid and unchanged until the transfer ends or the link closes.

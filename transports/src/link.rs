@@ -11,12 +11,17 @@ use crate::{Direct, RemoteMemory, Span, Token};
 /// What travels with every packet. A link gives the fields no meaning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
-    /// Under 128.
+    /// Under [`KINDS`](Self::KINDS).
     pub kind: u8,
     /// Any 32 bits.
     pub narrow: u32,
     /// Any 64 bits.
     pub wide: u64,
+}
+
+impl Header {
+    /// How many kinds a caller has. Every link carries those under 128; the last two are for multirail.
+    pub const KINDS: u8 = 126;
 }
 
 /// A packet that has arrived. It lies in the link's own memory, and is gone once handled.

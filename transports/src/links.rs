@@ -6,8 +6,10 @@ use canele_base::{Devices, Rank, Result, Settings};
 
 use crate::lookout::Lookout;
 use crate::loopback::Loopback;
+use crate::rails::Rails;
 use crate::selector::{Selection, select};
 use crate::shm::Shm;
+use crate::simulated::Clock;
 use crate::socket::Lifeline;
 use crate::{Alarm, Appetite, Awaited, Bulk, Header, Link, Packet, SharedDirectory, Taker, verbs};
 
@@ -66,6 +68,12 @@ impl Links {
             own_memory: Loopback,
             peers_memory,
         }
+    }
+
+    /// The drivers of a rank whose rails are the networks of several simulations, timed by `clock`.
+    pub fn over_rails(rails: Vec<Self>, settings: &Settings, clock: Clock) -> Self {
+        let (rank, links) = (rails[0].rank, rails.into_iter().flat_map(|rail| rail.networks).collect());
+        Self::over(rank, Box::new(Rails::with_clock(links, settings, clock)), None)
     }
 
     /// The link to `peer`.

@@ -3,6 +3,8 @@
 //! A network is a module with a function that opens it, and a line in [`NETWORKS`].
 
 mod agreement;
+mod cards;
+mod rails;
 mod search;
 
 use std::io;
@@ -12,6 +14,8 @@ use canele_base::settings::Driver;
 use canele_base::{Devices, Directory, Error, ErrorKind, Rank, Result, Settings};
 use parking_lot::Mutex;
 
+pub use self::cards::NetworkReport;
+pub(crate) use self::cards::Pick;
 use self::search::{open_far, open_near};
 use crate::cma::Identity;
 use crate::shm::Shm;
@@ -29,6 +33,7 @@ pub(crate) struct Opening<'a> {
     pub settings: &'a Settings,
     pub is_one_machine: bool,
     pub devices: Devices,
+    pub pick: Pick,
 }
 
 impl Opening<'_> {
@@ -68,14 +73,14 @@ const NETWORKS: &[Network] = &[
         driver: Driver::Psm2,
         purpose: "between machines, by Omni-Path",
         joins_machines: true,
-        attributes: &["port"],
+        attributes: &["unit", "port"],
         open: crate::psm::psm2,
     },
     Network {
         driver: Driver::Psm,
         purpose: "between machines, by InfiniPath",
         joins_machines: true,
-        attributes: &["port"],
+        attributes: &["unit", "port"],
         open: crate::psm::psm,
     },
     Network {
@@ -150,20 +155,34 @@ pub(crate) fn select(
     settings: &Settings,
     devices: Devices,
 ) -> Result<Selection> {
+    let (is_one_machine, pick) = {
+        let directory = directory.lock();
+        (directory.local_ranks().len() == directory.size() as usize, Pick::by_policy(settings, &*directory))
+    };
+    let opening = Opening { directory, settings, is_one_machine, devices, pick };
+    let networks = match &rails::choose(&opening)?[..] {
+        [] => open_networks(&opening)?,
+        rails => Vec::from_iter(rails::open(&opening, rails)?),
+    };
+    Ok(Selection { shares_memory: settings.shares_memory(), networks })
+}
+
+/// The same for one rail.
+fn open_networks(opening: &Opening<'_>) -> Result<Vec<Box<dyn Link>>> {
+    let Opening { directory, settings, .. } = opening;
     check_attributes(settings)?;
     let (rank, size, neighbours) = {
         let directory = directory.lock();
         (directory.rank(), directory.size() as usize, directory.local_ranks().len())
     };
-    let opening = Opening { directory, settings, is_one_machine: neighbours == size, devices };
     let shares_memory = settings.shares_memory();
-    let mut opened = Vec::from_iter((neighbours < size).then(|| open_far(&opening, rank, size)).transpose()?);
+    let mut opened = Vec::from_iter((neighbours < size).then(|| open_far(opening, rank, size)).transpose()?);
     // A process that is alone needs no network, but one that was asked for must work.
     let is_asked = NETWORKS
         .iter()
         .any(|each| settings.driver.as_ref().is_some_and(|choice| choice.driver == each.driver));
     if (neighbours > 1 && !shares_memory) || (size == 1 && is_asked) {
-        opened.extend(open_near(&opening, rank, size, opened.first().map(|far| far.0))?);
+        opened.extend(open_near(opening, rank, size, opened.first().map(|far| far.0))?);
     }
     if size == 1 {
         opened.clear();
@@ -171,7 +190,7 @@ pub(crate) fn select(
         let parts: Vec<_> = opened.iter().map(|(_, each)| format!("{}~{}", each.key, each.record)).collect();
         directory.lock().publish(DIRECTORY_KEY, &parts.join("+"))?;
     }
-    Ok(Selection { shares_memory, networks: opened.into_iter().map(|(_, each)| each.link).collect() })
+    Ok(opened.into_iter().map(|(_, each)| each.link).collect())
 }
 
 /// The record that `peer` published for the network `key`.
@@ -219,7 +238,8 @@ pub fn survey(directory: &SharedDirectory, settings: &Settings) -> Vec<DriverRep
             Identity::own(&1).verify().err().map(denied)
         }
     };
-    let opening = Opening { directory, settings, is_one_machine: true, devices: Devices::Off };
+    let opening =
+        Opening { directory, settings, is_one_machine: true, devices: Devices::Off, pick: Pick::Any };
     let try_out =
         |each: &Network| (each.driver, each.purpose, (each.open)(&opening).err().map(|why| why.to_string()));
     let within = [
@@ -230,6 +250,17 @@ pub fn survey(directory: &SharedDirectory, settings: &Settings) -> Vec<DriverRep
     let all = within.into_iter().chain(NETWORKS.iter().map(try_out));
     all.map(|(driver, purpose, problem)| DriverReport { name: driver.to_string(), purpose, problem })
         .collect()
+}
+
+/// Lists the networks by which this machine may reach others. `directory` is that of a job of one.
+pub fn survey_networks(directory: &SharedDirectory, settings: &Settings) -> Vec<NetworkReport> {
+    cards::list(&Opening {
+        directory,
+        settings,
+        is_one_machine: false,
+        devices: Devices::Off,
+        pick: Pick::Any,
+    })
 }
 
 #[cfg(all(test, not(loom)))]
@@ -252,6 +283,9 @@ mod tests {
             (&[2, 1], LIST, "^tcp_epoll,defaults", "self+self shm+cma tcp_posix"),
             (&[2, 1], LIST, "tcp,local,shm", "self+self shm+cma tcp_posix"),
             (&[2, 1], LIST, "^shm,local,defaults", "self+self local tcp"),
+            (&[2], "NMAD_DRIVER", "local+tcp+tcp", "self+self local+tcp+tcp"),
+            (&[2, 1], "NMAD_DRIVER", "tcp_posix+tcp", "self+self tcp_posix+tcp tcp_posix+tcp"),
+            (&[2], LIST, "multirail,defaults", "self+self shm+cma"),
         ] {
             let links = &mut job(machines, &[(name, value)]).unwrap()[0];
             let way = |peer| {
@@ -272,6 +306,15 @@ mod tests {
             (&[1, 1], "NMAD_DRIVER", "local", "NMAD_DRIVER=local cannot join several machines"),
             (&[1, 1], LIST, "self,shm,portals4", "allows no driver here that joins several machines"),
             (&[1], "NMAD_DRIVER", "control", "control cannot be used"),
+            (&[2], "NMAD_DRIVER", "shm+tcp", "shm is no network, so it cannot be a rail"),
+            (&[2], "NMAD_DRIVER", "tcp+control", "control goes through mpiexec, so it cannot be a rail"),
+            (&[1, 1], "NMAD_DRIVER", "tcp+local", "rail 2 (local): NMAD_DRIVER=local cannot join several"),
+            (
+                &[1],
+                "NMAD_DRIVER",
+                "tcp+tcp:interface=none0",
+                "rail 2 (tcp:interface=none0): tcp cannot be used",
+            ),
             (&[2], "NMAD_DRIVER", "tcp:port=1", "unknown attribute port; this driver takes interface"),
             (
                 &[2],

@@ -15,28 +15,44 @@ impl Driver {
     }
 }
 
-/// One driver, with its attributes.
+/// One driver with its attributes, or the first of several rails.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DriverChoice {
     /// The driver.
     pub driver: Driver,
     /// The name and value of each `:name=value`. The driver judges them.
     pub attributes: Vec<(String, String)>,
+    /// What follows each `+`.
+    pub later_rails: Vec<Self>,
+}
+
+impl DriverChoice {
+    /// The same with one more attribute.
+    pub fn with(mut self, name: &str, value: impl Display) -> Self {
+        self.attributes.push((name.into(), value.to_string()));
+        self
+    }
+
+    /// Each rail by itself.
+    pub fn rails(&self) -> impl Iterator<Item = Self> {
+        [Self { later_rails: Vec::new(), ..self.clone() }].into_iter().chain(self.later_rails.iter().cloned())
+    }
 }
 
 impl From<Driver> for DriverChoice {
     fn from(driver: Driver) -> Self {
-        Self { driver, attributes: Vec::new() }
+        Self { driver, attributes: Vec::new(), later_rails: Vec::new() }
     }
 }
 
 impl Value for DriverChoice {
     fn allowed() -> String {
-        format!("{}, with any `:attribute=value`", Driver::allowed())
+        format!("{}, with any `:attribute=value`, or several joined by `+`", Driver::allowed())
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let mut parts = text.split(':');
+        let mut rails = text.split('+').map(str::trim);
+        let mut parts = rails.next()?.split(':');
         let mut choice = Self::from(match parts.next()? {
             "tcp_epoll" => Driver::Tcp,
             "ib" => Driver::Ibverbs,
@@ -50,6 +66,7 @@ impl Value for DriverChoice {
                 None => choice.attributes.last_mut()?.1.extend([":", part]),
             }
         }
+        choice.later_rails = rails.map(Self::parse).collect::<Option<_>>()?;
         Some(choice)
     }
 
@@ -61,7 +78,8 @@ impl Value for DriverChoice {
 impl Display for DriverChoice {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         write!(out, "{}", self.driver)?;
-        self.attributes.iter().try_for_each(|(name, value)| write!(out, ":{name}={value}"))
+        self.attributes.iter().try_for_each(|(name, value)| write!(out, ":{name}={value}"))?;
+        self.later_rails.iter().try_for_each(|rail| write!(out, "+{rail}"))
     }
 }
 
@@ -73,6 +91,11 @@ const OTHERS: &str = "defaults,cma,local,tcp_posix,ibsrq,ibbuf,ibrcache,iblr2,ib
 pub struct DriverList(Vec<String>);
 
 impl DriverList {
+    /// Whether the first rule about `multirail` allows it.
+    pub fn has_multirail(&self) -> bool {
+        self.0.iter().find(|rule| rule.ends_with("multirail")).is_some_and(|rule| !rule.starts_with('^'))
+    }
+
     /// Whether the first rule about `driver` allows it. `None` if there is none.
     pub fn verdict(&self, driver: Driver) -> Option<bool> {
         // In a list, `tcp` is the driver that comes after `tcp_epoll`.
@@ -130,12 +153,20 @@ mod tests {
     #[test]
     fn a_driver_takes_attributes_whose_values_may_hold_colons() {
         let choice = DriverChoice::parse("tcp_epoll:interface=fd00::/8:port=2").unwrap();
-        let attributes =
-            [("interface", "fd00::/8"), ("port", "2")].map(|(name, value)| (name.into(), value.into()));
-        assert_eq!(choice, DriverChoice { driver: Driver::Tcp, attributes: attributes.into() });
-        for wrong in ["tcp:lo", "tcp+shm", ":port=1", "udp"] {
+        assert_eq!(choice, DriverChoice::from(Driver::Tcp).with("interface", "fd00::/8").with("port", 2));
+        for wrong in ["tcp:lo", "tcp+", "+tcp", "tcp+udp", ":port=1", "udp"] {
             assert_eq!(DriverChoice::parse(wrong), None, "{wrong}");
         }
+    }
+
+    #[test]
+    fn each_rail_has_its_own_attributes() {
+        let choice = DriverChoice::parse("ib:ibv_port=2+ofi+tcp:interface=::1").unwrap();
+        let rails: Vec<_> = choice.rails().map(|rail| rail.to_string()).collect();
+        assert_eq!(rails, ["ibverbs:ibv_port=2", "ofi", "tcp:interface=::1"]);
+        assert_eq!(choice.to_string(), rails.join("+"));
+        let lists = ["multirail,defaults", "defaults", "^multirail,multirail"];
+        assert_eq!(lists.map(|text| DriverList::parse(text).unwrap().has_multirail()), [true, false, false]);
     }
 
     #[test]

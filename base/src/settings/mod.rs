@@ -9,7 +9,7 @@ mod value;
 pub use drivers::{DriverChoice, DriverList};
 pub use rules::SendRule;
 use value::Value;
-pub use value::{Alignment, Bounded, CachePolicy, Driver, Launcher, SendChannel, Strategy};
+pub use value::{Alignment, Bounded, CachePolicy, Driver, Launcher, NicPolicy, SendChannel, Strategy};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -69,12 +69,19 @@ settings! {
     /// Whether buffers may be in GPU memory. Unset: yes where a GPU driver is installed. `0`: no,
     /// and no driver is opened. `1` with no driver: one warning, and host memory works.
     NMAD_GPU_SUPPORT => gpu_support: Option<bool> = None;
-    /// The one driver between all processes; see [networks](networks.md). `cma` is `shm` with
+    /// The one driver between all processes, or its [rails](multirail.md); see [networks](networks.md).
+    /// `cma` is `shm` with
     /// `NMAD_SHM_CMA=1`, `tcp_epoll` is `tcp`, and `ofi_rdm` is `ofi`. Unset: `PADICO_NETSELECTOR_LIST`
     /// decides.
     NMAD_DRIVER => driver: Option<DriverChoice> = None;
     /// The drivers that may be chosen. The first rule about a driver decides.
     PADICO_NETSELECTOR_LIST => netselector: DriverList = DriverList::default();
+    /// The networks that `multirail` in that list joins: patterns with `*` and `?`, for the names that
+    /// `padico-topo-print` gives.
+    PADICO_NETSELECTOR_MULTIRAIL_NETWORKS => multirail_networks: Vec<String> =
+        ["Infiniband-*", "PSM2-*", "BXI", "CXI-*"].map(String::from).into();
+    /// Which card a process uses, on a machine with [several](multirail.md#one-card-for-each-process).
+    PADICO_MULTINIC_POLICY => multinic_policy: NicPolicy = NicPolicy::RoundRobin;
     /// Whether each nonblocking send goes to the network at once. If not, a burst leaves as one packet at
     /// the next call that waits or tests.
     NMAD_AUTO_FLUSH => auto_flush: bool = false;
@@ -129,8 +136,9 @@ settings! {
     /// Where the kernel denies it, the pipelined copy is used whatever the value.
     NMAD_SHM_CMA => shm_cma: Option<bool> = None;
     /// What happens to small messages while a link is busy: `aggreg` sends as many as fit in each
-    /// packet, `default` one.
-    NMAD_STRATEGY => strategy: Strategy = Strategy::Aggreg;
+    /// packet, `default` one. Both split long messages evenly between rails; `split_balance` is `aggreg`, but
+    /// splits by bandwidth. Unset: `split_balance` if rails are asked for, and otherwise `aggreg`.
+    NMAD_STRATEGY => strategy: Option<Strategy> = None;
     /// The least size of a message, or of a piece of one, that goes by iovec. Anything smaller is copied.
     NMAD_DATA_LARGE_THRESHOLD => large_threshold: u64 = 4096;
     /// The least average block size that goes by iovec. Sparser data is packed.
@@ -172,6 +180,17 @@ impl Settings {
         self.shm_cma.or(match &self.driver {
             Some(choice) => (choice.driver == Driver::Cma).then_some(true),
             None => self.netselector.verdict(Driver::Cma),
+        })
+    }
+
+    /// The strategy in force.
+    pub fn strategy(&self) -> Strategy {
+        self.strategy.unwrap_or_else(|| {
+            let has_rails = match &self.driver {
+                Some(choice) => !choice.later_rails.is_empty(),
+                None => self.netselector.has_multirail(),
+            };
+            if has_rails { Strategy::SplitBalance } else { Strategy::Aggreg }
         })
     }
 
@@ -244,7 +263,8 @@ mod tests {
     fn a_bad_value_is_named_with_what_is_allowed() {
         for (name, value, allowed) in [
             ("NMAD_GPU_SUPPORT", "maybe", "yes/no"),
-            ("NMAD_STRATEGY", "fast", "default or aggreg"),
+            ("NMAD_STRATEGY", "fast", "default, aggreg or split_balance"),
+            ("PADICO_MULTINIC_POLICY", "best", "auto, first, last or roundrobin"),
             ("NMAD_RCACHE_POLICY", "iodp,uffd", "userfaultfd"),
             ("NMAD_RCACHE_POLICY", ",", "separated by commas"),
             ("NMAD_DATA_IOV_THRESHOLD", "-1", "whole number"),

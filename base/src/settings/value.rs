@@ -200,6 +200,22 @@ choice! {
         Default = "default",
         /// As many records as fit in each packet.
         Aggreg = "aggreg",
+        /// The same, and long messages are split between rails by their measured bandwidth.
+        SplitBalance = "split_balance",
+    }
+}
+
+choice! {
+    /// Which of a machine's cards a process uses.
+    NicPolicy {
+        /// The one that the driver prefers.
+        Auto = "auto",
+        /// The first.
+        First = "first",
+        /// The last.
+        Last = "last",
+        /// The machine's processes take them in turn.
+        RoundRobin = "roundrobin",
     }
 }
 

@@ -298,7 +298,11 @@ impl Engine {
         names.sort_unstable_by(|one, other| (*one != "self", other).cmp(&(*other != "self", one)));
         names.dedup();
         let gpu = if self.has_gpu_support() { "on" } else { "off" };
-        format!("strategy {}; drivers {}; GPU support {gpu}", self.state.settings.strategy, names.join(", "))
+        format!(
+            "strategy {}; drivers {}; GPU support {gpu}",
+            self.state.settings.strategy(),
+            names.join(", ")
+        )
     }
 }
 

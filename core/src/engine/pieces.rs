@@ -5,8 +5,8 @@
 //! decides alone whether a piece goes from or to where it lies, or passes through a [block](super::blocks) on
 //! its device or in host memory. So an end whose memory the network refuses falls back without a word.
 //!
-//! A sender may deliver only the start of a piece, where its run or its block ends; the rest is asked for
-//! again. An empty delivery says that its device has failed.
+//! A sender may deliver only the start of a piece, where its run or its block ends or a rail refuses it; the rest
+//! is asked for again. An empty delivery says that its device has failed.
 
 use std::collections::VecDeque;
 use std::mem::MaybeUninit;
@@ -53,7 +53,7 @@ pub(super) struct Order {
 pub(super) enum Piece {
     /// The intake has just this piece's range.
     Expected { intake: Intake, block: Option<Region> },
-    /// It settles `order.range`.
+    /// It settles as much of `order.range` as it moves.
     Delivered { order: Order, block: Option<Region> },
 }
 
@@ -150,9 +150,8 @@ impl Engine {
             // SAFETY: the runs are part of the send, which cannot end before this piece.
             match unsafe { link.deliver(peer, &runs, target, token) } {
                 Ok(()) => {
-                    let order = Order { send, range: start..start + Region::total(&runs), target, lies };
+                    let order = backlog.orders.pop_front().expect("it has a front");
                     state.pieces.insert(Piece::Delivered { order, block: None });
-                    backlog.orders.pop_front();
                 }
                 Err(Declined::Busy) => return Ok(false),
                 Err(Declined::Refused) => {
@@ -183,8 +182,7 @@ impl Engine {
         let (block, region) = (*block, if len == 0 { nothing } else { Region { len, ..*block } });
         // SAFETY: the block is the piece's until it has ended.
         match unsafe { direct(&mut self.links, peer).deliver(peer, &[region], order.target, token) } {
-            Ok(()) if len == 0 => {}
-            Ok(()) => order.range.end = order.range.start + len,
+            Ok(()) => {}
             Err(declined) => {
                 let order = order.clone();
                 if self.state.may_pass(declined, Some(block)) {
@@ -203,8 +201,15 @@ impl Engine {
 impl State {
     /// Follows up a piece that the link has moved.
     pub(super) fn piece_ended(&mut self, token: Token, len: usize) {
-        let Piece::Expected { intake, block } = &mut self.pieces[token as usize] else {
-            return self.retire(token);
+        let (intake, block) = match &mut self.pieces[token as usize] {
+            Piece::Expected { intake, block } => (intake, block),
+            Piece::Delivered { order, .. } => {
+                // The receiver asks again for what is missing, unless all is.
+                if len > 0 {
+                    order.range.end = order.range.start + len;
+                }
+                return self.retire(token);
+            }
         };
         let (receive, start, block) = (intake.receive, intake.range.start, *block);
         let operation = &mut self.operations[receive];

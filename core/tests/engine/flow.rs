@@ -90,7 +90,7 @@ fn credit_returns_though_the_receiver_never_has_to_wait() {
 #[test]
 fn a_burst_keeps_its_order_and_shares_packets_only_under_aggreg() {
     for strategy in [Strategy::Default, Strategy::Aggreg] {
-        let job = Job::new(2, 0, &Settings { strategy, ..settings() });
+        let job = Job::new(2, 0, &Settings { strategy: Some(strategy), ..settings() });
         let len = |tag: u64| if tag % 50 == 49 { 20_000 } else { tag as usize * 7 % 1200 };
         let area = |tag, seed| Area::new(Shape::ALL[tag as usize % 3].sample(len(tag), seed), seed);
         let sources: Vec<_> = (0..400).map(|tag| area(tag, tag)).collect();

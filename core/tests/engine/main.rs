@@ -5,6 +5,7 @@ mod flow;
 mod overlap;
 mod pieces;
 mod protocols;
+mod rails;
 mod support;
 mod threads;
 mod traffic;

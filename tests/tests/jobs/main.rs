@@ -13,6 +13,7 @@ mod networks;
 mod nodes;
 mod ofi;
 mod psm;
+mod rails;
 mod rcache;
 mod routes;
 mod rust_api;

@@ -30,6 +30,7 @@ use std::io;
 use std::path::Path;
 
 use canele_base::Settings;
+use canele_base::settings::{Driver, DriverChoice};
 
 use self::endpoint::{Endpoint, Wiring};
 use self::library::Library;
@@ -49,13 +50,25 @@ pub(crate) fn msg(opening: &Opening<'_>) -> io::Result<Opened> {
 }
 
 pub(crate) fn cxi(opening: &Opening<'_>) -> io::Result<Opened> {
-    // It is tried in every job on several machines, and libfabric can take long to load.
-    let Settings { driver, ofi_library, .. } = opening.settings;
-    let is_asked_for = driver.is_some() || *ofi_library != Settings::default().ofi_library;
-    if !is_asked_for && !["/sys/class/cxi", "/dev/cxi0"].iter().any(|path| Path::new(path).exists()) {
+    if opening.settings.driver.is_none() && !may_have_cxi(opening.settings) {
         return Err(io::Error::other("this machine has no Slingshot device"));
     }
     fabric::open("cxi", "cxi", adapter::<Rdm>(Some("cxi"), opening)?, opening)
+}
+
+/// It is asked in every job on several machines, and libfabric can take long to load.
+fn may_have_cxi(settings: &Settings) -> bool {
+    settings.ofi_library != Settings::default().ofi_library
+        || ["/sys/class/cxi", "/dev/cxi0"].iter().any(|path| Path::new(path).exists())
+}
+
+/// The names of the Slingshot cards, and how each is asked for.
+pub(crate) fn networks(settings: &Settings) -> Vec<(String, DriverChoice)> {
+    let library = may_have_cxi(settings).then(|| Library::open(&settings.ofi_library).ok()).flatten();
+    let domains = library.into_iter().flat_map(|library| offer::domains_of(library, "cxi"));
+    domains
+        .map(|name| (format!("CXI-{name}"), DriverChoice::from(Driver::Cxi).with("domain", name)))
+        .collect()
 }
 
 fn adapter<W: Wiring>(provider: Option<&str>, opening: &Opening<'_>) -> io::Result<Endpoint<W>> {

@@ -59,6 +59,12 @@ fn is_set(opening: &Opening<'_>, name: &str, only: &str) -> io::Result<bool> {
     }
 }
 
+/// The names of a provider's domains.
+pub(super) fn domains_of(library: Library, provider: &str) -> Vec<String> {
+    let offers = library.offers(&hints(library, FI_EP_RDM, FI_TAGGED, Some(provider), false));
+    domains(offers.unwrap_or_default().iter()).into_iter().map(String::from).collect()
+}
+
 fn hints(library: Library, kind: fi_ep_type, caps: u64, provider: Option<&str>, is_basic: bool) -> Info {
     let mut hints = library.hints();
     hints.ask(caps, FI_CONTEXT | FI_CONTEXT2);
@@ -91,8 +97,7 @@ fn best(offers: &[Info], opening: &Opening<'_>) -> io::Result<usize> {
     let own = domains(offers.iter().filter(|offer| offer.provider() == provider));
     let domain = if provider == "cxi" {
         // Each NIC is a domain, and all are on one network.
-        let directory = opening.directory.lock();
-        own[directory.local_ranks().partition_point(|&rank| rank < directory.rank()) % own.len()]
+        opening.pick.among(own.len()).map_or(offers[0].domain_name(), |place| own[place])
     } else if opening.is_one_machine && own.contains(&"lo") {
         "lo"
     } else {

@@ -23,7 +23,7 @@ fn job_in(store: &Store, driver: &str) -> Option<Vec<Links>> {
         return None;
     }
     let attributes = env::var("TEST_OFI_ATTRIBUTES").unwrap_or("provider=tcp:domain=lo".into());
-    let driver = format!("{driver}:{attributes}");
+    let driver = format!("{driver}:{attributes}{rails}");
     Some(job_with(store, &[4], &[("NMAD_DRIVER", &driver), ("CANELE_OFI_LIBRARY", &library)]).unwrap())
 }
 

@@ -37,10 +37,11 @@ pub(super) struct Endpoint {
 unsafe impl Send for Endpoint {}
 
 impl Endpoint {
-    /// Opens it on `port`, or on any if that is 0. A peer has `patience` to accept a connection.
+    /// Opens it on `port` of `unit`, or on any for 0 or none. A peer has `patience` to accept a connection.
     pub fn open(
         library: &'static Library,
         mut key: psm2_uuid_t,
+        unit: Option<u8>,
         port: u8,
         patience: Duration,
     ) -> io::Result<Self> {
@@ -52,6 +53,7 @@ impl Endpoint {
             let mut options = mem::zeroed();
             library.check("ep_open_opts_get_defaults", (functions.default_options)(&mut options))?;
             options.port = port.into();
+            options.unit = unit.map_or(options.unit, Into::into);
             let call = if port == 0 { "ep_open".into() } else { format!("ep_open on port {port}") };
             library.check(&call, (functions.open)(key.as_mut_ptr(), &options, &mut handle, &mut id))?;
         }

@@ -9,10 +9,13 @@ use canele_base::{Devices, VendorLibrary, report};
 use super::Generation;
 use super::context::Context;
 use super::sys::{self, *};
-use crate::selector::Opening;
+use crate::selector::{Opening, Pick};
 
 /// `PSM2_ERRHANDLER_NO_HANDLER`, with which errors are returned. The default handler ends the process.
 pub(super) const NO_HANDLER: isize = -2;
+
+/// Without it, PSM2 opens only one endpoint in a process.
+const SEVERAL_ENDPOINTS: &str = "PSM2_MULTI_EP";
 
 canele_base::functions! {
     pub(super) struct Functions from sys {
@@ -71,6 +74,10 @@ impl Library {
         let library = Self { functions, prefix: generation.name, context };
 
         settle_affinity(generation.no_affinity);
+        if matches!(opening.pick, Pick::Rail(_)) && env::var_os(SEVERAL_ENDPOINTS).is_none() {
+            // SAFETY: as in `settle_affinity`.
+            unsafe { env::set_var(SEVERAL_ENDPOINTS, "1") };
+        }
         let [mut major, mut minor] = generation.version;
         // SAFETY: the library compares this handler, and never calls it. Both calls may come first.
         let started = unsafe {

@@ -10,6 +10,7 @@ mod layouts;
 mod library;
 #[allow(dead_code, non_camel_case_types)]
 mod sys;
+mod units;
 
 use std::ffi::c_int;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -18,7 +19,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use canele_base::settings::Driver;
+use canele_base::settings::{Driver, DriverChoice};
 
 use self::endpoint::Endpoint;
 use self::library::Library;
@@ -33,6 +34,8 @@ struct Generation {
     hardware: &'static str,
     /// What the library opens to reach the first card.
     device: &'static str,
+    /// How the kernel's name for a card begins. Its unit follows.
+    card: &'static str,
     soname: &'static str,
     /// The setting that names another library.
     setting: &'static str,
@@ -49,6 +52,7 @@ static PSM2: Generation = Generation {
     name: "psm2",
     hardware: "Omni-Path",
     device: "/dev/hfi1_0",
+    card: "hfi1_",
     soname: "libpsm2.so.2",
     setting: "CANELE_PSM2_LIBRARY",
     version: [sys::PSM2_VERNO_MAJOR as _, sys::PSM2_VERNO_MINOR as _],
@@ -61,6 +65,7 @@ static PSM: Generation = Generation {
     name: "psm",
     hardware: "InfiniPath",
     device: "/dev/ipath",
+    card: "qib",
     soname: "libpsm_infinipath.so.1",
     setting: "CANELE_PSM_LIBRARY",
     version: [1, 16],
@@ -76,9 +81,17 @@ pub(crate) fn psm(opening: &Opening<'_>) -> io::Result<Opened> {
     PSM.open(opening.settings.psm_library.as_deref(), opening)
 }
 
+/// The names of the Omni-Path cards, and how each is asked for.
+pub(crate) fn networks() -> Vec<(String, DriverChoice)> {
+    let describe =
+        |unit| (format!("PSM2-{}{unit}", PSM2.card), DriverChoice::from(Driver::Psm2).with("unit", unit));
+    units::active(Path::new(units::CLASS), PSM2.card).into_iter().map(describe).collect()
+}
+
 impl Generation {
     fn open(&'static self, path: Option<&str>, opening: &Opening<'_>) -> io::Result<Opened> {
         let port = opening.attribute("port").map_or(Ok(0), port)?;
+        let unit = units::choose(self.card, opening)?;
         let is_named = opening.settings.driver.as_ref().is_some_and(|choice| choice.driver == self.driver);
         let absence = (!Path::new(self.device).exists())
             .then(|| format!("this machine has no {} card ({} is missing)", self.hardware, self.device));
@@ -95,8 +108,8 @@ impl Generation {
         let library = self.library.get_or_init(start).as_ref().map_err(|cause| explain(cause))?;
         let patience = Duration::from_secs(opening.settings.tcp_timeout.0 as u64);
         let key = job_key(&opening.directory.lock().name());
-        let endpoint =
-            Endpoint::open(library, key, port, patience).map_err(|cause| explain(&cause.to_string()))?;
+        let endpoint = Endpoint::open(library, key, unit, port, patience)
+            .map_err(|cause| explain(&cause.to_string()))?;
         fabric::open(self.name, self.name, endpoint, opening)
     }
 }

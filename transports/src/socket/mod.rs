@@ -18,10 +18,12 @@ mod table;
 #[cfg(all(test, not(loom)))]
 mod tests;
 
+use std::collections::HashSet;
 use std::io;
 use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
 
+use canele_base::settings::{Driver, DriverChoice};
 use canele_base::{Error, ErrorKind, Rank, Result};
 use courier::Courier;
 use endpoint::{Endpoint, Family, Record};
@@ -82,6 +84,17 @@ pub(crate) fn local(opening: &Opening<'_>) -> io::Result<Opened> {
 
 pub(crate) fn control(opening: &Opening<'_>) -> io::Result<Opened> {
     Ok(Sockets::new("control", Endpoint::relayed(opening.directory)?, true, opening)?.opened())
+}
+
+/// The names of the interfaces that TCP may use, and how each is asked for.
+pub(crate) fn networks(opening: &Opening<'_>) -> Vec<(String, DriverChoice)> {
+    let Opening { settings, is_one_machine, .. } = *opening;
+    let driver =
+        if settings.netselector.verdict(Driver::Tcp) == Some(true) { Driver::Tcp } else { Driver::TcpPosix };
+    let (all, mut seen) = (interfaces::list().unwrap_or_default(), HashSet::new());
+    let chosen = interfaces::choose(&all, settings.tcp_interfaces.as_deref().unwrap_or(""), is_one_machine);
+    let names = chosen.into_iter().map(|each| each.name).filter(|name| seen.insert(name.clone()));
+    names.map(|name| (format!("TCP-{name}"), DriverChoice::from(driver).with("interface", name))).collect()
 }
 
 fn internet(opening: &Opening<'_>) -> io::Result<Endpoint> {

@@ -29,6 +29,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use canele_base::settings::{Driver, DriverChoice};
 use canele_base::{Result, Settings, report};
 pub(crate) use endpoint::Endpoint;
 use library::{Card, Wanted, shows_an_active_port};
@@ -62,6 +63,7 @@ fn open_port(opening: &Opening<'_>) -> io::Result<Opened> {
         device: opening.attribute("ibv_device"),
         port: number("ibv_port")?,
         gid_index: number("ibv_gid_index")?,
+        pick: opening.pick,
     };
     let card: Arc<dyn device::Device> = Arc::new(Card::open(wanted, opening.settings)?);
     let (rank, size, neighbours) = {
@@ -73,11 +75,23 @@ fn open_port(opening: &Opening<'_>) -> io::Result<Opened> {
     fabric::open(pair.name(), "ib", Endpoint::new(card, rank, size, pair, opening.settings)?, opening)
 }
 
+/// The names of the active ports, the best first, and how each is asked for.
+pub(crate) fn networks(settings: &Settings) -> Vec<(String, DriverChoice)> {
+    let may_have_any = settings.verbs_library != Settings::default().verbs_library
+        || shows_an_active_port(Path::new("/sys/class/infiniband"));
+    let describe = |(device, port)| {
+        let choice = DriverChoice::from(Driver::Ibverbs).with("ibv_device", &device).with("ibv_port", port);
+        (format!("Infiniband-{device}-{port}"), choice)
+    };
+    let ports = if may_have_any { library::active_ports(&settings.verbs_library) } else { Vec::new() };
+    ports.into_iter().map(describe).collect()
+}
+
 /// Under `NMAD_IBVERBS_LAZY_CONNECT=0`, begins a connection to each peer that InfiniBand leads to.
 pub(crate) fn connect_unless_lazy(links: &mut Links, size: u32, settings: &Settings) -> Result<()> {
     for peer in if settings.ibverbs_lazy_connect { 0..0 } else { 0..size } {
         let link = links.link(peer);
-        if Pair::is_named(link.name(peer)) {
+        if link.name(peer).split('+').any(Pair::is_named) {
             link.connect(peer)?;
         }
     }

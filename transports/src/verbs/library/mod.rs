@@ -10,4 +10,4 @@ mod ports;
 mod sys;
 
 pub(super) use card::Card;
-pub(super) use ports::{Wanted, shows_an_active_port};
+pub(super) use ports::{Wanted, active_ports, shows_an_active_port};

@@ -7,6 +7,7 @@ use std::{fs, io};
 
 use super::context::Context;
 use super::sys::*;
+use crate::selector::Pick;
 
 /// What the attributes of `NMAD_DRIVER` ask for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -14,6 +15,7 @@ pub(crate) struct Wanted<'a> {
     pub device: Option<&'a str>,
     pub port: Option<u8>,
     pub gid_index: Option<u8>,
+    pub pick: Pick,
 }
 
 /// An active port of an open device.
@@ -47,7 +49,19 @@ pub(crate) fn shows_an_active_port(class: &Path) -> bool {
     ports.any(|port| fs::read_to_string(port.join("state")).is_ok_and(|state| state.starts_with("4:")))
 }
 
-/// Opens the first of the fastest wanted ports. InfiniBand comes before Ethernet.
+/// The device and number of each active port, the best first.
+pub(crate) fn active_ports(library: &str) -> Vec<(String, u8)> {
+    let (listed, mut found) = (Context::list(library, |_| true).unwrap_or_default(), Vec::new());
+    for context in listed.into_iter().filter_map(|(_, opened)| opened?.ok()) {
+        let ports =
+            (1..=context.limits.phys_port_cnt).filter_map(|number| examine(&context, number, None).ok());
+        found.extend(ports.map(|port| (Reverse(port.merit()), context.name.clone(), port.number)));
+    }
+    found.sort();
+    found.into_iter().map(|(_, device, number)| (device, number)).collect()
+}
+
+/// Opens one of the fastest wanted ports. InfiniBand comes before Ethernet.
 pub(super) fn choose(library: &str, wanted: Wanted<'_>) -> io::Result<(Context, Port)> {
     let listed = Context::list(library, |name| wanted.device.is_none_or(|wanted| wanted == name))?;
     let names = listed.iter().map(|(name, _)| &**name).collect::<Vec<_>>().join(", ");
@@ -65,7 +79,13 @@ pub(super) fn choose(library: &str, wanted: Wanted<'_>) -> io::Result<(Context, 
             }
         }
     }
-    usable.into_iter().min_by_key(|(_, port)| Reverse(port.merit())).ok_or_else(|| {
+    usable.sort_by_key(|(context, port)| (Reverse(port.merit()), context.name.clone()));
+    // Ranks that take different cards must still reach each other, so those must be of one subnet.
+    let kind = |port: &Port| (port.merit(), port.gid.first_chunk::<8>().copied());
+    let best = usable.first().map(|(_, port)| kind(port));
+    usable.retain(|(_, port)| matches!(wanted.pick, Pick::Rail(_)) || Some(kind(port)) == best);
+    let place = wanted.pick.among(usable.len()).unwrap_or(0);
+    usable.into_iter().nth(place).ok_or_else(|| {
         io::Error::other(match wanted.device {
             _ if !problems.is_empty() => problems.join("; "),
             _ if names.is_empty() => {

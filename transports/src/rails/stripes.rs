@@ -1,0 +1,121 @@
+//! A transfer as the rails see it, and the packets by which its two ends agree on that.
+//!
+//! The receiver cuts it, and sends its plan by the first rail. Stripes then move independently, and any may be
+//! short. Both ends count the bytes up to the first that is missing, so they agree on the transfer's length.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use canele_base::{Backing, Rank, Region};
+use smallvec::SmallVec;
+
+use crate::{Header, Target, Token};
+
+/// The stripes of the receiver's transfer `narrow`.
+pub(super) const PLAN: u8 = Header::KINDS;
+/// The next bytes of this rail's stripe of the receiver's transfer `narrow`. They are the last if `wide` is 1.
+pub(super) const PART: u8 = Header::KINDS + 1;
+
+pub(super) type Regions = SmallVec<[Region; 2]>;
+/// In the order of their bytes, and at most one for each rail.
+pub(super) type Stripes = SmallVec<[Stripe; 2]>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Stripe {
+    pub rail: usize,
+    /// Its place in the transfer.
+    pub range: Range<usize>,
+    /// What its rail expects. With none, it goes as packets.
+    pub target: Option<Target>,
+    pub moved: usize,
+    /// The time at which it ended.
+    pub end: Option<Duration>,
+}
+
+impl Stripe {
+    pub fn new(rail: usize, range: Range<usize>, target: Option<Target>) -> Self {
+        Self { rail, range, target, moved: 0, end: None }
+    }
+
+    /// The part that has not moved.
+    pub fn rest(&self) -> Range<usize> {
+        self.range.start + self.moved..self.range.end
+    }
+}
+
+pub(super) struct Transfer {
+    pub peer: Rank,
+    pub token: Token,
+    pub role: Role,
+    pub regions: Regions,
+    pub stripes: Stripes,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Role {
+    Intake {
+        began: Duration,
+    },
+    /// It fills the receiver's transfer `theirs`.
+    Delivery {
+        theirs: u32,
+    },
+}
+
+impl Transfer {
+    pub fn stripe(&mut self, rail: usize) -> Option<&mut Stripe> {
+        self.stripes.iter_mut().find(|stripe| stripe.rail == rail)
+    }
+
+    /// How many bytes have moved with no gap.
+    pub fn moved(&self) -> usize {
+        let first_gap = self.stripes.iter().map(Stripe::rest).find(|rest| !rest.is_empty());
+        first_gap.map_or_else(|| self.stripes.iter().map(|stripe| stripe.moved).sum(), |rest| rest.start)
+    }
+}
+
+/// The memory of those bytes of `regions`, as far as there are any. It is one empty region if there are none.
+pub(super) fn slice(regions: &[Region], range: Range<usize>) -> Regions {
+    let (mut parts, mut offset) = (Regions::new(), 0);
+    for region in regions {
+        let (start, end) = (range.start.max(offset), range.end.min(offset + region.len));
+        if start < end {
+            parts.push(Region { address: region.address + (start - offset), len: end - start, ..*region });
+        }
+        offset += region.len;
+    }
+    if parts.is_empty() {
+        parts.push(Region { address: 0, len: 0, backing: Backing::Host });
+    }
+    parts
+}
+
+pub(super) fn total(regions: &[Region]) -> usize {
+    regions.iter().map(|region| region.len).sum()
+}
+
+pub(super) fn has_device(regions: &[Region]) -> bool {
+    regions.iter().any(|region| matches!(region.backing, Backing::Device { .. }))
+}
+
+/// A stripe in a plan: its rail and whether it has a target, its length, and the target.
+type Words = [u64; 4];
+
+pub(super) fn encode(stripes: &[Stripe]) -> SmallVec<[Words; 4]> {
+    let words = |Stripe { rail, range, target, .. }: &Stripe| {
+        let Target { key, address } = target.unwrap_or(Target { key: 0, address: 0 });
+        [(*rail as u64) << 1 | u64::from(target.is_some()), range.len() as u64, key, address]
+    };
+    stripes.iter().map(words).collect()
+}
+
+pub(super) fn decode(plan: &[u8]) -> Stripes {
+    let mut end = 0;
+    let stripe = |bytes| {
+        let [way, len, key, address]: Words = bytemuck::pod_read_unaligned(bytes);
+        let start = end;
+        end += len as usize;
+        Stripe::new((way >> 1) as usize, start..end, (way & 1 == 1).then_some(Target { key, address }))
+    };
+    plan.chunks_exact(size_of::<Words>()).map(stripe).collect()
+}
