@@ -58,7 +58,7 @@ suite! {
     verbs_sendrecv: verbs_by("ibsendrecv", "ring", Card::troubled()) => [exposed_memory_is_read_and_written];
     verbs_every_channel: verbs("200:ring,20K:datagram,1M:connection,datagram", Card::troubled()) => [];
     tcp_rails: job(&[4], &[("NMAD_DRIVER", "tcp+tcp")]).unwrap() => [a_sleeper_is_woken];
-    ofi_and_tcp_rails: crate::ofi::tests::job_beside("ofi", "+tcp") => [];
+    ofi_and_tcp_rails: { let Some(job) = ofi_job("ofi+tcp") else { return }; job }=> [];
     simulation: simulated::network(4, 1) => [copies_move_a_prefix_and_nothing_else];
 }
 

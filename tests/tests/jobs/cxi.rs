@@ -5,7 +5,7 @@ use canele_tests::{Job, Outcome};
 use crate::conformance::{Carriage, conform, gpu_direct};
 use crate::ofi::{has_library, with_library};
 
-fn on_cxi(job: Job) -> Job {
+pub fn on_cxi(job: Job) -> Job {
     with_library(job).options(["--emulate-network", "cxi"])
 }
 
@@ -48,13 +48,13 @@ fn device_memory_is_registered_once_for_each_allocation() {
 }
 
 /// Runs one rank on each of two nodes, or both on one, and has them name their drivers.
-fn drivers_of(job: impl Fn(Job) -> Job, hosts: &str) -> Outcome {
+pub fn drivers_of(job: impl Fn(Job) -> Job, hosts: &str) -> Outcome {
     let all_pairs = Job::c("transport").arg("all_pairs").options(["-v", "-launcher", "fork", "-H", hosts]);
     job(all_pairs).run()
 }
 
 #[track_caller]
-fn assert_drivers(outcome: Outcome, drivers: &str) {
+pub fn assert_drivers(outcome: Outcome, drivers: &str) {
     assert_eq!(outcome.succeeded().stderr.matches(&format!("drivers {drivers};")).count(), 2, "{outcome}");
 }
 

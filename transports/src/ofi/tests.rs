@@ -9,7 +9,7 @@ use super::library::Library;
 use crate::testing::{Store, job_with, until};
 use crate::{Appetite, Header, Links};
 
-/// A job of four on `driver`, if the library is here.
+/// A job of four on `driver` and any rails after it, if the library is here.
 pub fn job(driver: &str) -> Option<Vec<Links>> {
     job_in(&Store::default(), driver)
 }
@@ -23,6 +23,7 @@ fn job_in(store: &Store, driver: &str) -> Option<Vec<Links>> {
         return None;
     }
     let attributes = env::var("TEST_OFI_ATTRIBUTES").unwrap_or("provider=tcp:domain=lo".into());
+    let (driver, rails) = driver.split_at(driver.find('+').unwrap_or(driver.len()));
     let driver = format!("{driver}:{attributes}{rails}");
     Some(job_with(store, &[4], &[("NMAD_DRIVER", &driver), ("CANELE_OFI_LIBRARY", &library)]).unwrap())
 }
