@@ -90,10 +90,6 @@ pub(super) fn slice(regions: &[Region], range: Range<usize>) -> Regions {
     parts
 }
 
-pub(super) fn total(regions: &[Region]) -> usize {
-    regions.iter().map(|region| region.len).sum()
-}
-
 pub(super) fn has_device(regions: &[Region]) -> bool {
     regions.iter().any(|region| matches!(region.backing, Backing::Device { .. }))
 }

@@ -3,11 +3,11 @@
 //! A rail cannot take back what it has begun, so only the first stripe can decline a transfer. If a later one is
 //! declined, a receiver takes it as packets, and a busy sender tries again. Failing that, the transfer ends short.
 
-use canele_base::{Backing, Error, ErrorKind, Rank, Region};
+use canele_base::{Backing, Rank, Region};
 
 use super::Rails;
 use super::gauge::Gauge;
-use super::stripes::{self, PART, PLAN, Role, Stripe, Stripes, Transfer, has_device, slice, total};
+use super::stripes::{self, PART, PLAN, Role, Stripe, Stripes, Transfer, has_device, slice};
 use crate::{Declined, Direct, Header, Taker, Target, Token};
 
 /// How many steps each lane takes in a poll. They go in turn, so that no rail waits for another's whole stripe.
@@ -35,7 +35,7 @@ impl Direct for Rails {
         let (key, count) = (self.ledger.transfers.vacant_key(), self.links.len());
         let (began, mut stripes) = (self.now(), Stripes::new());
         for (rail, range) in
-            self.gauges.entry(peer).or_insert_with(|| Gauge::new(count)).split(total(regions))
+            self.gauges.entry(peer).or_insert_with(|| Gauge::new(count)).split(Region::total(regions))
         {
             let room = slice(regions, range.clone());
             // SAFETY: the caller vouches for the regions until every stripe has ended.
@@ -151,7 +151,7 @@ impl Rails {
             None if has_device(&rest) => Err(Declined::Refused),
             None => {
                 let len = rest[0].len.min(self.packets[rail]);
-                let (start, is_last) = (rest[0].address as *const u8, len == total(&rest));
+                let (start, is_last) = (rest[0].address as *const u8, len == Region::total(&rest));
                 // SAFETY: likewise, and they are host memory.
                 let bytes = if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(start, len) } };
                 let header = Header { kind: PART, narrow: theirs, wide: is_last.into() };
@@ -173,12 +173,10 @@ impl Rails {
     /// Empties a stripe whose memory its rail cannot take. It is still delivered, to end what the peer expects.
     #[cold]
     fn withhold(&mut self, key: usize, rail: usize, backing: Backing) {
-        if let Backing::Pool { .. } = backing {
-            let name = self.links[rail].name(self.ledger.transfers[key].peer);
-            let message = format!("the rail {name} cannot register Canelé's own buffers; raise `ulimit -l`");
-            self.ledger.failure.get_or_insert(Error::new(ErrorKind::Resource, message));
+        // Nothing stands in for a pool, whose refusal may pass: the other rails carry it meanwhile.
+        if !matches!(backing, Backing::Pool { .. }) {
+            self.refused = Some(backing);
         }
-        self.refused = Some(backing);
         // The bytes after it would not count, so they are dropped too.
         let transfer = &mut self.ledger.transfers[key];
         let start = transfer.stripe(rail).expect("the rail has a stripe").range.start;
