@@ -163,7 +163,11 @@ impl Rails {
         match outcome {
             Ok(is_all) => Some(is_all),
             Err(Declined::Refused) if rest[0].len > 0 => {
-                self.withhold(key, rail, rest[0].backing);
+                // Nothing stands in for a pool, and a stripe of packets tells nothing of the memory.
+                if target.is_some() && !matches!(rest[0].backing, Backing::Pool { .. }) {
+                    self.refused = Some(rest[0].backing);
+                }
+                self.withhold(key, rail);
                 Some(false)
             }
             Err(_) => None,
@@ -172,11 +176,7 @@ impl Rails {
 
     /// Empties a stripe whose memory its rail cannot take. It is still delivered, to end what the peer expects.
     #[cold]
-    fn withhold(&mut self, key: usize, rail: usize, backing: Backing) {
-        // Nothing stands in for a pool, whose refusal may pass: the other rails carry it meanwhile.
-        if !matches!(backing, Backing::Pool { .. }) {
-            self.refused = Some(backing);
-        }
+    fn withhold(&mut self, key: usize, rail: usize) {
         // The bytes after it would not count, so they are dropped too.
         let transfer = &mut self.ledger.transfers[key];
         let start = transfer.stripe(rail).expect("the rail has a stripe").range.start;
