@@ -114,8 +114,10 @@ settings! {
     NMAD_IBVERBS_COMP_CHANNEL => ibverbs_comp_channel: bool = false;
     /// Whether InfiniBand connects two ranks only once they have traffic. `0`: at the start.
     NMAD_IBVERBS_LAZY_CONNECT => ibverbs_lazy_connect: bool = true;
-    /// An InfiniBand connection waits 4.096 µs times 2 to this power for an acknowledgement, and tries 7 times.
+    /// An InfiniBand connection waits 4.096 µs times 2 to this power for an acknowledgement.
     CANELE_IBVERBS_TIMEOUT => ibverbs_timeout: Bounded<1, 31> = Bounded(18);
+    /// How often it then sends a packet again. Software RoCE takes 7 to mean for ever.
+    CANELE_IBVERBS_RETRIES => ibverbs_retries: Bounded<0, 7> = Bounded(7);
     /// Which InfiniBand [channel](channels.md) a message takes: that of the first rule that fits its size and is
     /// open. Peers start on the last. Unset: `ring,connection,datagram`, without the ring for an `srq` driver.
     CANELE_IBVERBS_RULES => ibverbs_rules: Option<Vec<SendRule>> = None;

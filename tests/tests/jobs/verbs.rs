@@ -89,8 +89,8 @@ fn datagrams_conform_with_loss() {
 #[test]
 #[ignore = "it needs ci/verbs"]
 fn lr2_conforms_with_loss() {
-    // Each loss at the end of a burst costs one timeout. A shorter one runs out while a busy host stalls the guest.
-    with_loss(|| conform(Carriage::Stream, |job| over("iblr2", job).env("CANELE_IBVERBS_TIMEOUT", "16")));
+    // Each loss at the end of a burst costs one timeout.
+    with_loss(|| conform(Carriage::Stream, |job| over("iblr2", job).env("CANELE_IBVERBS_TIMEOUT", "12")));
 }
 
 #[test]
@@ -162,7 +162,8 @@ fn a_port_that_is_down_is_named_with_its_cure() {
 fn an_exhausted_retry_count_names_the_peer_and_the_cure() {
     let _repair = Repair(CLEAR);
     let job = over("ibsrq", Job::c("networks").arg("cut")).env("TALKS", "1");
-    let job = job.env("CUT", "tc qdisc add dev rail0 root netem loss 100%");
+    let job =
+        job.env("CUT", "tc qdisc add dev rail0 root netem loss 100%").env("CANELE_IBVERBS_RETRIES", "6");
     let outcome = job.env("CANELE_IBVERBS_RULES", "connection").env("CANELE_IBVERBS_TIMEOUT", "14").run();
     outcome.failed().reported("rank 1 cannot be reached by ibsrq: the retry count of rxe0:1 is exhausted");
     outcome.reported("raise CANELE_IBVERBS_TIMEOUT");

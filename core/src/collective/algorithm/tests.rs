@@ -118,7 +118,8 @@ fn reductions_combine_every_member_once_and_in_order() {
                 let staging =
                     if (size + schedule.me).is_multiple_of(5) { Staging::BySegment } else { Staging::None };
                 let in_place = in_place(schedule.me);
-                let reduction = Reduction { count, element, commutative, in_place, staging, has_network: size % 2 == 0 };
+                let reduction =
+                    Reduction { count, element, commutative, in_place, staging, has_network: size % 2 == 0 };
                 Call::Reduce { root, reduction }.write(schedule);
             };
             let data = |me| match in_place(me) {

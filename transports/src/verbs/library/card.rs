@@ -24,6 +24,7 @@ pub(crate) struct Card {
     pub(super) domain: *mut ibv_pd,
     /// The exponent of a connection's wait for an acknowledgement.
     pub(super) timeout: u8,
+    pub(super) retries: u8,
     traits: Traits,
     /// With a copy of its descriptor.
     channel: Option<(*mut ibv_comp_channel, Arc<OwnedFd>)>,
@@ -63,8 +64,17 @@ impl Card {
         }
         // SAFETY: the context is open.
         let domain = made("ibv_alloc_pd", unsafe { (context.functions.alloc_pd)(context.raw) })?;
-        let (timeout, objects) = (settings.ibverbs_timeout.0 as u8, Mutex::default());
-        let mut card = Self { context, port, domain, timeout, traits, channel: None, objects };
+        let (timeout, retries) = (settings.ibverbs_timeout.0 as u8, settings.ibverbs_retries.0 as u8);
+        let mut card = Self {
+            context,
+            port,
+            domain,
+            timeout,
+            retries,
+            traits,
+            channel: None,
+            objects: Mutex::default(),
+        };
         if settings.ibverbs_comp_channel {
             // SAFETY: the context is open, and the channel's descriptor is for as long as the channel.
             unsafe {

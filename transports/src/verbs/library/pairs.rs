@@ -12,9 +12,7 @@ use crate::verbs::device::{Receives, Route, Service, Shape};
 const INLINE: [u32; 3] = [192, 64, 0];
 /// How many reads may be under way on a connection. Every card allows this many.
 const READS: u8 = 4;
-/// How often a packet is sent again. One more is allowed, but software RoCE takes that for `FOR_EVER`.
-const RETRIES: u8 = 6;
-/// How often it is sent again for want of a receive.
+/// How often a packet is sent again for want of a receive.
 const FOR_EVER: u8 = 7;
 /// The code for 0.16 ms, which a sender waits when no receive was posted.
 const PAUSE: u8 = 8;
@@ -90,7 +88,7 @@ impl Card {
         )?;
         let sending = ibv_qp_attr {
             timeout: self.timeout,
-            retry_cnt: RETRIES,
+            retry_cnt: self.retries,
             rnr_retry: FOR_EVER,
             sq_psn: sequence,
             max_rd_atomic: reads(limits.max_qp_init_rd_atom),
