@@ -131,8 +131,8 @@ pub(super) fn mind_forks() {
         reported();
     }
     static ONCE: Once = Once::new();
-    // SAFETY: the handlers only use atomics, and this library is never unloaded.
     ONCE.call_once(|| {
+        // SAFETY: the handlers only use atomics, and this library is never unloaded.
         assert_eq!(unsafe { libc::pthread_atfork(Some(owe_report), Some(in_parent), Some(abandon)) }, 0)
     });
 }

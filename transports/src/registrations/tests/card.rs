@@ -70,8 +70,8 @@ impl Registrar for Card {
 
 fn pipe(len: usize) -> (PipeReader, PipeWriter) {
     let (reader, writer) = std::io::pipe().unwrap();
-    // SAFETY: the command takes an int.
     assert!(
+        // SAFETY: the command takes an int.
         unsafe { libc::fcntl(reader.as_raw_fd(), libc::F_SETPIPE_SZ, len + 2 * rustix::param::page_size()) }
             > 0
     );
@@ -90,8 +90,8 @@ impl Cache {
         assert!(offset + region.len <= extent.len, "it covers the region");
         let Some(pages) = pages else { return true };
         let (mut copy, writer) = pipe(extent.len);
-        // SAFETY: both are pipes of ours.
         assert_eq!(
+            // SAFETY: both are pipes of ours.
             unsafe { libc::tee(pages.as_raw_fd(), writer.as_raw_fd(), extent.len, 0) },
             extent.len as isize
         );
