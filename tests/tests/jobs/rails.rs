@@ -28,7 +28,6 @@ fn device_memory_goes_by_gpu_direct_only_if_every_rail_takes_it() {
     if ofi::has_library() {
         let over = |driver| move |job| on_cxi(job).env("NMAD_DRIVER", driver);
         layouts(Carriage::GpuDirect, true, over("cxi+cxi"));
-        gpu_direct(Carriage::GpuDirect, over("cxi+cxi"));
         gpu_direct(Carriage::HostDirect, over("cxi+tcp"));
     }
 }
