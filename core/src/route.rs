@@ -158,8 +158,6 @@ impl Facts {
 const CONTESTED_FROM: usize = 16 << 10;
 /// A run of this length is worth a transfer of its own on a fabric, whatever the other end must then do.
 const LONG_RUN: usize = 64 << 10;
-/// Up to this length, a copy over a fabric goes in packets, whose first need not wait for an answer.
-pub(crate) const PACKETS_UP_TO: usize = 64 << 10;
 const FIRST_CHUNK: usize = 32 << 10;
 
 /// The route of a message that goes without a rendezvous.
@@ -255,7 +253,7 @@ impl Cut {
     }
 }
 
-fn capped(size: usize, block_size: usize) -> usize {
+pub(crate) fn capped(size: usize, block_size: usize) -> usize {
     if block_size == 0 { size } else { size.min(block_size) }
 }
 

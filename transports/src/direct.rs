@@ -37,6 +37,12 @@ pub trait Direct {
     /// Whether a region may be the program's host memory, and not only a pool.
     fn takes_host(&self) -> bool;
 
+    /// Up to this length, a message that must be packed is better sent as packets, whose first need not wait for
+    /// an answer.
+    fn packets_up_to(&self) -> usize {
+        64 << 10
+    }
+
     /// The most bytes of one transfer.
     fn longest(&self) -> usize;
 

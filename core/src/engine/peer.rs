@@ -46,12 +46,19 @@ pub(super) struct Fabric {
     pub takes_host: bool,
     pub takes_devices: bool,
     pub span_limit: u16,
+    pub packets_up_to: u32,
 }
 
 impl Fabric {
     fn of(direct: &dyn Direct) -> Self {
         let span_limit = direct.span_limit().try_into().unwrap_or(u16::MAX);
-        Self { takes_host: direct.takes_host(), takes_devices: direct.takes_devices(), span_limit }
+        let packets_up_to = direct.packets_up_to().try_into().unwrap_or(u32::MAX);
+        Self {
+            takes_host: direct.takes_host(),
+            takes_devices: direct.takes_devices(),
+            span_limit,
+            packets_up_to,
+        }
     }
 }
 

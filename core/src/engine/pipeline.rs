@@ -31,7 +31,14 @@ impl Engine {
 
     /// Takes one step of a transfer.
     pub(super) fn stream(&mut self, peer: Rank, Transfer { ours, theirs, range, way }: &mut Transfer) {
-        let (first, slice) = (range.start, self.slice(*ours));
+        let (first, limits) = (range.start, self.state.peers[peer as usize].limits);
+        // With nothing to pack, a network gains nothing from short slices.
+        let is_whole = limits.is_network && self.state.operations[*ours].memory.buffer().layout().is_none();
+        let slice = if is_whole {
+            route::capped(limits.packet, self.state.thresholds.copy_block)
+        } else {
+            self.slice(*ours)
+        };
         while range.start < range.end.min(first + STEP) {
             let len = slice.min(range.len());
             if !self.send_slice(*ours, wire::data(*theirs, range.start), range.start, len, way.stores) {

@@ -50,12 +50,12 @@ impl State {
                 bytes,
             );
         }
+        let is_in_pieces = self.peers[peer as usize].fabric.is_some_and(|fabric| {
+            len > fabric.packets_up_to as usize || !matches!(way.route, Route::Copy(_))
+        });
         match way.route {
             _ if len == 0 => {}
-            route
-                if facts.is_by_fabric()
-                    && (len > route::PACKETS_UP_TO || !matches!(route, Route::Copy(_))) =>
-            {
+            _ if is_in_pieces => {
                 let cut = Cut::new(&facts, self.thresholds.copy_block);
                 self.outbox(peer).backlog.intakes.push_back(Intake {
                     receive,

@@ -179,6 +179,11 @@ impl Direct for Fabric {
         self.takes_host
     }
 
+    fn packets_up_to(&self) -> usize {
+        // A library that matches tags carries a packet just as it does a transfer, which only saves a copy.
+        if self.abilities.tag_bits > 0 { 16 * LIMITS.packet } else { LIMITS.packet }
+    }
+
     fn longest(&self) -> usize {
         self.abilities.longest.min(LONGEST_DELIVERY)
     }
