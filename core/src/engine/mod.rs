@@ -180,6 +180,11 @@ impl Engine {
         request == Request::DONE || self.state.operations[request].stage == Stage::Done
     }
 
+    /// Whether an operation has met its match, and so will end with no further call but progress at both ends.
+    pub fn is_matched(&self, request: Request) -> bool {
+        self.is_done(request) || self.state.operations[request].stage == Stage::Moving
+    }
+
     /// The status of an operation that has ended.
     pub fn peek(&self, request: Request) -> Option<Status> {
         if request == Request::DONE {

@@ -56,21 +56,23 @@ impl Attached {
     }
 }
 
-/// Finds room for `len` bytes in the attached buffer.
-fn reserve(mpi: &Mpi, engine: &mut Engine, len: usize) -> Result<Address> {
+/// Finds room for `len` bytes in the attached buffer. `None` means that some is about to be freed: the program may
+/// know that a message has been received before the network says that it has been sent.
+fn reserve(mpi: &Mpi, engine: &mut Engine, len: usize) -> Result<Option<Address>> {
     let Some(attached) = &mut mpi.objects().attached else {
         return Err(Error::new(Class::Buffer, "no buffer is attached; call MPI_Buffer_attach first"));
     };
     attached.reclaim(engine)?;
-    attached.reserve(len).ok_or_else(|| {
-        let (size, held) =
-            (attached.size, attached.entries.iter().map(|entry| entry.bytes.len()).sum::<usize>());
-        let message = format!(
-            "no room for {len} bytes in the attached buffer of {size}, of which unsent messages hold {held}; \
-             attach a larger one"
-        );
-        Error::new(Class::Buffer, message)
-    })
+    let (address, oldest) = (attached.reserve(len), attached.entries.front().and_then(|entry| entry.send));
+    if address.is_some() || oldest.is_some_and(|send| engine.is_matched(send)) {
+        return Ok(address);
+    }
+    let (size, held) = (attached.size, attached.entries.iter().map(|entry| entry.bytes.len()).sum::<usize>());
+    let message = format!(
+        "no room for {len} bytes in the attached buffer of {size}, of which unsent messages hold {held}; \
+         attach a larger one"
+    );
+    Err(Error::new(Class::Buffer, message))
 }
 
 pub(super) fn send(mpi: &Mpi, buffer: Buffer, to: Destination) -> Result<()> {
@@ -83,8 +85,8 @@ fn start(mpi: &Mpi, buffer: Buffer, to: Destination) -> Result<()> {
         return start_send(&mut engine, Buffer::EMPTY, to, Mode::Standard).map(|send| engine.forget(send));
     }
     // Progress comes first, since it may free room.
-    let address =
-        mpi.runtime.poll(|engine| Some(reserve(mpi, engine, buffer.len()))).expect("it always looks")?;
+    let look = |engine: &mut Engine| reserve(mpi, engine, buffer.len()).transpose();
+    let address = mpi.runtime.poll(look).unwrap_or_else(|| mpi.runtime.wait_until(look))?;
     let packed = Buffer::bytes(address, buffer.len());
     let copied = mpi.runtime.copy(buffer, packed);
     let mut engine = mpi.runtime.lock();
