@@ -37,6 +37,11 @@ impl Carriage {
     }
 }
 
+/// The seconds that one job may take.
+fn patience() -> u64 {
+    if std::env::var_os("TEST_BRIEF").is_some() { 600 } else { 120 }
+}
+
 /// Runs the suite on jobs that `dress` has set to use one driver.
 pub fn conform(carriage: Carriage, dress: impl Fn(Job) -> Job) {
     layouts(carriage, true, &dress);
@@ -46,14 +51,14 @@ pub fn conform(carriage: Carriage, dress: impl Fn(Job) -> Job) {
         Job::c("mpi_errors").ranks(3),
         Job::c("networks").arg("done_means_gone"),
     ] {
-        dress(job.timeout(120)).run().succeeded().quietly();
+        dress(job.timeout(patience())).run().succeeded().quietly();
     }
     gpu_direct(carriage, &dress);
 }
 
 /// Checks by the emulator's counts that long device messages, of 64 MiB too, go by GPU Direct or else are staged.
 pub fn gpu_direct(carriage: Carriage, dress: impl Fn(Job) -> Job) {
-    let job = Job::cuda("gpu_direct").env("NMAD_GPU_SUPPORT", "1").timeout(120);
+    let job = Job::cuda("gpu_direct").env("NMAD_GPU_SUPPORT", "1").timeout(patience());
     let job = if carriage == Carriage::GpuDirect { job } else { job.env("STAGED", "1") };
     dress(job).run().succeeded().quietly();
 }
@@ -62,8 +67,10 @@ pub fn gpu_direct(carriage: Carriage, dress: impl Fn(Job) -> Job) {
 pub fn layouts(carriage: Carriage, on_gpu: bool, dress: impl Fn(Job) -> Job) -> Outcome {
     let (kinds, which) = if on_gpu { (&KINDS[..], "all") } else { (&["host"][..], "host") };
     let seed = 2 * carriage as u8 + u8::from(on_gpu);
-    let job =
-        Job::new(env!("CARGO_BIN_EXE_layouts")).args([which, &seed.to_string()]).profiled().timeout(120);
+    let job = Job::new(env!("CARGO_BIN_EXE_layouts"))
+        .args([which, &seed.to_string()])
+        .profiled()
+        .timeout(patience());
     let outcome =
         dress(if on_gpu { job.emulated().env("CANELE_EMULATOR_SCHEDULE", "shuffled") } else { job }).run();
 

@@ -41,7 +41,8 @@ use crate::{Links, fabric};
 pub(crate) fn open(opening: &Opening<'_>) -> io::Result<Opened> {
     let Settings { driver, verbs_library, .. } = opening.settings;
     // It is tried in every job on several machines, and the library loads every provider.
-    let is_asked_for = driver.is_some() || *verbs_library != Settings::default().verbs_library;
+    let is_named = driver.is_some() && opening.settings.allows(Driver::Ibverbs);
+    let is_asked_for = is_named || *verbs_library != Settings::default().verbs_library;
     if !is_asked_for && !shows_an_active_port(Path::new("/sys/class/infiniband")) {
         return Err(io::Error::other("this machine has no InfiniBand or RoCE device with an active port"));
     }

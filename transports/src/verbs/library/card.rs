@@ -141,6 +141,11 @@ impl Device for Card {
     }
 
     fn paging(&self) -> Paging {
+        // Soft RoCE's misplaces the bytes of a buffer that does not begin on a page, and reports success.
+        const SOFT_ROCE: u32 = 0xff_ffff;
+        if self.context.limits.vendor_id == SOFT_ROCE {
+            return Paging::None;
+        }
         let needed =
             IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ;
         let paging =
