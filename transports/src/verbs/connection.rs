@@ -263,7 +263,7 @@ impl Endpoint {
         };
         let (connection, Remote { address, key }) = (self.connections.of(peer), ring.remote());
         // A flag wakes no sleeper.
-        let is_polled = connection.pair.lands_in_order && !self.may_sleep;
+        let is_polled = self.device.lands_in_order(&connection.pair) && !self.may_sleep;
         connection.ring = Some(ring);
         self.connections.rings += 1;
         self.connections.polled.extend(is_polled.then_some(peer));

@@ -59,8 +59,6 @@ pub(crate) struct QueuePair {
     pub number: u32,
     /// The most bytes that may be sent inline.
     pub inline: usize,
-    /// Whether the bytes of a write that comes in become visible in the order of their addresses.
-    pub lands_in_order: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -226,6 +224,10 @@ pub(crate) trait Device: Send + Sync {
     /// Joins a connection to the peer's queue pair `number`, which may then send. The two ends must be given the
     /// same `sequence`, of 24 bits, from which they count packets.
     fn connect(&self, pair: &QueuePair, route: Route, number: u32, sequence: u32) -> io::Result<()>;
+
+    /// Whether the bytes of a write that comes in become visible in the order of their addresses. A card promises
+    /// nothing of a pair that is not yet connected.
+    fn lands_in_order(&self, pair: &QueuePair) -> bool;
 
     /// Drops its work. Completions that it has already made may still be polled, or may not.
     fn destroy(&self, pair: QueuePair);

@@ -17,7 +17,7 @@ pub(super) type Leases = SmallVec<[Lease; 1]>;
 
 /// How much of the limit on pinned memory the program's buffers leave to the pools: enough for `lr2` to go both
 /// ways, and for the link's packets.
-const RESERVE: usize = 10 << 20;
+pub(super) const RESERVE: usize = 10 << 20;
 const RESERVE_STEP: usize = 256 << 10;
 
 pub(super) struct Keys(Registrations<Domain>);

@@ -73,7 +73,12 @@ fn open_port(opening: &Opening<'_>) -> io::Result<Opened> {
     };
     // A rank knows only its own node, and takes the others to be like it.
     let pair = Pair::choose(opening.settings, (size as usize).div_ceil(neighbours), card.traits().gigabits)?;
-    fabric::open(pair.name(), "ib", Endpoint::new(card, rank, size, pair, opening.settings)?, opening)
+    let endpoint = Endpoint::new(card.clone(), rank, size, pair, opening.settings)?;
+    if opening.settings.driver.is_none() {
+        // Pools are pinned on first use, when it is too late to give way to another driver.
+        area::Area::new(&card, keys::RESERVE, 1)?;
+    }
+    fabric::open(pair.name(), "ib", endpoint, opening)
 }
 
 /// The names of the active ports, the best first, and how each is asked for.

@@ -199,16 +199,14 @@ impl Device for Card {
         self.objects.lock().pairs.insert(pair as usize);
         self.start_pair(pair, shape.service)?;
         // SAFETY: the pair is alive.
-        unsafe {
-            let promise =
-                self.context.recent.map(|recent| (recent.data_in_order)(pair, IBV_WR_RDMA_WRITE, 0));
-            Ok(QueuePair {
-                handle: pair as usize,
-                number: (*pair).qp_num,
-                inline,
-                lands_in_order: promise == Some(1),
-            })
-        }
+        Ok(QueuePair { handle: pair as usize, number: unsafe { (*pair).qp_num }, inline })
+    }
+
+    fn lands_in_order(&self, pair: &QueuePair) -> bool {
+        // SAFETY: the pair is alive.
+        self.context.recent.is_some_and(
+            |recent| unsafe { (recent.data_in_order)(pair.handle as _, IBV_WR_RDMA_WRITE, 0) } == 1,
+        )
     }
 
     fn connect(&self, pair: &QueuePair, route: Route, number: u32, sequence: u32) -> io::Result<()> {

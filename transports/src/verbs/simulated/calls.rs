@@ -130,8 +130,11 @@ impl Device for Simulated {
         world.pairs.insert(number, pair);
         let port = &mut world.ports[self.port];
         *port.usage.pairs(service) += 1;
-        let lands_in_order = port.card.landing != Landing::Shuffled;
-        Ok(QueuePair { handle: number as usize, number, inline: INLINE, lands_in_order })
+        Ok(QueuePair { handle: number as usize, number, inline: INLINE })
+    }
+
+    fn lands_in_order(&self, _: &QueuePair) -> bool {
+        self.world().ports[self.port].card.landing != Landing::Shuffled
     }
 
     fn connect(&self, pair: &QueuePair, route: Route, number: u32, sequence: u32) -> io::Result<()> {

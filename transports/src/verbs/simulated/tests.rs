@@ -125,7 +125,7 @@ fn only_a_shuffled_write_shows_its_end_too_soon() {
             }
             assert_eq!(theirs.bytes()[..100], [value; 100]);
         }
-        assert_eq!(is_misleading, !theirs.pair.lands_in_order);
+        assert_eq!(is_misleading, !theirs.device.lands_in_order(&theirs.pair));
     }
 }
 
