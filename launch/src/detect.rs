@@ -14,7 +14,7 @@ pub(crate) fn join(settings: &mut Settings) -> Result<(Place, Box<dyn Session>)>
     let joined = match asked {
         Launcher::Madico => pmi::join(pmi::Host::Ours, settings),
         Launcher::Pmi2 => pmi::join(pmi::Host::Any, settings),
-        Launcher::Pmix => pmix::join(&settings.pmix_library),
+        Launcher::Pmix => pmix::join(settings),
         Launcher::Single => Ok(single()),
         Launcher::Cmdline => cmdline::join(settings),
     };
@@ -40,7 +40,7 @@ fn join_found(settings: &Settings) -> Result<(Place, Box<dyn Session>)> {
         pmi::join(pmi::Host::Any, settings)
     } else if has_pmix {
         let give_way = |cause| if is_alone_under_pmix(variable) { Ok(single()) } else { Err(cause) };
-        pmix::join(&settings.pmix_library).or_else(give_way)
+        pmix::join(settings).or_else(give_way)
     } else if let Some(launcher) = mute_launcher(variable) {
         Err(error(format!(
             "this process was started by {launcher}; or set NMAD_LAUNCHER=single to run alone"

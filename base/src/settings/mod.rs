@@ -158,7 +158,7 @@ settings! {
     CANELE_GPU_POOL_CHUNKS => gpu_pool_chunks: Bounded<1, 1024> = Bounded(8);
     /// How a process joins its job. Unset: by the launcher that started it, or else alone.
     NMAD_LAUNCHER => launcher: Option<Launcher> = None;
-    /// The seconds for which the ranks of `srun --mpi=pmi2` wait for each other to start.
+    /// The seconds for which the ranks of `srun` wait for each other to start.
     CANELE_SRUN_TIMEOUT => srun_timeout: Bounded<1, 86_400> = Bounded(300);
     /// The PMIx library to open: a soname or a path.
     CANELE_PMIX_LIBRARY => pmix_library: String = "libpmix.so.2".into();

@@ -126,10 +126,7 @@ impl Client {
 
     fn ask(&mut self, request: &str, answer: &str) -> Result<String> {
         let reply = self.exchange(request).map_err(|cause| match self.socket.get_ref().read_timeout() {
-            Ok(Some(patience)) if cause.kind() == io::ErrorKind::WouldBlock => error(format!(
-                "not every rank has come in {patience:?}, so one may have died; give srun -K to learn of that at once, \
-                 or raise CANELE_SRUN_TIMEOUT"
-            )),
+            Ok(Some(patience)) if cause.kind() == io::ErrorKind::WouldBlock => crate::absent(patience),
             _ => error(format!("the connection to the launcher is lost ({cause})")),
         })?;
         let granted = field(&reply, "cmd") == Some(answer) && field(&reply, "rc").is_none_or(|rc| rc == "0");

@@ -1,9 +1,11 @@
 //! `libpmix`, opened at run time, behind safe calls.
 
 use std::ffi::{CStr, CString, c_char, c_int};
-use std::{mem, ptr};
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::time::Duration;
+use std::{mem, ptr, thread};
 
-use canele_base::{Rank, Result, VendorLibrary};
+use canele_base::{Rank, Result, VendorLibrary, report};
 
 use super::sys::{self, pmix_info, pmix_proc, pmix_value};
 use crate::error;
@@ -38,6 +40,8 @@ pub(super) struct Library {
     functions: Functions,
     namespace: Box<sys::pmix_nspace_t>,
     rank: Rank,
+    /// How long a fence may take. Nothing interrupts one, so the process then ends.
+    pub(super) patience: Option<Duration>,
 }
 
 impl Library {
@@ -54,7 +58,7 @@ impl Library {
         let mut this = pmix_proc { nspace: [0; _], rank: 0 };
         // SAFETY: `this` is ours to write, and no directive is given.
         let status = unsafe { (functions.init)(&mut this, ptr::null_mut(), 0) };
-        let library = Self { functions, namespace: Box::new(this.nspace), rank: this.rank };
+        let library = Self { functions, namespace: Box::new(this.nspace), rank: this.rank, patience: None };
         library.check("PMIx_Init", status).map_err(|cause| {
             error(format!(
                 "{cause}: {name} cannot reach the launcher's server; set CANELE_PMIX_LIBRARY to the path \
@@ -89,6 +93,7 @@ impl Library {
         self.check("PMIx_Commit", unsafe { (self.functions.commit)() })?;
         let everyone = self.process(sys::PMIX_RANK_WILDCARD);
         let collect = directive(sys::PMIX_COLLECT_DATA, value(sys::PMIX_BOOL, true));
+        let _watch = self.patience.map(end_unless_dropped_within);
         // SAFETY: each array has one element.
         self.check("PMIx_Fence", unsafe { (self.functions.fence)(&everyone, 1, &collect, 1) })
     }
@@ -127,6 +132,19 @@ impl Library {
         let meaning = unsafe { CStr::from_ptr((self.functions.error_string)(status)) };
         Err(error(format!("{call} failed with {} ({status})", meaning.to_string_lossy())))
     }
+}
+
+fn end_unless_dropped_within(patience: Duration) -> Sender<()> {
+    let (watch, dropped) = channel();
+    // With no thread to spare, the fence only lacks its limit.
+    let _ = thread::Builder::new().spawn(move || {
+        if dropped.recv_timeout(patience) == Err(RecvTimeoutError::Timeout) {
+            report(format_args!("MPI_Init: {}", crate::absent(patience)));
+            // SAFETY: it runs no exit handler, which could wait for the thread that is in the fence.
+            unsafe { libc::_exit(1) };
+        }
+    });
+    watch
 }
 
 fn terminated(text: &str) -> Result<CString> {

@@ -9,9 +9,10 @@ mod library;
 mod sys;
 
 use std::ffi::CStr;
+use std::time::Duration;
 use std::{env, fs};
 
-use canele_base::{Rank, Result};
+use canele_base::{Rank, Result, Settings};
 use rustix::process::{Pid, getppid};
 
 use self::library::{Library, Value};
@@ -24,8 +25,9 @@ pub(crate) const SIGN: &str = "PMIX_NAMESPACE";
 /// How the name of a job begins when Slurm serves it.
 pub(crate) const SLURM: &str = "slurm.";
 
-/// Joins the job through the library called `name`.
-pub(crate) fn join(name: &str) -> Result<(Place, Box<dyn Session>)> {
+/// Joins the job through the library that the settings name.
+pub(crate) fn join(settings: &Settings) -> Result<(Place, Box<dyn Session>)> {
+    let name = &settings.pmix_library;
     let Ok(namespace) = env::var(SIGN) else {
         return Err(error(format!(
             "no PMIx launcher started this process ({SIGN} is unset); start it with srun --mpi=pmix or prterun"
@@ -36,6 +38,9 @@ pub(crate) fn join(name: &str) -> Result<(Place, Box<dyn Session>)> {
     if library.namespace() != namespace {
         return Err(error(format!("{name} joined the job {}, not {SIGN}={namespace}", library.namespace())));
     }
+    // Slurm's own limit does not always end the wait for a rank that has died before it joined.
+    library.patience =
+        namespace.starts_with(SLURM).then_some(Duration::from_secs(settings.srun_timeout.0 as u64));
     let rank = library.rank();
     let size = match of_job(&mut library, sys::PMIX_JOB_SIZE)? {
         Value::Number(size) if rank < size => size,
