@@ -9,7 +9,7 @@ built = $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))
 destination = $(DESTDIR)$(if $(filter ~/%,$(firstword $(PREFIX))),$(patsubst ~/%,$(HOME)/%,$(PREFIX)),$(PREFIX))
 test_tree = $(CARGO_TARGET_DIR)/debug/test-tree
 
-.PHONY: build install demo test lint clean help
+.PHONY: build install demo test conformance lint clean help
 
 build: ## Build the library and the tools (PROFILE=dev for a debug build)
 	$(CARGO) build --profile $(PROFILE) -p canele-tools -p canele-abi
@@ -26,6 +26,9 @@ test: ## Run every test
 	tools/install "$(CARGO_TARGET_DIR)/debug" "$(test_tree)"
 	CANELE_TEST_TREE="$$(cd "$(test_tree)" && pwd)" $(CARGO) test --workspace --no-fail-fast
 
+conformance: ## Run the long suites: every InfiniBand protocol, in an emulated guest (needs root)
+	ROCE_TIMEOUT=3600 ci/verbs
+
 lint: ## Check formatting and warnings in Rust, C, shell and Python
 	ci/lint
 
@@ -33,4 +36,4 @@ clean: ## Remove everything that was built
 	$(CARGO) clean
 
 help: ## List these targets
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 9
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 13
