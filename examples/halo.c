@@ -5,22 +5,34 @@
  *     mpicc --emulate-gpu cuda halo.c -o halo
  *     mpiexec --emulate-gpu cuda -n 3 ./halo
  *
+ * The same with `hip` in place of `cuda` builds it for AMD's GPUs.
+ *
  * With a GPU and the CUDA toolkit:
  *     mpicc halo.c -o halo -I/usr/local/cuda/include -L/usr/local/cuda/lib64 -lcudart
  *     mpiexec -n 3 ./halo
  *
  * Set CANELE_EXPLAIN=1 to see how the columns travel. */
-#include <cuda_runtime.h>
 #include <mpi.h>
 #include <stdio.h>
+
+#ifdef __HIP_PLATFORM_AMD__
+#include <hip/hip_runtime_api.h>
+#define GPU(name) hip##name
+#else
+#include <cuda_runtime.h>
+#define GPU(name) cuda##name
+#endif
+
+/* Makes a call of CUDA or HIP, which must succeed. */
+#define CHECK(name, ...) check(GPU(name)(__VA_ARGS__), #name)
 
 enum { ROWS = 1024, COLUMNS = 62, WIDTH = COLUMNS + 2 };
 
 static double host[ROWS][WIDTH];
 
-static void check(cudaError_t error, const char *call) {
-    if (error != cudaSuccess) {
-        fprintf(stderr, "halo: %s: %s\n", call, cudaGetErrorString(error));
+static void check(GPU(Error_t) error, const char *call) {
+    if (error != GPU(Success)) {
+        fprintf(stderr, "halo: %s: %s\n", call, GPU(GetErrorString)(error));
         MPI_Abort(MPI_COMM_WORLD, 1);
     }
 }
@@ -43,12 +55,12 @@ int main(int argc, char **argv) {
             host[row][column] = column == 0 || column == WIDTH - 1 ? -1 : value(row, first + column, ranks);
 
     double *matrix;
-    check(cudaGetDeviceCount(&devices), "cudaGetDeviceCount");
-    check(cudaSetDevice(rank % devices), "cudaSetDevice");
-    check(cudaMalloc((void **)&matrix, sizeof host), "cudaMalloc");
-    check(cudaMemcpy(matrix, host, sizeof host, cudaMemcpyHostToDevice), "cudaMemcpy");
+    CHECK(GetDeviceCount, &devices);
+    CHECK(SetDevice, rank % devices);
+    CHECK(Malloc, (void **)&matrix, sizeof host);
+    CHECK(Memcpy, matrix, host, sizeof host, GPU(MemcpyHostToDevice));
     /* MPI knows nothing of streams: the program's own work on a buffer must have ended. */
-    check(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
+    CHECK(DeviceSynchronize);
 
     MPI_Datatype column_type;
     MPI_Type_vector(ROWS, 1, WIDTH, MPI_DOUBLE, &column_type);
@@ -63,7 +75,7 @@ int main(int argc, char **argv) {
     MPI_Waitall(4, requests, statuses);
 
     int wrong = 0;
-    check(cudaMemcpy(host, matrix, sizeof host, cudaMemcpyDeviceToHost), "cudaMemcpy");
+    CHECK(Memcpy, host, matrix, sizeof host, GPU(MemcpyDeviceToHost));
     for (int row = 0; row < ROWS; row++)
         for (int column = 0; column < WIDTH; column++)
             wrong += host[row][column] != value(row, first + column, ranks);
@@ -72,7 +84,7 @@ int main(int argc, char **argv) {
         printf("%d ranks exchanged columns of %d doubles in GPU memory: %d values are wrong\n", ranks, ROWS, wrong);
 
     MPI_Type_free(&column_type);
-    check(cudaFree(matrix), "cudaFree");
+    CHECK(Free, matrix);
     MPI_Finalize();
     return wrong != 0;
 }

@@ -28,6 +28,11 @@ pub fn write(function: &Function) -> String {
     for argument in &function.arguments {
         body.add(function, argument);
     }
+    if let Some(form) = function.form {
+        // The info of a persistent collective is part of its form.
+        body.passed.retain(|passed| !form.ends_with(&format!("({passed})")));
+        body.passed.push(form.into());
+    }
     let Body { on_failure, before, passed, returned, after } = body;
     let passed = passed.join(", ");
 
@@ -35,11 +40,15 @@ pub fn write(function: &Function) -> String {
         (kind.rust, format!("canele_mpi::{target}(&PROCESS, {passed}).into()"))
     } else {
         let library = if function.anytime { "&PROCESS" } else { "PROCESS.running()?" };
-        let (comm, returned) = (error_comm(function), returned.join(", "));
+        let (subject, returned) = (subject(function), returned.join(", "));
         let call = format!("let ({returned}) = canele_mpi::{target}(library, {passed})?;");
         let steps = format!("let library = {library};\n{before}{call}\n{after}Ok(())");
         let body = format!("#[inline(always)] || unsafe {{\n{steps}\n}}");
-        ("i32", format!("enter(\"{name}\", {comm}, {body}, move || unsafe {{ {on_failure} }})"))
+        if function.is_tool {
+            ("i32", format!("enter_tool({body})"))
+        } else {
+            ("i32", format!("enter(\"{name}\", {subject}, {body}, move || unsafe {{ {on_failure} }})"))
+        }
     };
     format!(
         "#[unsafe(no_mangle)]\n\
@@ -50,18 +59,28 @@ pub fn write(function: &Function) -> String {
 }
 
 fn parameter(Argument { name, direction, kind, shape }: &Argument) -> String {
-    let by_value = *direction == Direction::In && *shape == Shape::Scalar && !kind.is_indirect();
+    let is_array = matches!(shape, Shape::Array(_) | Shape::OpenArray);
+    let by_value = *direction == Direction::In && !is_array && !kind.is_indirect();
     format!("{name}: {}{}", if by_value { "" } else { "*mut " }, kind.rust)
 }
 
-/// The communicator whose handler hears of an error: the first that the function is given.
-fn error_comm(function: &Function) -> String {
-    match function.arguments.iter().find(|argument| argument.kind.name == "comm") {
+/// The object whose handler hears of an error: the first window, file or session that the function is given, or
+/// else the first communicator. The functions of files that are given none are about `MPI_FILE_NULL`.
+fn subject(function: &Function) -> String {
+    let given = |kinds: &[&str]| {
+        let is_given = |argument: &&Argument| argument.direction != Direction::Out;
+        function.arguments.iter().filter(is_given).find(|argument| kinds.contains(&&*argument.kind.name))
+    };
+    let file = ["MPI_File_open", "MPI_File_delete", "MPI_Register_datarep"]
+        .iter()
+        .any(|name| function.name.starts_with(name));
+    match given(&["win", "file", "session"]).or_else(|| given(&["comm"])) {
+        _ if file => "FileHandle::NULL".into(),
         Some(Argument { name, direction: Direction::In, .. }) => name.clone(),
-        Some(Argument { name, direction: Direction::InOut, .. }) => {
-            format!("unsafe {{ {name}.as_ref() }}.copied().unwrap_or(CommHandle::NULL)")
+        Some(Argument { name, kind, .. }) => {
+            format!("unsafe {{ {name}.as_ref() }}.copied().unwrap_or({}::NULL)", kind.rust)
         }
-        _ => "CommHandle::NULL".into(),
+        None => "CommHandle::NULL".into(),
     }
 }
 
@@ -76,7 +95,7 @@ fn describes_another(function: &Function, name: &str) -> bool {
 
 impl Body {
     fn add(&mut self, function: &Function, argument: &Argument) {
-        use Direction::{In, InOut, Out};
+        use Direction::{In, InOut, Optional, Out};
         let Argument { name, direction, kind, shape } = argument;
         if describes_another(function, name) {
             return;
@@ -88,7 +107,8 @@ impl Body {
         match (&*kind.name, direction, shape) {
             ("argc", ..) => {}
             ("argv", ..) => self.after += "keep_own_arguments(argc, argv.cast());\n",
-            ("buffer", _, Shape::Described(parts)) => self.pass(name, buffer(name, parts)),
+            ("buffer", _, Shape::Described(parts)) => self.pass(name, buffer(function, name, parts)),
+            ("rank", In, Shape::Described(parts)) => self.pass(name, target(name, parts)),
             (_, _, Shape::Array(length)) => {
                 let class = match &*function.argument(length).kind.name {
                     "count" => "Count",
@@ -97,27 +117,58 @@ impl Body {
                 };
                 let wrapper = match (&*kind.name, direction) {
                     ("status", _) => "statuses",
+                    ("late_status", _) => "late_statuses",
+                    ("word", _) => "words",
                     (_, In) => "array",
                     _ => "array_mut",
                 };
                 self.pass(
                     name,
-                    format!("{wrapper}({this}, length({length}, \"{length}\", Class::{class})?)?"),
+                    format!("{wrapper}({this}, self::length({length}, \"{length}\", Class::{class})?)?"),
                 );
             }
-            (_, In, Shape::OpenArray) => self.pass(name, format!("CArray::new({this})")),
+            // Only the root reads these, so they may be anything elsewhere.
+            ("root_string", ..) => self.pass(name, format!("move || given_string({this})")),
+            ("argument", ..) => self.pass(name, format!("move || arguments({name})")),
+            ("argument_list", ..) => self.pass(name, format!("move |count| argument_lists({name}, count)")),
+            ("word", _, Shape::OpenArray) => self.pass(name, format!("move |count| words({this}, count)")),
+            ("info", _, Shape::OpenArray) => self.pass(name, format!("move |count| array({this}, count)")),
+            ("error_code", Out, Shape::OpenArray) => {
+                self.pass(name, format!("(!{name}.is_null()).then(|| CArray::new({this}))"))
+            }
+            ("weight", _, Shape::OpenArray) => self.pass(name, format!("given_weights({this})")),
+            (_, In | Out, Shape::OpenArray) => self.pass(name, format!("CArray::new({this})")),
             ("status", In, _) => self.pass(name, format!("given_status({this})?.as_ref()")),
             ("status", InOut, _) => self.pass(name, format!("given_status({this})?.as_mut()")),
             ("status", ..) => self.pass(name, format!("wanted_status({this})?")),
+            ("late_status", ..) => self.pass(name, format!("late_statuses({this}, 1)?")),
+            ("stream_info", ..) => self.pass(name, format!("({name}, |vendor, it| gpu_stream(vendor, it))")),
             ("string", In, _) => self.pass(name, format!("given_string({this})?")),
             ("string", Out, Shape::Described(limit)) => {
                 let store =
                     format!("let written = {name}.set_string(&{name}_value, constants::{});\n", limit[0]);
                 self.output(name, &store);
             }
+            ("string", Optional, Shape::Described(length)) => {
+                self.returned.push(format!("{name}_value"));
+                self.after += &format!("offer_string({name}, {}, {name}_value);\n", length[0]);
+            }
+            (_, Optional, Shape::Scalar) => {
+                self.returned.push(format!("{name}_value"));
+                self.after += &format!("offer({name}, {name}_value);\n");
+            }
+            ("value", In, _) => self.pass(name, format!("CArray::new({this})")),
+            ("value", Out, _) => self.output(name, &format!("{name}.set_bytes(&{name}_value);\n")),
             ("strlen", Out, _) => {
                 self.before += &format!("let {name} = Output::new({this})?;\n");
                 self.after += &format!("{name}.set(written);\n");
+            }
+            (callback, In, _) if callback.ends_with("_attr_function") => self.pass(
+                name,
+                format!("{}({name})", callback.split_once('_').map_or(callback, |(_, rest)| rest)),
+            ),
+            (callback, In, _) if callback.ends_with("_errhandler_function") => {
+                self.pass(name, format!("errhandler_function({this})?"))
             }
             (callback, In, _) if callback.ends_with("_function") => {
                 self.pass(name, format!("{callback}({this})?"))
@@ -148,21 +199,40 @@ impl Body {
     }
 }
 
+/// The target of a one-sided access.
+fn target(rank: &str, parts: &[String]) -> String {
+    let [displacement, count, datatype] = parts else {
+        panic!("api.txt: {rank} is described by three arguments")
+    };
+    format!(
+        "Target {{ rank: {rank}, displacement: {displacement}, count: {count}.into(), datatype: {datatype} }}"
+    )
+}
+
 /// A buffer, together with the arguments that describe it.
-fn buffer(name: &str, parts: &[String]) -> String {
-    let address = format!("address: Address::new({name})");
-    let data = |count: &str, datatype: &str, type_name: &str| {
+fn buffer(function: &Function, name: &str, parts: &[String]) -> String {
+    let is_array = |name: &str| name != "1" && function.argument(name).shape == Shape::OpenArray;
+    let array = |name: &str| format!("CArray::new({name}, \"{name}\")");
+    let fields = |count: &str, type_name: &str| {
         let names = format!("&Names {{ buffer: \"{name}\", count: \"{count}\", datatype: \"{type_name}\" }}");
-        format!("Data {{ {address}, count: {count}.into(), datatype: {datatype}, names: {names} }}")
+        format!("address: Address::new({name}), names: {names}")
+    };
+    let data = |count: &str, datatype: &str, type_name: &str| {
+        format!("Data {{ {}, count: {count}.into(), datatype: {datatype} }}", fields(count, type_name))
+    };
+    let divided = |counts: &str, displacements: &str, datatype: &str| {
+        let (fields, counts) = (fields(counts, datatype), array(counts));
+        let datatype =
+            if is_array(datatype) { format!("Each({})", array(datatype)) } else { datatype.into() };
+        format!(
+            "Parts {{ {fields}, counts: {counts}, displacements: {displacements}, datatype: {datatype} }}"
+        )
     };
     match parts {
         [bytes] => data(bytes, "TypeHandle::BYTE", "MPI_BYTE"),
+        [counts, datatype] if is_array(counts) => divided(counts, "()", datatype),
         [count, datatype] => data(count, datatype, datatype),
-        [counts, displacements, datatype] => format!(
-            "Parts {{ {address}, counts: CArray::new({counts}, \"{counts}\"), \
-             displacements: CArray::new({displacements}, \"{displacements}\"), datatype: {datatype}, \
-             names: &Names {{ buffer: \"{name}\", count: \"{counts}\", datatype: \"{datatype}\" }} }}"
-        ),
+        [counts, displacements, datatype] => divided(counts, &array(displacements), datatype),
         _ => panic!("api.txt: the buffer {name} is described by one to three arguments"),
     }
 }

@@ -4,14 +4,21 @@ mod entry;
 mod kind;
 mod prototype;
 mod table;
+mod variable;
 
 use std::path::PathBuf;
 use std::{env, fs, io};
 
+use variable::Variable;
+
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=api.txt");
-    let functions = table::parse(&fs::read_to_string("api.txt")?);
+    let text = fs::read_to_string("api.txt")?;
+    let (functions, variables) = (table::parse(&text), variable::parse(&text));
+    let entries = variables.iter().map(Variable::definition).chain(functions.iter().map(entry::write));
+    let prototypes =
+        variables.iter().map(Variable::declaration).chain(functions.iter().map(prototype::write));
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    fs::write(out.join("entries.rs"), functions.iter().map(entry::write).collect::<String>())?;
-    fs::write(out.join("prototypes.h"), functions.iter().map(prototype::write).collect::<String>())
+    fs::write(out.join("entries.rs"), entries.collect::<String>())?;
+    fs::write(out.join("prototypes.h"), prototypes.collect::<String>())
 }

@@ -1,8 +1,8 @@
 //! Reads `api.txt`, whose head describes its format. A malformed row stops the build.
 
-use crate::kind::Kind;
+use super::kind::Kind;
 
-/// One exported function. A `large` row of the table gives two.
+/// One exported function. A `large` row of the table gives two, and a `collective` one three times as many.
 pub struct Function {
     /// The name in C, such as `MPI_Send_c`.
     pub name: String,
@@ -10,6 +10,12 @@ pub struct Function {
     pub target: String,
     /// Whether it may be called while MPI is not running.
     pub anytime: bool,
+    /// Whether it is of the tool interface.
+    pub is_tool: bool,
+    /// Whether C may pass further arguments, which are ignored.
+    pub is_variadic: bool,
+    /// The form that its target is told, if it is: its width, or that of a collective.
+    pub form: Option<&'static str>,
     pub arguments: Vec<Argument>,
     /// What it returns in place of an error code.
     pub returns: Option<Kind>,
@@ -27,6 +33,8 @@ pub enum Direction {
     In,
     Out,
     InOut,
+    /// An output that may be a null pointer.
+    Optional,
 }
 
 #[derive(PartialEq)]
@@ -52,17 +60,49 @@ pub fn parse(text: &str) -> Vec<Function> {
     let mut chapter = "";
     let mut functions = Vec::new();
     for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+        if line.starts_with("variable ") {
+            continue;
+        }
         if let Some((name, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
             chapter = name;
             continue;
         }
-        let forms: &[bool] = if line.contains("large MPI_") { &[false, true] } else { &[false] };
+        let forms: &[bool] = if line.contains("large MPI") { &[false, true] } else { &[false] };
         for &large in forms {
-            functions
-                .push(function(chapter, line, large).unwrap_or_else(|| panic!("api.txt: bad row: {line}")));
+            let read =
+                || function(chapter, line, large).unwrap_or_else(|| panic!("api.txt: bad row: {line}"));
+            if line.starts_with("collective ") {
+                functions.extend(three_forms(read));
+            } else {
+                functions.push(read());
+            }
         }
     }
     functions
+}
+
+/// A collective's blocking, nonblocking and persistent forms.
+fn three_forms(read: impl Fn() -> Function) -> [Function; 3] {
+    let form = |form, rename: fn(&str) -> String, more: &[&str]| {
+        let mut function = read();
+        let (name, width) = function.name.split_at(function.name.trim_end_matches("_c").len());
+        function.name = format!("MPI_{}{width}", rename(&name["MPI_".len()..]));
+        function.arguments.extend(more.iter().filter_map(|text| argument(text, false)));
+        Function { form: Some(form), ..function }
+    };
+    [
+        form("collectives::forms::Blocking", str::to_string, &[]),
+        form(
+            "collectives::forms::Nonblocking",
+            |name| format!("I{}", name.to_lowercase()),
+            &["request: out request"],
+        ),
+        form(
+            "collectives::forms::Persistent(info)",
+            |name| format!("{name}_init"),
+            &["info: info", "request: out request"],
+        ),
+    ]
 }
 
 fn function(chapter: &str, row: &str, large: bool) -> Option<Function> {
@@ -70,11 +110,17 @@ fn function(chapter: &str, row: &str, large: bool) -> Option<Function> {
     let (arguments, tail) = rest.rsplit_once(')')?;
     let mut flags: Vec<&str> = head.split(' ').collect();
     let name = flags.pop()?;
-    flags.iter().all(|flag| ["anytime", "large"].contains(flag)).then_some(())?;
+    flags
+        .iter()
+        .all(|flag| ["anytime", "collective", "large", "told", "tool", "variadic"].contains(flag))
+        .then_some(())?;
     Some(Function {
         name: format!("{name}{}", if large { "_c" } else { "" }),
         target: format!("{chapter}::{}", name.split_once('_')?.1.to_lowercase()),
-        anytime: flags.contains(&"anytime"),
+        anytime: flags.contains(&"anytime") || flags.contains(&"tool"),
+        is_tool: flags.contains(&"tool"),
+        is_variadic: flags.contains(&"variadic"),
+        form: flags.contains(&"told").then_some(if large { "Form::Large" } else { "Form::Classic" }),
         arguments: split_arguments(arguments).map(|text| argument(text, large)).collect::<Option<_>>()?,
         returns: match tail {
             "" => None,
@@ -97,6 +143,7 @@ fn argument(text: &str, large: bool) -> Option<Argument> {
     let (name, rest) = text.split_once(": ")?;
     let (direction, rest) = match rest.split_once(' ') {
         Some(("out", rest)) => (Direction::Out, rest),
+        Some(("optional", rest)) => (Direction::Optional, rest),
         Some(("inout", rest)) => (Direction::InOut, rest),
         _ => (Direction::In, rest),
     };

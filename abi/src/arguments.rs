@@ -10,10 +10,11 @@ use std::ptr::{self, NonNull};
 use std::slice;
 
 use canele_mpi::constants::UNDEFINED;
-use canele_mpi::{Array, Class, Error, Result, Status};
-
-/// The address that `MPI_STATUS_IGNORE` and `MPI_STATUSES_IGNORE` stand for.
-const IGNORE: usize = 1;
+use canele_mpi::languages::IGNORE;
+use canele_mpi::point_to_point::enqueued::LateStatuses;
+use canele_mpi::streams::{GpuStream, Vendor};
+use canele_mpi::topologies::distributed::{UNWEIGHTED, WEIGHTS_EMPTY, Weights};
+use canele_mpi::{Array, Class, Error, OutArray, Result, Status};
 
 #[cold]
 #[inline(never)]
@@ -81,10 +82,65 @@ pub unsafe fn statuses<'a>(pointer: *mut Status, name: &str, length: usize) -> R
     unsafe { array_mut(pointer, name, if pointer.addr() == IGNORE { 0 } else { length }) }
 }
 
+/// Statuses that are written after the call, unless they are to be ignored. They must last until then.
+pub unsafe fn late_statuses(pointer: *mut Status, name: &str, length: usize) -> Result<LateStatuses> {
+    if pointer.addr() == IGNORE || length == 0 {
+        return Ok(None);
+    }
+    let address = non_null(pointer, name)?.as_ptr().expose_provenance();
+    Ok(Some(Box::new(move |found| {
+        assert_eq!(found.len(), length);
+        // SAFETY: the module's condition, which here lasts until the stream has gone past the operation.
+        unsafe { ptr::with_exposed_provenance_mut::<Status>(address).copy_from(found.as_ptr(), length) }
+    })))
+}
+
+/// The stream that the program has named in an info object. It must exist during each call that uses it.
+pub unsafe fn gpu_stream(vendor: Vendor, handle: usize) -> GpuStream {
+    let handle = ptr::with_exposed_provenance_mut(handle);
+    // SAFETY: that condition.
+    unsafe { if vendor == Vendor::Cuda { GpuStream::cuda(handle) } else { GpuStream::hip(handle) } }
+}
+
 /// The bytes of a string that the call reads, which ends in a zero.
 pub unsafe fn given_string<'a>(pointer: *mut u8, name: &str) -> Result<&'a [u8]> {
     // SAFETY: the module's condition.
     Ok(unsafe { CStr::from_ptr(non_null(pointer, name)?.as_ptr().cast()) }.to_bytes())
+}
+
+/// The strings of an array of them, which may be null.
+pub unsafe fn words<'a>(pointer: *mut usize, name: &str, length: usize) -> Result<Vec<&'a [u8]>> {
+    // SAFETY: the module's condition.
+    unsafe {
+        let words = array(pointer.cast::<*mut u8>(), name, if pointer.is_null() { 0 } else { length })?;
+        words.iter().map(|&word| given_string(word, name)).collect()
+    }
+}
+
+/// An array of weights, or a constant that stands for none.
+pub unsafe fn given_weights(pointer: *mut i32, name: &'static str) -> Weights<CArray<i32>> {
+    match pointer.addr() {
+        UNWEIGHTED => Weights::Unweighted,
+        WEIGHTS_EMPTY => Weights::Empty,
+        // SAFETY: the module's condition.
+        _ => Weights::Listed(unsafe { CArray::new(pointer, name) }),
+    }
+}
+
+/// The arguments for a program, which end in a null pointer; none for `MPI_ARGV_NULL`.
+pub unsafe fn arguments<'a>(pointer: *mut usize) -> Vec<&'a [u8]> {
+    // SAFETY: the module's condition. Nothing is read beyond the null pointer.
+    let word = |index| unsafe {
+        pointer.cast::<*const c_char>().add(index).read().as_ref().map(|at| CStr::from_ptr(at))
+    };
+    (0..).take_while(|_| !pointer.is_null()).map_while(word).map(CStr::to_bytes).collect()
+}
+
+/// The arguments for each of `count` programs; none for `MPI_ARGVS_NULL`.
+pub unsafe fn argument_lists<'a>(pointer: *mut usize, count: usize) -> Vec<Vec<&'a [u8]>> {
+    // SAFETY: the module's condition.
+    let list = |index| unsafe { arguments(pointer.cast::<*mut usize>().add(index).read()) };
+    (0..count).map(|index| if pointer.is_null() { Vec::new() } else { list(index) }).collect()
 }
 
 /// An array that is as long as the call turns out to need, and may be anything if it needs none.
@@ -100,12 +156,21 @@ impl<T> CArray<T> {
     }
 }
 
-impl<T: Copy + Into<i64>> Array for CArray<T> {
+impl<T: Copy> Array for CArray<T> {
     type Item = T;
 
     fn first(&self, length: usize) -> Result<&[T]> {
         // SAFETY: the module's condition, which `new` was given. `length` is the standard's.
         unsafe { array(self.pointer, self.name, length) }
+    }
+}
+
+impl<T> OutArray for CArray<T> {
+    type Item = T;
+
+    fn first(&mut self, length: usize) -> Result<&mut [T]> {
+        // SAFETY: the module's condition, which `new` was given. `length` is the standard's.
+        unsafe { array_mut(self.pointer, self.name, length) }
     }
 }
 
@@ -134,7 +199,32 @@ impl<T> Output<T> {
     }
 }
 
+/// Stores a result of the tool interface, unless the pointer is null.
+pub unsafe fn offer<T>(pointer: *mut T, value: impl ToC<T>) {
+    if let Some(pointer) = NonNull::new(pointer) {
+        Output(pointer).set(value);
+    }
+}
+
+/// Stores as much of `text` as `length` has room for, and there the bytes stored. With no room or no `pointer`,
+/// it stores only the room needed.
+pub unsafe fn offer_string(pointer: *mut u8, length: *mut i32, text: &str) {
+    // SAFETY: the module's condition.
+    let Some(length) = (unsafe { length.as_mut() }) else { return };
+    *length = 1 + match NonNull::new(pointer).filter(|_| *length > 0) {
+        // SAFETY: the standard has the caller provide `length` bytes.
+        Some(pointer) => unsafe { Output(pointer).set_string(text, *length) },
+        None => text.len() as i32,
+    };
+}
+
 impl Output<u8> {
+    /// Stores the value of a variable of the tool interface.
+    pub unsafe fn set_bytes(self, value: &[u8]) {
+        // SAFETY: the standard has the caller provide room for the type and count that the variable reports.
+        unsafe { self.0.as_ptr().copy_from_nonoverlapping(value.as_ptr(), value.len()) }
+    }
+
     /// Stores as much of `text` as fits in `room` bytes with a final zero, and gives its length.
     pub unsafe fn set_string(self, text: impl AsRef<[u8]>, room: i32) -> i32 {
         let text = text.as_ref();

@@ -1,6 +1,6 @@
 //! Counts of what a process did, which `PUK_PROFILE` prints at the end.
 
-use std::ops::{Index, IndexMut};
+use std::ops::{AddAssign, Index, IndexMut};
 
 macro_rules! counters {
     ($(#[doc = $meaning:literal] $variant:ident = $name:literal,)*) => {
@@ -38,6 +38,10 @@ counters! {
     Copy = "nm_route.copy",
     /// Rendezvous received through pinned blocks, since an end is on a device.
     Staged = "nm_route.staged",
+    /// Rendezvous received from device to device, within a machine.
+    Ipc = "nm_route.ipc",
+    /// Those of them that this rank could not lend or copy, and that were staged after all.
+    IpcRefusals = "nm_gpu.ipc_refusals",
     /// Rendezvous received by GPU Direct: an end is on a device, and the network takes its bytes from there.
     Direct = "nm_route.direct",
     /// Messages offered by rendezvous.
@@ -56,12 +60,16 @@ counters! {
     DeviceBlocks = "nm_core.device_blocks",
     /// Times that a network refused some memory, which then went through a block.
     Refusals = "nm_core.refusals",
+    /// Rounds of collectives that went by a [board](collectives.md#boards), with no message.
+    BoardRounds = "nm_core.board_rounds",
     /// Times that a wait went to sleep.
     Sleeps = "nm_core.sleeps",
     /// Sends from device or managed memory.
     DeviceSends = "nm_gpu.sends",
     /// Receives into device or managed memory.
     DeviceReceives = "nm_gpu.receives",
+    /// Kernels that have reduced data on a device.
+    DeviceReductions = "nm_gpu.reductions",
     /// Registrations of the program's host memory with a network.
     Registrations = "nm_rcache.registrations",
     /// Uses of the program's host memory that needed no new registration.
@@ -76,17 +84,45 @@ counters! {
     CmaBytes = "nm_drv.cma.bytes",
     /// Times that the kernel refused cross-memory attach.
     CmaRefusals = "nm_drv.cma.refusals",
+    /// Packets sent as reliable datagrams.
+    IbDatagramPackets = "nm_drv.ib.datagram.packets",
+    /// Packets sent over a connection, to the peer's shared queue.
+    IbConnectionPackets = "nm_drv.ib.connection.packets",
+    /// Packets written to a ring.
+    IbRingPackets = "nm_drv.ib.ring.packets",
+    /// Long transfers sent as one RDMA write.
+    IbWrites = "nm_drv.ib.connection.writes",
+    /// Long transfers sent by `sendrecv`.
+    IbSendRecvs = "nm_drv.ib.connection.sendrecvs",
+    /// Bytes of long transfers that datagrams brought straight to their place.
+    IbInPlaceBytes = "nm_drv.ib.datagram.in_place",
+    /// Bytes that were meant to come in that way, and had to be copied.
+    IbMissedBytes = "nm_drv.ib.datagram.missed",
+    /// Reliable datagrams that were sent again.
+    IbRepeats = "nm_drv.ib.datagram.repeats",
 }
 
 /// The value of every counter.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Counters([u64; Counter::ALL.len()]);
+
+impl Default for Counters {
+    fn default() -> Self {
+        Self([0; Counter::ALL.len()])
+    }
+}
 
 impl Counters {
     /// The counters whose names match `patterns`: globs with `*` and `?`, separated by `;`.
     pub fn matching<'a>(&'a self, patterns: &'a str) -> impl Iterator<Item = (Counter, u64)> + 'a {
         let wanted = |name: &str| patterns.split(';').any(|glob| matches(glob.trim(), name));
         Counter::ALL.iter().filter(move |each| wanted(each.name())).map(|&each| (each, self[each]))
+    }
+}
+
+impl AddAssign<&Self> for Counters {
+    fn add_assign(&mut self, other: &Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(sum, value)| *sum += value);
     }
 }
 

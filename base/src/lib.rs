@@ -9,6 +9,7 @@ mod error;
 mod layouts;
 mod library;
 mod memory;
+mod pci;
 mod report;
 pub mod settings;
 
@@ -18,7 +19,8 @@ pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "testing")]
 pub use layouts::Claims;
 pub use library::VendorLibrary;
-pub use memory::{Backing, Devices, MemoryKind, Region};
+pub use memory::{Backing, Devices, MemoryKind, Region, Vendor};
+pub use pci::PciAddress;
 pub use report::report;
 pub use settings::Settings;
 

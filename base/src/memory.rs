@@ -36,6 +36,37 @@ impl fmt::Display for MemoryKind {
     }
 }
 
+/// Whose GPUs, by the interface through which programs use them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vendor {
+    /// NVIDIA's.
+    Cuda,
+    /// AMD's.
+    Hip,
+}
+
+impl Vendor {
+    /// Each of them.
+    pub const ALL: [Self; 2] = [Self::Cuda, Self::Hip];
+
+    /// What the vendor calls the library that Canelé uses.
+    pub fn library(self) -> &'static str {
+        match self {
+            Self::Cuda => "CUDA driver",
+            Self::Hip => "HIP runtime",
+        }
+    }
+}
+
+impl fmt::Display for Vendor {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(match self {
+            Self::Cuda => "CUDA",
+            Self::Hip => "HIP",
+        })
+    }
+}
+
 /// A run of bytes that a network is to read or write, and what it must know to register them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Region {
@@ -71,7 +102,7 @@ pub enum Backing {
         /// Its length.
         len: usize,
     },
-    /// One allocation on a CUDA device, all of it mapped. It is never managed memory.
+    /// One allocation on a device, all of it mapped. It is never managed memory.
     Device {
         /// Its first byte.
         start: usize,
@@ -81,6 +112,8 @@ pub enum Backing {
         id: u64,
         /// The ordinal of its device.
         device: i32,
+        /// Whose device that is.
+        vendor: Vendor,
     },
 }
 

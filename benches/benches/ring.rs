@@ -71,8 +71,12 @@ impl End {
         let (published, fence) = (&Arc::new(OnceLock::new()), &Arc::new(Barrier::new(2)));
         let join = move |rank| {
             let member = Member { rank, published: published.clone(), fence: fence.clone() };
-            let mut links =
-                Links::open(&(Arc::new(Mutex::new(member)) as _), &Settings::default(), Devices::Off)?;
+            let mut links = Links::open(
+                &(Arc::new(Mutex::new(member)) as _),
+                &Settings::default(),
+                Devices::Off,
+                || None,
+            )?;
             links.link(1 - rank).connect(1 - rank)?;
             Result::<_>::Ok(Self {
                 links,

@@ -4,7 +4,8 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
-use canele_datatype::{Cursor, Layout, Streamer, copy_bytes};
+use canele_datatype::{Cursor, Layout, Packer, Stores, copy_bytes};
+use canele_gpu::Residence;
 use canele_transports::Span;
 
 /// An address in host or device memory, for which someone has vouched.
@@ -46,6 +47,7 @@ pub struct Buffer<'a> {
     address: Address,
     count: usize,
     layout: Option<&'a Arc<Layout>>,
+    residence: &'a Residence,
 }
 
 impl<'a> Buffer<'a> {
@@ -56,13 +58,32 @@ impl<'a> Buffer<'a> {
     #[inline]
     pub fn new(address: Address, count: usize, layout: &'a Arc<Layout>) -> Self {
         debug_assert!(layout.span(count).is_some());
-        Self { address, count, layout: Some(layout) }
+        Self { address, count, layout: Some(layout), residence: &Residence::UNKNOWN }
     }
 
     /// `len` contiguous bytes.
     #[inline]
     pub const fn bytes(address: Address, len: usize) -> Self {
-        Self { address, count: len, layout: None }
+        Self { address, count: len, layout: None, residence: &Residence::UNKNOWN }
+    }
+
+    /// The same, for a part of a buffer whose [residence](crate::engine::Engine::residence) is known. Neither it
+    /// nor its own parts then cost a query.
+    #[inline]
+    pub const fn within(self, residence: &'a Residence) -> Self {
+        Self { residence, ..self }
+    }
+
+    /// The same, for memory that the CPU may touch.
+    #[inline]
+    pub const fn on_host(self) -> Self {
+        self.within(&Residence::HOST)
+    }
+
+    /// What is known of where it lives.
+    #[inline]
+    pub fn residence(self) -> &'a Residence {
+        self.residence
     }
 
     /// The address that the layout is measured from.
@@ -114,13 +135,10 @@ impl<'a> Buffer<'a> {
 
     /// The same bytes, without a layout if they need none.
     #[inline]
-    pub(crate) fn simplified(self) -> Self {
-        self.contiguous().map_or(self, |first| Self::bytes(first, self.len()))
+    pub fn simplified(self) -> Self {
+        self.contiguous().map_or(self, |first| Self::bytes(first, self.len()).within(self.residence))
     }
 }
-
-/// With its source beside it, a buffer of this size fills the last cache of a processor of today.
-const UNCACHED_FROM: usize = 16 << 20;
 
 /// A buffer that the CPU may touch. Offsets count packed bytes.
 #[derive(Clone, Copy)]
@@ -165,15 +183,25 @@ impl<'a> HostBuffer<'a> {
         }
     }
 
-    /// [`pack`](Self::pack), but past this core's caches.
-    pub fn stream(self, offset: usize, to: &mut [MaybeUninit<u8>], streamer: &mut Streamer) {
+    /// [`pack`](Self::pack), by such stores if it is long enough for that to matter.
+    #[inline(always)]
+    pub fn pack_by(self, stores: Stores, offset: usize, to: &mut [MaybeUninit<u8>], packer: &mut Packer) {
+        if to.len() < Stores::MATTER_FROM {
+            self.pack(offset, to)
+        } else {
+            self.pack_long(stores, offset, to, packer)
+        }
+    }
+
+    #[inline(never)]
+    fn pack_long(self, stores: Stores, offset: usize, to: &mut [MaybeUninit<u8>], packer: &mut Packer) {
         assert!(offset + to.len() <= self.len());
         let (start, len) = (to.as_mut_ptr().cast(), to.len());
         match self.cursor(offset) {
             // SAFETY: as for `pack`.
-            None => unsafe { Streamer::copy(self.0.address.0.wrapping_add(offset), start, len) },
+            None => unsafe { stores.copy(self.0.address.0.wrapping_add(offset), start, len) },
             // SAFETY: as for `pack`.
-            Some(mut cursor) => _ = unsafe { streamer.pack(&mut cursor, start, len) },
+            Some(mut cursor) => _ = unsafe { packer.pack(stores, &mut cursor, start, len) },
         }
     }
 
@@ -188,15 +216,14 @@ impl<'a> HostBuffer<'a> {
         }
     }
 
-    /// [`unpack`](Self::unpack), for one slice of many. A buffer too large for any cache is written past them,
-    /// which saves reading it first.
-    pub fn unpack_slice(self, offset: usize, from: &[u8]) {
-        if self.0.layout.is_some() || self.len() < UNCACHED_FROM {
+    /// [`unpack`](Self::unpack), by such stores if the buffer is contiguous.
+    pub fn unpack_by(self, stores: Stores, offset: usize, from: &[u8]) {
+        if self.0.layout.is_some() {
             return self.unpack(offset, from);
         }
         assert!(offset + from.len() <= self.len());
         // SAFETY: as for `unpack`.
-        unsafe { Streamer::copy(from.as_ptr(), self.0.address.0.wrapping_add(offset), from.len()) }
+        unsafe { stores.copy(from.as_ptr(), self.0.address.0.wrapping_add(offset), from.len()) }
     }
 
     /// Copies the first `len` bytes to another buffer.
@@ -213,6 +240,19 @@ impl<'a> HostBuffer<'a> {
             (None, Some(mut to)) => _ = unsafe { to.unpack(source, len) },
             (Some(from), Some(to)) => bounce(from, to, len),
         }
+    }
+
+    /// [`pack_by`](Self::pack_by), into a contiguous buffer on the host that lies apart.
+    #[inline]
+    pub fn pack_to(self, stores: Stores, offset: usize, to: Buffer<'_>, packer: &mut Packer) {
+        let start = HostBuffer::new(to).run(0, to.len()).expect("it is contiguous");
+        // SAFETY: the address vouches for the bytes, and for their having no other user.
+        self.pack_by(
+            stores,
+            offset,
+            unsafe { std::slice::from_raw_parts_mut(start.cast(), to.len()) },
+            packer,
+        );
     }
 
     /// Lists where the bytes in `range` lie, in `limit` spans at most. Returns how many bytes that is.

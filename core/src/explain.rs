@@ -57,6 +57,7 @@ pub(crate) fn describe(memory: &Memory, route: Route, drivers: Drivers, threshol
         Route::Copy(_) => ("pipelined copy", drivers.link),
         Route::Staged => ("staged", drivers.link),
         Route::Direct => ("GPU Direct", drivers.link),
+        Route::Ipc => ("device to device", "ipc"),
     };
     format!("{}, {shape}{reason}: {method}{way} through {driver}", memory.kind)
 }
@@ -73,6 +74,11 @@ impl Explainer {
     pub fn new(rank: Rank, size: u32, links: &mut Links, thresholds: Thresholds) -> Self {
         let drivers = (0..size).map(|peer| Drivers::to(peer, links)).collect();
         Self { rank, drivers, thresholds, said: HashSet::new() }
+    }
+
+    /// Learns the way to one more peer.
+    pub fn add_peer(&mut self, links: &mut Links) {
+        self.drivers.push(Drivers::to(self.drivers.len() as Rank, links));
     }
 
     #[cold]

@@ -27,20 +27,28 @@
 //! Elements are of any [`Pod`] type. A buffer is a slice, or a [`View`] of part of one or of a GPU's memory.
 
 mod api;
+mod bias;
 mod buffer;
 mod collective;
 mod engine;
 mod explain;
+mod host;
 mod lock;
+mod mapping;
 mod matching;
 mod memory;
 mod message;
+mod packed;
+mod progress;
 mod race;
+mod range_lock;
 #[doc(hidden)]
 pub mod raw;
 mod route;
 mod runtime;
 mod simulation;
+mod tasks;
+mod turns;
 mod waiting;
 
 pub use api::*;

@@ -1,11 +1,18 @@
-//! A mutex that costs no atomic operation in a program whose threads take turns by themselves.
+//! A mutex that costs no atomic operation until it is needed: while the program's threads take turns by
+//! themselves and Canelé has started none, or while only one thread has ever come for it.
 
-use std::cell::{Cell, UnsafeCell};
+use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RawMutex;
 use parking_lot::lock_api::RawMutex as _;
+
+use crate::bias::Bias;
+
+/// Whether a thread of Canelé's own may run beside the program's. It is set before that thread starts, and for good.
+static HAS_OTHERS: AtomicBool = AtomicBool::new(false);
 
 /// Whether several threads may call at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,50 +29,117 @@ impl Threads {
     /// They will not.
     ///
     /// # Safety
-    /// Each use of whatever is made with this must happen before or after every other thread's.
+    /// Each use of whatever is made with any such value must happen before or after every other thread's, unless
+    /// both follow a call of `admit_others`.
     pub const unsafe fn one_at_a_time() -> Self {
         Self { concurrent: false }
     }
 
     /// Whether they may.
+    #[inline(always)]
     pub fn are_concurrent(self) -> bool {
-        self.concurrent
+        self.concurrent | HAS_OTHERS.load(Ordering::Relaxed)
+    }
+
+    /// Makes every lock of the process real, so that this thread may start another that takes them.
+    pub(crate) fn admit_others(self) {
+        if !self.concurrent {
+            HAS_OTHERS.store(true, Ordering::Relaxed);
+        }
     }
 }
 
 /// Guards a value. To lock it twice on one thread is a deadlock, or a panic where the mutex is skipped.
 pub struct Lock<T> {
     threads: Threads,
+    /// Who may skip the mutex, although threads are concurrent.
+    bias: Bias,
     mutex: RawMutex,
     /// Stands in for the mutex where that is skipped.
-    held: Cell<bool>,
+    held: AtomicBool,
+    when_shared: fn(&mut T),
     value: UnsafeCell<T>,
 }
 
-// SAFETY: either the mutex or the promise of `one_at_a_time` orders all accesses to the cells.
+// SAFETY: the mutex, the bias or the promise of `one_at_a_time` orders all accesses to the value.
 unsafe impl<T: Send> Sync for Lock<T> {}
 
 impl<T> Lock<T> {
     /// A lock for such threads.
     pub const fn new(value: T, threads: Threads) -> Self {
-        Self { threads, mutex: RawMutex::INIT, held: Cell::new(false), value: UnsafeCell::new(value) }
+        Self {
+            threads,
+            bias: if threads.concurrent { Bias::undecided() } else { Bias::none() },
+            mutex: RawMutex::INIT,
+            held: AtomicBool::new(false),
+            when_shared: |_| (),
+            value: UnsafeCell::new(value),
+        }
+    }
+
+    /// Has `adapt` called once, as soon as threads that are concurrent from the start may wait for each other.
+    pub(crate) fn when_shared(self, adapt: fn(&mut T)) -> Self {
+        Self { when_shared: adapt, ..self }
     }
 
     /// Waits until no other thread holds it.
     #[inline(always)]
     pub fn lock(&self) -> Guard<'_, T> {
-        if self.threads.concurrent {
-            self.mutex.lock();
+        let has_mutex = if self.threads.are_concurrent() {
+            !self.hold_by_bias() && self.take_mutex()
         } else {
-            assert!(!self.held.replace(true), "Canelé was called while a call of it was under way");
+            self.hold();
+            false
+        };
+        Guard { lock: self, has_mutex, exclusive: PhantomData }
+    }
+
+    #[inline(always)]
+    fn hold(&self) {
+        assert!(!self.held.load(Ordering::Relaxed), "Canelé was called while a call of it was under way");
+        self.held.store(true, Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    fn hold_by_bias(&self) -> bool {
+        if !self.bias.is_ours() {
+            return false;
         }
-        Guard { lock: self, exclusive: PhantomData }
+        self.hold();
+        let holds = self.bias.is_still_ours();
+        if !holds {
+            self.held.store(false, Ordering::Release);
+        }
+        holds
+    }
+
+    /// Tells whether the mutex was kept. The first thread to come trades it for the bias.
+    #[inline(never)]
+    fn take_mutex(&self) -> bool {
+        self.mutex.lock();
+        if self.bias.claim() {
+            self.hold();
+            // SAFETY: it was locked above.
+            unsafe { self.mutex.unlock() };
+            return false;
+        }
+        let is_news = self.bias.end();
+        // A guard from before that, or from before `admit_others`, may still live.
+        while self.held.load(Ordering::Acquire) {
+            std::thread::yield_now();
+        }
+        if is_news {
+            // SAFETY: this thread has the mutex, and no other skips it any more.
+            (self.when_shared)(unsafe { &mut *self.value.get() });
+        }
+        true
     }
 }
 
 /// Access to the value of a [`Lock`], until it is dropped.
 pub struct Guard<'a, T> {
     lock: &'a Lock<T>,
+    has_mutex: bool,
     /// Keeps the guard on its thread.
     exclusive: PhantomData<*mut T>,
 }
@@ -91,11 +165,68 @@ impl<T> DerefMut for Guard<'_, T> {
 impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.lock.threads.concurrent {
-            // SAFETY: `lock` took the mutex for this guard.
+        if self.has_mutex {
+            // SAFETY: it was locked for this guard.
             unsafe { self.lock.mutex.unlock() };
         } else {
-            self.lock.held.set(false);
+            self.lock.held.store(false, Ordering::Release);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_becomes_real_even_under_a_guard() {
+        // SAFETY: the second thread starts after `admit_others`.
+        let threads = unsafe { Threads::one_at_a_time() };
+        let lock = Lock::new(0, threads);
+        let add = || (0..100_000).for_each(|_| *lock.lock() += 1);
+        let mut early = lock.lock();
+        threads.admit_others();
+        std::thread::scope(|scope| {
+            scope.spawn(add);
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            *early = 7;
+            drop(early);
+            add();
+        });
+        assert_eq!(*lock.lock(), 200_007);
+    }
+
+    #[test]
+    fn no_update_is_lost_as_a_second_thread_comes() {
+        for delay in 0..300 {
+            let lock = Lock::new([0, 0], Threads::any()).when_shared(|[_, calls]| *calls += 1);
+            let add = || lock.lock()[0] += 1;
+            let mut own = 1;
+            add();
+            std::thread::scope(|scope| {
+                let second = scope.spawn(|| {
+                    (0..delay).for_each(|_| std::hint::spin_loop());
+                    (0..100).for_each(|_| add());
+                });
+                while !second.is_finished() {
+                    add();
+                    own += 1;
+                }
+            });
+            assert_eq!(*lock.lock(), [own + 100, 1]);
+        }
+    }
+
+    #[test]
+    fn a_second_thread_waits_for_a_guard_that_has_no_mutex() {
+        let lock = Lock::new(0, Threads::any());
+        let mut first = lock.lock();
+        std::thread::scope(|scope| {
+            let second = scope.spawn(|| *lock.lock());
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            *first = 7;
+            drop(first);
+            assert_eq!(second.join().unwrap(), 7);
+        });
     }
 }

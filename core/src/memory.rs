@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use canele_base::{Backing, MemoryKind, Region, Result};
 use canele_datatype::{Layout, Method, Plan, Thresholds};
-use canele_gpu::{DeviceBuffer, Gpu, Location};
+use canele_gpu::{DeviceBuffer, Gpu, Location, Residence};
 use canele_transports::Span;
 use smallvec::SmallVec;
 
@@ -17,18 +17,43 @@ pub(crate) struct Memory {
     count: usize,
     /// Absent if the bytes are contiguous.
     layout: Option<Arc<Layout>>,
-    device: Option<Box<DeviceBuffer>>,
+    device: Option<Boxed>,
     pub kind: MemoryKind,
+}
+
+/// It is empty only among the [`Spares`].
+type Boxed = Box<Option<DeviceBuffer>>;
+
+/// The boxes of device buffers whose operations have ended.
+#[derive(Default)]
+pub(crate) struct Spares(Vec<Boxed>);
+
+impl Spares {
+    const MOST: usize = 256;
+
+    pub fn keep(&mut self, memory: Memory) {
+        if let Some(mut boxed) = memory.device.filter(|_| self.0.len() < Self::MOST) {
+            *boxed = None;
+            self.0.push(boxed);
+        }
+    }
+
+    fn fill(&mut self, device: DeviceBuffer) -> Boxed {
+        let mut boxed = self.0.pop().unwrap_or_default();
+        *boxed = Some(device);
+        boxed
+    }
 }
 
 impl Memory {
     /// Asks the classifier, once.
     #[inline(always)]
-    pub fn locate(buffer: Buffer<'_>, gpu: &mut Gpu) -> Result<Self> {
-        if !gpu.is_on() {
+    pub fn locate(buffer: Buffer<'_>, gpu: &mut Gpu, spares: &mut Spares) -> Result<Self> {
+        if !gpu.is_on() || buffer.residence().is_host() {
             return Ok(Self::on_host(buffer));
         }
-        let (kind, device) = classify(buffer.address(), buffer.count(), buffer.layout(), gpu)?;
+        let (kind, device) =
+            classify(buffer.residence(), buffer.address(), buffer.count(), buffer.layout(), gpu, spares)?;
         Ok(Self { kind, device, ..Self::on_host(buffer) })
     }
 
@@ -61,7 +86,7 @@ impl Memory {
 
     #[inline(always)]
     pub fn device(&self) -> Option<&DeviceBuffer> {
-        self.device.as_deref()
+        self.device.as_deref()?.as_ref()
     }
 
     /// # Panics
@@ -115,13 +140,15 @@ pub(crate) type Runs = SmallVec<[Region; 1]>;
 /// It takes a buffer's parts, which then never have to leave their registers.
 #[inline(never)]
 fn classify(
+    residence: &Residence,
     address: Address,
     count: usize,
     layout: Option<&Arc<Layout>>,
     gpu: &mut Gpu,
-) -> Result<(MemoryKind, Option<Box<DeviceBuffer>>)> {
-    Ok(match gpu.locate(address.pointer(), count, layout)? {
+    spares: &mut Spares,
+) -> Result<(MemoryKind, Option<Boxed>)> {
+    Ok(match gpu.locate_within(residence, address.pointer(), count, layout)? {
         Location::Host(kind) => (kind, None),
-        Location::Device(device) => (device.kind(), Some(Box::new(device))),
+        Location::Device(device) => (device.kind(), Some(spares.fill(device))),
     })
 }

@@ -18,6 +18,8 @@ pub struct Envelope {
 impl Envelope {
     /// The space that the runtime keeps for itself.
     pub const RESERVED_SPACE: u32 = u32::MAX;
+    /// The tag of the messages that go to their space's [inbox](crate::engine::Engine::open_inbox), if it has one.
+    pub const NOTE_TAG: u64 = 1 << 63;
 }
 
 /// Which messages a receive takes.
@@ -56,7 +58,9 @@ impl From<Envelope> for Pattern {
 pub enum Mode {
     /// Once its buffer may be used again.
     Standard,
-    /// Once, besides, a receive has matched it.
+    /// The same, for a caller that goes on to other messages. Both ends then have work, so a pipeline gains nothing.
+    Overlapped,
+    /// Once its buffer may be used again and a receive has matched it.
     Synchronous,
 }
 

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 /// The time since some fixed moment.
 pub(crate) type Clock = fn() -> Duration;
 
-pub(crate) const MOST_WAYS: usize = 3;
+pub(crate) const MOST_WAYS: usize = 4;
 /// A way is judged by the median of a heat: this many laps in a row, or fewer once they are long enough to be sure.
 const HEAT: usize = 5;
 const SURE_AFTER: usize = 16 << 20;

@@ -1,14 +1,22 @@
 //! What Canelé's own crates build on. It is not public API, and changes without notice.
 
+pub use canele_gpu::{Residence, Vendor};
 pub use canele_launch::{has_launcher_arguments, own_arguments};
+pub use canele_transports::shm::SharedFile;
 pub use canele_transports::{DriverReport, NetworkReport};
 
 pub use crate::buffer::{Address, Buffer};
-pub use crate::engine::{Claimed, Engine};
+pub use crate::engine::{Claimed, Engine, Receipt};
+pub use crate::host::HostMemory;
 pub use crate::lock::{Guard, Lock, Threads};
+pub use crate::mapping::Mapping;
 pub use crate::message::{Envelope, Mode, Pattern, Request, Status};
+pub use crate::packed::{HostBytes, zeroed};
+pub use crate::range_lock::{Exclusion, RangeLock};
 pub use crate::route::{Cause, Route};
 pub use crate::runtime::Runtime;
+pub use crate::tasks::pause;
+pub use crate::turns::{Deferred, Meanwhile, Turn, Turns};
 
 /// The matcher alone, for its benchmark.
 pub mod matching {
@@ -22,7 +30,21 @@ pub mod simulation {
 
 /// Teams of processes, and the operations in which all their members take part.
 pub mod collective {
-    pub use crate::collective::{Operation, Operator, Parts, Scalar, Team, reduce_local};
+    pub use crate::collective::{
+        Collective, Hold, Meeting, Neighbours, Operation, Operator, Parts, Prepared, Root, Scalar, Spaces,
+        Team, reduce_bytes, reduce_local,
+    };
+}
+
+/// Other jobs: how they are started, found and met.
+pub mod jobs {
+    pub use canele_launch::Job;
+    pub use canele_launch::launcher::Program;
+    pub use canele_launch::spawning::{Parent, Part, Spawned};
+    pub use canele_transports::{Line, Port};
+
+    pub use crate::engine::Name;
+    pub use crate::runtime::Introduction;
 }
 
 /// Tries every driver on this machine.

@@ -1,6 +1,7 @@
 //! Which way a message's bytes go. Pure functions of what the two ends know.
 
 use canele_base::Counter;
+use canele_datatype::Stores;
 use canele_gpu::BLOCK;
 use canele_transports::Limits;
 use smallvec::SmallVec;
@@ -23,6 +24,8 @@ pub enum Route {
     Staged,
     /// By GPU Direct: the network reads or writes a device's memory.
     Direct,
+    /// From device to device, through a mapping of the other process's memory.
+    Ipc,
 }
 
 /// Why a message is copied, and does not go by iovec.
@@ -41,7 +44,7 @@ pub enum Cause {
 }
 
 impl Route {
-    pub(crate) const ALL: [Self; 10] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::Short,
         Self::Eager,
         Self::Iovec,
@@ -52,6 +55,7 @@ impl Route {
         Self::Copy(Cause::Network),
         Self::Staged,
         Self::Direct,
+        Self::Ipc,
     ];
 
     #[inline(always)]
@@ -63,6 +67,7 @@ impl Route {
             Self::Copy(_) => Counter::Copy,
             Self::Staged => Counter::Staged,
             Self::Direct => Counter::Direct,
+            Self::Ipc => Counter::Ipc,
         }
     }
 }
@@ -74,18 +79,9 @@ pub(crate) struct Way {
     pub stores: Stores,
 }
 
-/// Where the sender of a pipelined copy leaves its bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stores {
-    /// In its cache, which suits a receiver nearby.
-    Cached,
-    /// In memory, which suits a receiver on another die.
-    Streamed,
-}
-
 impl From<Route> for Way {
     fn from(route: Route) -> Self {
-        Self { route, stores: Stores::Cached }
+        Self { route, stores: Stores::Plain }
     }
 }
 
@@ -105,6 +101,8 @@ pub(crate) enum Place {
     Device,
     /// On a device whose memory the link takes.
     OpenDevice,
+    /// On a device of the other end's machine. It is dense if it can be lent.
+    NearDevice,
 }
 
 /// Whether the two ends can copy between their memories.
@@ -131,11 +129,20 @@ pub(crate) struct Facts {
     pub receiver: End,
     pub reach: Reach,
     pub large_threshold: usize,
+    /// Those to try first.
+    pub stores: Stores,
 }
 
 impl Facts {
     pub fn is_by_fabric(&self) -> bool {
         matches!(self.reach, Reach::Fabric { .. })
+    }
+
+    /// On the route `ipc`, the end with the longer blocks lends them, since they cross the slower path.
+    pub fn sender_lends(&self) -> bool {
+        let Self { sender, receiver, .. } = self;
+        (sender.is_dense, sender.mean_block.min(self.len))
+            >= (receiver.is_dense, receiver.mean_block.min(self.len))
     }
 
     /// How much of `end` one transfer can be expected to take as it lies.
@@ -159,6 +166,12 @@ const CONTESTED_FROM: usize = 16 << 10;
 /// A run of this length is worth a transfer of its own on a fabric, whatever the other end must then do.
 const LONG_RUN: usize = 64 << 10;
 const FIRST_CHUNK: usize = 32 << 10;
+/// What a device could have copied in the time that each of its copies takes besides: 9 µs at 45 GB/s, on an H100.
+const COPY_OVERHEAD: usize = 400 << 10;
+/// The most that the CPU stages at a time, which still fits its cache.
+const HOST_CHUNK: usize = 512 << 10;
+/// So many messages of an exchange, the faces of a box, may each have a block of one link.
+pub(crate) const FACES: usize = 6;
 
 /// The route of a message that goes without a rendezvous.
 #[inline(always)]
@@ -171,7 +184,12 @@ pub(crate) fn rendezvous(facts: &Facts) -> SmallVec<[Way; MOST_WAYS]> {
     let only = |route: Route| SmallVec::from_iter([route.into()]);
     let (places, is_dense) = (facts.places(), facts.sender.is_dense && facts.receiver.is_dense);
     let cause = match facts.reach {
-        _ if places.contains(&Place::Device) => return only(Route::Staged),
+        _ if places == [Place::NearDevice; 2] && (facts.sender.is_dense || facts.receiver.is_dense) => {
+            return only(Route::Ipc);
+        }
+        _ if places.contains(&Place::Device) || places.contains(&Place::NearDevice) => {
+            return only(Route::Staged);
+        }
         _ if places.contains(&Place::OpenDevice) => return only(Route::Direct),
         Reach::Fabric { .. }
             if is_dense && facts.run(facts.sender).min(facts.run(facts.receiver)) >= LONG_RUN =>
@@ -185,9 +203,10 @@ pub(crate) fn rendezvous(facts: &Facts) -> SmallVec<[Way; MOST_WAYS]> {
         Reach::WhereFaster => Cause::Faster,
         Reach::Always => return only(Route::Iovec),
     };
-    let mut ways = only(Route::Copy(cause));
+    let copy = |stores| Way { route: Route::Copy(cause), stores };
+    let mut ways = SmallVec::from_iter([copy(facts.stores)]);
     if facts.len >= CONTESTED_FROM {
-        ways.push(Way { route: Route::Copy(cause), stores: Stores::Streamed });
+        ways.extend(Stores::ALL.into_iter().filter(|&stores| stores != facts.stores).map(copy));
         if cause == Cause::Faster && facts.mean_block() >= CONTESTED_FROM {
             ways.push(Route::Iovec.into());
         }
@@ -197,18 +216,44 @@ pub(crate) fn rendezvous(facts: &Facts) -> SmallVec<[Way; MOST_WAYS]> {
 
 /// The size of the packets of a pipelined copy: small enough that the two ends overlap from early on,
 /// large enough to hide the cost of a packet. `block_size` is `NMAD_DATA_COPY_BLOCKSIZE`.
-pub(crate) fn slice(len: usize, grain: usize, block_size: usize, limits: &Limits) -> usize {
+pub(crate) fn slice(len: usize, grain: usize, block_size: usize, stores: Stores, limits: &Limits) -> usize {
     let wanted = match limits.is_network {
         true => (len / 4).clamp(64 << 10, limits.packet),
+        // Each string move ends in a wait for its last lines.
+        false if stores == Stores::Blind => (len / 4).clamp(16 << 10, 64 << 10).min((len / 2).max(4 << 10)),
         false => (len / 4).clamp(4 << 10, 32 << 10),
     };
     let wanted = wanted.next_multiple_of(64);
     capped(grain.max(wanted - wanted % grain), block_size).min(limits.packet)
 }
 
+/// What a process writes to shared memory before it uses the same bytes again. A plain store is cheaper once the line
+/// has left its reader's own cache. A blind one gains nothing from that, and is best kept within the writer's.
+pub(crate) fn lap(stores: Stores) -> usize {
+    if stores == Stores::Blind { 256 << 10 } else { 1 << 20 }
+}
+
+/// Who fills the blocks of a staged message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Filler {
+    Host,
+    Device,
+    /// A device that has other messages to move too.
+    DeviceInExchange,
+}
+
 /// The size of the chunks of a staged message. A device's copy takes microseconds to start, so they are large.
-pub(crate) fn chunk(len: usize, block_size: usize, limits: &Limits) -> usize {
-    capped((len / 4).max(64 << 10).next_multiple_of(256), block_size).min(limits.block)
+pub(crate) fn chunk(len: usize, filler: Filler, block_size: usize, limits: &Limits) -> usize {
+    let wanted = match filler {
+        // It shares a launch with the others.
+        Filler::DeviceInExchange if len <= limits.block => len,
+        // Each chunk has its overhead, and the first overlaps nothing. The sum is least near this many.
+        Filler::Device | Filler::DeviceInExchange if !limits.is_network => {
+            len.div_ceil((4 * len / COPY_OVERHEAD).isqrt().div_ceil(2).max(1))
+        }
+        _ => (len / 4).clamp(64 << 10, HOST_CHUNK),
+    };
+    capped(wanted.next_multiple_of(256), block_size).min(limits.block)
 }
 
 /// How a message crosses a fabric.
@@ -221,22 +266,26 @@ pub(crate) struct Cut {
     pub is_chunked: bool,
     /// The sender's runs are likely to end at the multiples of this.
     run: usize,
-    /// The size to which chunks grow.
+    /// The size of the first chunk, and that to which they grow.
+    first_chunk: usize,
     chunk: usize,
 }
 
 impl Cut {
     /// An end lies if it is dense, unless its runs would have the other end pack in crumbs.
-    /// `block_size` is `NMAD_DATA_COPY_BLOCKSIZE`.
-    pub fn new(facts: &Facts, block_size: usize) -> Self {
+    /// `block_size` is `NMAD_DATA_COPY_BLOCKSIZE`. In an exchange between devices, a message that fits a block is one
+    /// chunk, which shares its launches with the others.
+    pub fn new(facts: &Facts, block_size: usize, is_exchange: bool) -> Self {
         let Facts { len, sender, receiver, .. } = *facts;
         let is_worth_crumbs = sender.is_dense && receiver.is_dense && facts.places() != [Place::Host; 2];
         let lies = |end: End| end.is_dense && (is_worth_crumbs || facts.run(end) >= LONG_RUN.min(len));
         let (sender_lies, receiver_lies) = (lies(sender), lies(receiver));
         // The first and last chunks overlap nothing, and each has a fixed cost. The sum is least near this size.
         let chunk = len.saturating_mul(16 << 10).isqrt().next_multiple_of(4096).clamp(64 << 10, BLOCK);
+        let (first_chunk, chunk) =
+            if is_exchange && len <= BLOCK { (BLOCK, BLOCK) } else { (FIRST_CHUNK, chunk) };
         let (is_chunked, chunk) = (!(sender_lies && receiver_lies), capped(chunk, block_size));
-        Self { sender_lies, receiver_lies, is_chunked, run: facts.run(sender), chunk }
+        Self { sender_lies, receiver_lies, is_chunked, run: facts.run(sender), first_chunk, chunk }
     }
 
     /// Through blocks at both ends, which suits any memory.
@@ -248,7 +297,7 @@ impl Cut {
     /// copy hides behind the write before it.
     pub fn piece(&self, offset: usize) -> usize {
         let run = if self.sender_lies { self.run - offset % self.run } else { usize::MAX };
-        let chunk = (FIRST_CHUNK + offset / 2).next_multiple_of(4096).min(self.chunk);
+        let chunk = (self.first_chunk + offset / 2).next_multiple_of(4096).min(self.chunk);
         if self.is_chunked { run.min(chunk) } else { run }
     }
 }
@@ -277,12 +326,18 @@ mod tests {
         use {Cause::*, Reach::*, Route::*};
         let [whole, rows] = [LARGE, 512].map(|mean_block| dense(Place::Host, mean_block));
         let [sparse, device, open] = [Place::Host, Place::Device, Place::OpenDevice].map(packed);
+        let (near, lent) = (packed(Place::NearDevice), dense(Place::NearDevice, LARGE));
         let one = |route: Route| vec![Way::from(route)];
-        let copies = |cause| vec![Copy(cause).into(), Way { route: Copy(cause), stores: Stores::Streamed }];
+        let copies = |cause| Stores::ALL.map(|stores| Way { route: Copy(cause), stores }).to_vec();
         for (len, sender, receiver, reach, ways) in [
             (LARGE, device, device, Always, one(Staged)),
             (LARGE, whole, device, Always, one(Staged)),
             (1, device, sparse, No, one(Staged)),
+            (LARGE, lent, near, No, one(Ipc)),
+            (LARGE, near, lent, WhereFaster, one(Ipc)),
+            (LARGE, near, near, WhereFaster, one(Staged)),
+            (LARGE, lent, device, WhereFaster, one(Staged)),
+            (LARGE, whole, lent, Always, one(Staged)),
             (LARGE, open, open, FABRIC, one(Direct)),
             (LARGE, sparse, open, FABRIC, one(Direct)),
             (LARGE, open, device, FABRIC, one(Staged)),
@@ -300,13 +355,24 @@ mod tests {
             (4096, rows, rows, Always, one(Iovec)),
             (4095, rows, rows, Always, one(Copy(Small))),
         ] {
-            let facts = Facts { len, sender, receiver, reach, large_threshold: 4096 };
+            let facts = Facts { len, sender, receiver, reach, large_threshold: 4096, stores: Stores::Plain };
             assert_eq!(rendezvous(&facts).to_vec(), ways, "{facts:?}");
         }
     }
 
     fn cut(sender: End, receiver: End) -> Cut {
-        Cut::new(&Facts { len: LARGE, sender, receiver, reach: FABRIC, large_threshold: 4096 }, 0)
+        Cut::new(
+            &Facts {
+                len: LARGE,
+                sender,
+                receiver,
+                reach: FABRIC,
+                large_threshold: 4096,
+                stores: Stores::Plain,
+            },
+            0,
+            false,
+        )
     }
 
     #[test]
@@ -341,17 +407,26 @@ mod tests {
     }
 
     #[test]
+    fn a_device_stages_longer_chunks_than_the_cpu_and_whole_messages_in_an_exchange() {
+        let limits = Limits { block: 2 << 20, ..Limits::default() };
+        let chunks = |filler| [256, 1024, 2048, 65536].map(|kib| chunk(kib << 10, filler, 0, &limits) >> 10);
+        assert_eq!(chunks(Filler::Host), [64, 256, 512, 512]);
+        assert_eq!(chunks(Filler::Device), [256, 512, 1024, 2048]);
+        assert_eq!(chunks(Filler::DeviceInExchange), [256, 1024, 2048, 2048]);
+    }
+
+    #[test]
     fn pieces_obey_the_block_size_and_the_link() {
         let limits = Limits { short: 48, packet: 16 << 10, block: 128 << 10, ..Limits::default() };
         assert_eq!([48, 49].map(|len| eager(len, &limits)), [Route::Short, Route::Eager]);
         assert_eq!(
-            [0, 1000, 4 << 20].map(|most| slice(1 << 30, 1, most, &limits)),
+            [0, 1000, 4 << 20].map(|most| slice(1 << 30, 1, most, Stores::Plain, &limits)),
             [16 << 10, 1000, 16 << 10]
         );
         assert_eq!(
-            [0, 1000, 4 << 20].map(|most| chunk(1 << 30, most, &limits)),
+            [0, 1000, 4 << 20].map(|most| chunk(1 << 30, Filler::Device, most, &limits)),
             [128 << 10, 1000, 128 << 10]
         );
-        assert_eq!(slice(20_000, 3000, 0, &limits) % 3000, 0);
+        assert_eq!(slice(20_000, 3000, 0, Stores::Plain, &limits) % 3000, 0);
     }
 }

@@ -1,19 +1,25 @@
 //! A process's part in a job: the engine behind its lock, and the calls that wait.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+mod guests;
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use canele_base::{Counter, Directory, Rank, Result, Settings, report};
 use canele_launch::Job;
 use canele_transports::Links;
+pub use guests::Introduction;
 use parking_lot::Mutex;
 
 use crate::buffer::{Address, Buffer, HostBuffer};
-use crate::engine::{Engine, truncated};
+use crate::collective::Homes;
+use crate::engine::{Engine, Receipt, truncated};
 use crate::lock::{Guard, Lock, Threads};
 use crate::memory::Memory;
 use crate::message::{Envelope, Mode, Pattern, Request, Status};
+use crate::progress::ProgressThread;
+use crate::tasks::Tasks;
 use crate::waiting::Patience;
 
 /// The engine of a process, which its threads share.
@@ -21,11 +27,18 @@ use crate::waiting::Patience;
 /// If a link breaks, no peer can be told and none could go on, so the cause is reported and the job ends.
 pub struct Runtime {
     engine: Lock<Engine>,
+    pub(crate) tasks: Tasks,
+    pub(crate) progress_thread: ProgressThread,
+    pub(crate) threads: Threads,
+    pub(crate) homes: Homes,
+    /// Each team that has a board holds a copy. Absent in a simulation.
+    pub(crate) boards: Option<Arc<()>>,
     rank: Rank,
     size: u32,
-    crowded: bool,
-    has_gpu_support: bool,
-    has_network: bool,
+    crowded: AtomicBool,
+    pub(crate) has_gpu_support: bool,
+    /// Whether a link may hold sends back: a network of the job's, or one for guests.
+    must_flush: AtomicBool,
     /// Absent in a simulation. The drivers share it.
     job: Option<Arc<Mutex<Job>>>,
     /// The tag of the next local copy. Barriers have tag 0.
@@ -35,7 +48,12 @@ pub struct Runtime {
 impl Runtime {
     /// Reads the settings, joins the job and opens its drivers. Every rank calls it, once.
     pub fn start(threads: Threads) -> Result<Self> {
-        let (mut settings, warnings) = Settings::from_env()?;
+        Self::start_with(threads, &[])
+    }
+
+    /// The same, with some settings given by name.
+    pub fn start_with(threads: Threads, overrides: &[(&str, String)]) -> Result<Self> {
+        let (mut settings, warnings) = Settings::from_env_but(overrides)?;
         let job = Job::join(&mut settings)?;
         if job.rank() == 0 {
             warnings.into_iter().chain(canele_gpu::warning(&settings)).for_each(report);
@@ -43,7 +61,8 @@ impl Runtime {
         }
         let (rank, size, job) = (job.rank(), job.size(), Arc::new(Mutex::new(job)));
         let gpu = canele_gpu::Gpu::new(&settings);
-        let links = Links::open(&(job.clone() as _), &settings, gpu.devices())?;
+        Homes::publish(&mut *job.lock())?;
+        let links = Links::open(&(job.clone() as _), &settings, gpu.devices(), || gpu.pci_address())?;
         let mut engine = Engine::new(rank, size, links, gpu, &settings, uptime);
         if job.lock().is_crowded() {
             engine.prefer_eager();
@@ -51,18 +70,35 @@ impl Runtime {
         if settings.display_drivers {
             report(format_args!("rank {rank}: {}", engine.describe_drivers()));
         }
-        Ok(Self::over(engine, Some(job), threads))
+        let mut runtime = Self::over(engine, Some(job.clone()), threads);
+        runtime.homes.look_up(&mut *job.lock())?;
+        Ok(runtime)
     }
 
     pub(crate) fn over(mut engine: Engine, job: Option<Arc<Mutex<Job>>>, threads: Threads) -> Self {
         let (rank, size) = (engine.rank(), engine.size());
         let crowded = job.as_ref().is_none_or(|job| job.lock().is_crowded());
         let (has_gpu_support, has_network) = (engine.has_gpu_support(), engine.has_network());
-        if !crowded && !threads.are_concurrent() {
-            engine.allow_watching();
+        engine.allow_watching(!crowded);
+        let engine = Lock::new(engine, threads).when_shared(|engine| engine.allow_watching(false));
+        let (tasks, next_copy) = (Tasks::default(), AtomicU64::new(1));
+        let (crowded, must_flush) = (crowded.into(), has_network.into());
+        let homes = Homes::new(Vec::new(), size, has_network);
+        Self {
+            engine,
+            tasks,
+            progress_thread: ProgressThread::default(),
+            threads,
+            homes,
+            boards: job.as_ref().map(|_| Arc::new(())),
+            rank,
+            size,
+            crowded,
+            has_gpu_support,
+            must_flush,
+            job,
+            next_copy,
         }
-        let engine = Lock::new(engine, threads);
-        Self { engine, rank, size, crowded, has_gpu_support, has_network, job, next_copy: AtomicU64::new(1) }
     }
 
     /// This process's rank in the job.
@@ -77,9 +113,15 @@ impl Runtime {
         self.size
     }
 
-    /// Whether any two processes are joined by a network. All of them give the same answer.
-    pub(crate) fn has_network(&self) -> bool {
-        self.has_network
+    /// Whether a process is of this job and on this node.
+    pub fn shares_node_with(&self, rank: Rank) -> bool {
+        self.job.as_ref().is_none_or(|job| job.lock().local_ranks().contains(&rank))
+    }
+
+    /// Whether this machine's processes must take turns on its processors.
+    #[inline(always)]
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.crowded.load(Ordering::Relaxed)
     }
 
     /// The engine. Drop the guard before any other call of the runtime.
@@ -88,16 +130,27 @@ impl Runtime {
         self.engine.lock()
     }
 
+    /// Takes an operation between this process and itself as far as it can go. Programs count on one that is
+    /// matched or cancelled being over at once, since it needs no other process.
+    pub fn hasten(&self, engine: &mut Engine, request: Request) {
+        while engine.is_pending_within(request) && self.progress(engine) {}
+    }
+
     /// Makes progress once, then lets `look` at the engine. If that finds nothing and nothing happened,
     /// a rank that has no core of its own yields.
     #[inline]
     pub fn poll<T>(&self, look: impl FnOnce(&mut Engine) -> Option<T>) -> Option<T> {
         let mut engine = self.lock();
-        let worked = self.progress(&mut engine);
+        let mut worked = self.progress(&mut engine);
+        if self.tasks.are_due() {
+            drop(engine);
+            worked |= self.run_tasks();
+            engine = self.lock();
+        }
         let found = look(&mut engine);
         engine.flush_links();
         drop(engine);
-        if self.crowded && !worked && found.is_none() {
+        if self.is_crowded() && !worked && found.is_none() {
             std::thread::yield_now();
         }
         found
@@ -105,8 +158,53 @@ impl Runtime {
 
     /// Makes progress until `look` finds something. It is called under the lock, first before any progress.
     #[inline(always)]
-    pub fn wait_until<T>(&self, mut look: impl FnMut(&mut Engine) -> Option<T>) -> T {
-        let mut patience = Patience::new(self.crowded);
+    pub fn wait_until<T>(&self, look: impl FnMut(&mut Engine) -> Option<T>) -> T {
+        self.wait_with(Patience::new(self.is_crowded()), Duration::MAX, look)
+    }
+
+    /// The same, for a thread whose sleeps must be no longer than `longest`.
+    #[inline(always)]
+    pub(crate) fn wait_with<T>(
+        &self,
+        patience: Patience,
+        longest: Duration,
+        look: impl FnMut(&mut Engine) -> Option<T>,
+    ) -> T {
+        self.wait_heeding(patience, longest, look, || false)
+    }
+
+    /// Makes progress until what other processes store in shared memory `has_come`. They must then
+    /// [rouse](Engine::rouse) this one. Device work [lingers](Engine::linger), as in any collective.
+    ///
+    /// Stores overtake messages, yet programs count on one test finding what was sent before a barrier. So this goes on
+    /// until nothing more arrives, or it is plainly a flood.
+    #[inline(always)]
+    pub(crate) fn wait_for_stores(&self, has_come: impl Fn() -> bool + Copy) {
+        const MOST_FURTHER_ROUNDS: u32 = 64;
+        if !has_come() {
+            let look = |engine: &mut Engine| has_come().then_some(()).or_else(|| engine.linger());
+            self.wait_heeding(Patience::new(self.is_crowded()), Duration::MAX, look, has_come);
+        }
+        for _ in 0..MOST_FURTHER_ROUNDS {
+            let mut engine = self.lock();
+            engine.linger::<()>();
+            let worked = self.progress(&mut engine);
+            engine.flush_links();
+            drop(engine);
+            if !((self.tasks.are_due() && self.run_tasks()) || worked) {
+                break;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn wait_heeding<T>(
+        &self,
+        mut patience: Patience,
+        longest: Duration,
+        mut look: impl FnMut(&mut Engine) -> Option<T>,
+        has_news: impl Fn() -> bool,
+    ) -> T {
         let mut sleep = None;
         loop {
             let mut engine = self.lock();
@@ -117,14 +215,14 @@ impl Runtime {
             let worked = match sleep.take() {
                 None => self.progress(&mut engine),
                 Some(limit) => {
-                    if self.sleep(engine, limit) {
+                    if self.sleep(engine, longest.min(limit), &has_news) {
                         patience.renew();
                     }
                     continue;
                 }
             };
             drop(engine);
-            if worked {
+            if (self.tasks.are_due() && self.run_tasks()) || worked {
                 patience.renew();
             } else {
                 sleep = patience.pause();
@@ -135,10 +233,10 @@ impl Runtime {
     /// Sleeps, unless a last try makes progress, which it tells. The caller has looked under this guard, so
     /// whatever another thread does for it later follows the arming.
     #[cold]
-    fn sleep(&self, mut engine: Guard<'_, Engine>, limit: Duration) -> bool {
+    fn sleep(&self, mut engine: Guard<'_, Engine>, limit: Duration, has_news: &dyn Fn() -> bool) -> bool {
         let alarm = engine.arm();
-        let worked = self.progress(&mut engine);
-        if let Some(alarm) = alarm.filter(|_| !worked) {
+        let worked = self.progress(&mut engine) || has_news();
+        if let Some(alarm) = alarm.filter(|_| !worked && !self.tasks.are_due()) {
             engine.count(Counter::Sleeps);
             drop(engine);
             alarm.sleep(limit);
@@ -178,38 +276,39 @@ impl Runtime {
     /// send is done must do this, unless it waits or polls.
     #[inline(always)]
     pub fn flush(&self) {
-        if self.has_network {
+        if self.must_flush.load(Ordering::Relaxed) {
             self.lock().flush_links();
         }
     }
 
     #[inline(never)]
     fn finish_send(&self, request: Request) -> Result<()> {
+        if self.has_gpu_support {
+            self.lock().launch_sends();
+        }
         self.wait(request).into_result().map(drop)
     }
 
     /// Receives a message. An error means that the receive did not start; a later one is in the status.
     #[inline(always)]
     pub fn receive(&self, buffer: Buffer<'_>, from: Pattern) -> Result<Status> {
-        let mut engine = self.lock();
-        if let Some(status) = engine.receive_at_once(buffer, from) {
-            return Ok(status);
-        }
-        let request = engine.start_receive(buffer, from)?;
-        drop(engine);
-        Ok(self.wait(request))
+        let receipt = self.lock().receive(buffer, from)?;
+        Ok(match receipt {
+            Receipt::Ended(status) => status,
+            Receipt::Started(request) => self.wait(request),
+        })
     }
 
     /// [`send`](Self::send) from a slice.
     pub fn send_bytes(&self, bytes: &[u8], to: Envelope, mode: Mode) -> Result<()> {
         // SAFETY: the slice is only read, and is borrowed until the send is done.
-        self.send(Buffer::bytes(unsafe { Address::new(bytes.as_ptr()) }, bytes.len()), to, mode)
+        self.send(Buffer::bytes(unsafe { Address::new(bytes.as_ptr()) }, bytes.len()).on_host(), to, mode)
     }
 
     /// [`receive`](Self::receive) into a slice.
     pub fn receive_bytes(&self, bytes: &mut [u8], from: Pattern) -> Result<Status> {
         // SAFETY: the slice is borrowed exclusively until the receive is done.
-        self.receive(Buffer::bytes(unsafe { Address::new(bytes.as_mut_ptr()) }, bytes.len()), from)
+        self.receive(Buffer::bytes(unsafe { Address::new(bytes.as_mut_ptr()) }, bytes.len()).on_host(), from)
     }
 
     /// Copies between two buffers of any kind and layout, as a message to oneself would. Returns its length.
@@ -252,35 +351,40 @@ impl Runtime {
     /// [`copy`](Self::copy) into a slice.
     pub fn pack(&self, from: Buffer<'_>, to: &mut [u8]) -> Result<usize> {
         // SAFETY: the slice is borrowed exclusively until the copy is done.
-        self.copy(from, Buffer::bytes(unsafe { Address::new(to.as_mut_ptr()) }, to.len()))
+        self.copy(from, Buffer::bytes(unsafe { Address::new(to.as_mut_ptr()) }, to.len()).on_host())
     }
 
     /// [`copy`](Self::copy) from a slice.
     pub fn unpack(&self, from: &[u8], to: Buffer<'_>) -> Result<usize> {
         // SAFETY: the slice is only read, and is borrowed until the copy is done.
-        self.copy(Buffer::bytes(unsafe { Address::new(from.as_ptr()) }, from.len()), to)
+        self.copy(Buffer::bytes(unsafe { Address::new(from.as_ptr()) }, from.len()).on_host(), to)
     }
 
     /// Leaves the job, together with every other rank. Messages that have a receive are delivered first,
-    /// even if both ends were forgotten. Operations that remain then fail, as do new ones.
+    /// even if both ends were forgotten. Operations that remain then fail, as do new ones. Before all that,
+    /// every turn in a stream is awaited.
     pub fn finalize(&self) -> Result<()> {
+        self.wait_until(|engine| (!engine.gpu().is_awaited()).then_some(()));
+        self.progress_thread.join();
         self.lock().end_reports();
         // After the first round every message has been sent, so the second sees every match to its end.
         for _ in 0..2 {
             self.wait_until(|engine| engine.is_settled().then_some(()));
-            self.await_arrivals()?;
+            self.await_arrivals(|peer| peer < self.size)?;
             self.barrier()?;
         }
+        self.release_all();
         self.lock().close();
+        self.tasks.abandon();
         self.job.as_ref().map_or(Ok(()), |job| job.lock().finalize())
     }
 
-    /// Waits until all that this rank has sent has arrived. An offer that nobody receives is taken back
-    /// from each peer, whose answer comes once it has handled everything before.
-    fn await_arrivals(&self) -> Result<()> {
+    /// Waits until all that this rank has sent to the peers that are `meant` has arrived. An offer that nobody
+    /// receives is taken back from each, whose answer comes once it has handled everything before.
+    fn await_arrivals(&self, meant: impl Fn(Rank) -> bool) -> Result<()> {
         let mut engine = self.lock();
         let mut offers = Vec::new();
-        for peer in engine.connected_peers() {
+        for peer in engine.connected_peers().into_iter().filter(|&peer| meant(peer)) {
             let to = Envelope { space: Envelope::RESERVED_SPACE, peer, tag: u64::MAX };
             let offer = engine.start_send(Buffer::EMPTY, to, Mode::Synchronous)?;
             engine.cancel(offer);

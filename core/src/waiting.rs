@@ -25,6 +25,11 @@ impl Patience {
         Self { spins, yields, idle: 0 }
     }
 
+    /// For a thread of Canelé's own. It never spins, which would keep the engine's lock from the program.
+    pub fn of_background(crowded: bool) -> Self {
+        Self { spins: 0, ..Self::new(crowded) }
+    }
+
     /// Something happened, so more may soon.
     #[inline(always)]
     pub fn renew(&mut self) {

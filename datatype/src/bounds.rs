@@ -32,7 +32,7 @@ impl Interval {
     }
 }
 
-/// Where a type's bounds come from. When types are joined, only the strongest kind counts.
+/// Where a bound comes from. When types are joined, only the strongest kind counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Origin {
     #[default]
@@ -49,15 +49,24 @@ pub(crate) struct Bounds {
     pub nominal: Interval,
     /// The bounds of the bytes themselves; zero if there are none.
     pub data: Interval,
-    origin: Origin,
+    /// Of the lower and the upper nominal bound.
+    origins: [Origin; 2],
     alignment: usize,
 }
 
 impl Bounds {
+    pub const LOWER_MARKER: Self = Self::marker([Origin::Resized, Origin::Nothing]);
+    pub const UPPER_MARKER: Self = Self::marker([Origin::Nothing, Origin::Resized]);
+
+    const fn marker(origins: [Origin; 2]) -> Self {
+        let nowhere = Interval { lower: 0, upper: 0 };
+        Self { size: 0, nominal: nowhere, data: nowhere, origins, alignment: 1 }
+    }
+
     pub fn of(primitive: Primitive) -> Self {
         let size = primitive.size();
         let data = Interval { lower: 0, upper: size as isize };
-        Self { size, nominal: data, data, origin: Origin::Data, alignment: primitive.alignment() }
+        Self { size, nominal: data, data, origins: [Origin::Data; 2], alignment: primitive.alignment() }
     }
 
     /// `count` copies, `stride` bytes apart.
@@ -75,9 +84,8 @@ impl Bounds {
     }
 
     fn moved(mut self, lower: i128, upper: i128) -> Result<Self> {
-        if self.origin != Origin::Nothing {
-            self.nominal = self.nominal.moved(lower, upper)?;
-        }
+        let [has_lower, has_upper] = self.origins.map(|origin| i128::from(origin != Origin::Nothing));
+        self.nominal = self.nominal.moved(has_lower * lower, has_upper * upper)?;
         if self.size > 0 {
             self.data = self.data.moved(lower, upper)?;
         }
@@ -85,31 +93,30 @@ impl Bounds {
     }
 
     pub fn joined(self, other: Self) -> Result<Self> {
+        let lower = |bounds: Self| (bounds.origins[0], -(bounds.nominal.lower as i128));
+        let upper = |bounds: Self| (bounds.origins[1], bounds.nominal.upper as i128);
+        let (lower, upper) = (lower(self).max(lower(other)), upper(self).max(upper(other)));
         Ok(Self {
             size: narrow("size", self.size as i128 + other.size as i128)? as usize,
-            nominal: match self.origin.cmp(&other.origin) {
-                std::cmp::Ordering::Less => other.nominal,
-                std::cmp::Ordering::Equal => self.nominal.union(other.nominal)?,
-                std::cmp::Ordering::Greater => self.nominal,
-            },
+            nominal: Interval::new(-lower.1, upper.1)?,
             data: match (self.size, other.size) {
                 (0, _) => other.data,
                 (_, 0) => self.data,
                 _ => self.data.union(other.data)?,
             },
-            origin: self.origin.max(other.origin),
+            origins: [lower.0, upper.0],
             alignment: self.alignment.max(other.alignment),
         })
     }
 
     pub fn resized(self, lower: isize, extent: isize) -> Result<Self> {
         let nominal = Interval::new(lower as i128, lower as i128 + extent as i128)?;
-        Ok(Self { nominal, origin: Origin::Resized, ..self })
+        Ok(Self { nominal, origins: [Origin::Resized; 2], ..self })
     }
 
     /// Rounds the extent up to the strictest alignment, as C pads a struct. Resized bounds stay.
     pub fn padded(mut self) -> Result<Self> {
-        if self.origin == Origin::Data {
+        if self.origins[1] == Origin::Data {
             let padding = (-self.nominal.len()).rem_euclid(self.alignment as isize);
             self.nominal = self.nominal.moved(0, padding as i128)?;
         }

@@ -3,7 +3,7 @@
 //! The only state is the position. Each call descends from the root by division and binary search, so
 //! making a cursor and seeking cost next to nothing.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use crate::copy::{self, Kernels, Shape, Walk};
 use crate::{Dim, Layout, runs};
@@ -20,6 +20,25 @@ pub struct Cursor<'a> {
 
 // SAFETY: the contract of `new` is about the memory, and holds whichever thread uses the cursor.
 unsafe impl Send for Cursor<'_> {}
+
+impl Layout {
+    /// [`Cursor::blocks`] for a layout that is not in memory: `visit` is given offsets. `bytes` are the packed
+    /// bytes to list, in as many elements as they reach.
+    ///
+    /// # Panics
+    /// If [`span`](Self::span) refuses so many elements.
+    pub fn list(&self, bytes: Range<usize>, max_blocks: usize, mut visit: impl FnMut(isize, usize)) -> usize {
+        if bytes.is_empty() {
+            return 0;
+        }
+        let count = bytes.end.div_ceil(self.size());
+        assert!(self.span(count).is_some(), "{count} elements of this layout have no span");
+        // SAFETY: the count is accepted, and listing blocks touches no memory.
+        let mut cursor = unsafe { Cursor::new(self, std::ptr::null_mut(), count) };
+        cursor.seek(bytes.start);
+        cursor.blocks(max_blocks, bytes.len(), |start, len| visit(start.addr() as isize, len))
+    }
+}
 
 impl<'a> Cursor<'a> {
     /// A cursor at the start of `count` elements at `base`, which is null for absolute addresses.

@@ -33,6 +33,16 @@ impl Datatype {
         Self::new(Bounds::of(primitive), Signature::Uniform(primitive), 0, Node::Contiguous(primitive.size()))
     }
 
+    /// No data, but a lower bound that overrides those of data in any type built from this one.
+    pub fn lower_marker() -> Self {
+        Self::new(Bounds::LOWER_MARKER, Signature::Empty, 0, Node::Contiguous(0))
+    }
+
+    /// The same for the upper bound.
+    pub fn upper_marker() -> Self {
+        Self::new(Bounds::UPPER_MARKER, Signature::Empty, 0, Node::Contiguous(0))
+    }
+
     /// `count` elements, one after another.
     pub fn contiguous(count: i64, element: &Self) -> Result<Self> {
         element.repeat(non_negative("count", count)?, element.extent())

@@ -30,11 +30,13 @@ mod layout;
 pub mod model;
 mod node;
 mod normalise;
+mod operation;
+mod order;
 mod plan;
 mod primitive;
 mod runs;
 mod signature;
-mod streamer;
+mod stores;
 #[cfg(test)]
 mod tests;
 
@@ -45,6 +47,7 @@ pub use datatype::Datatype;
 pub use error::TypeError;
 pub use layout::Layout;
 pub use node::{Blocks, Dim, Field, Node, Record, Strided};
+pub use operation::{Operation, Scalar};
 pub use plan::{Method, Plan, Thresholds};
 pub use primitive::Primitive;
-pub use streamer::Streamer;
+pub use stores::{Packer, Stores};

@@ -41,6 +41,8 @@ pub enum Primitive {
     F128,
     /// C's `long double`, with its padding.
     LongDouble,
+    /// A pair of [`F16`](Self::F16).
+    ComplexF16,
     /// A pair of [`F32`](Self::F32).
     ComplexF32,
     /// A pair of [`F64`](Self::F64).
@@ -57,7 +59,7 @@ impl Primitive {
         match self {
             Self::Byte | Self::Char | Self::Bool | Self::I8 | Self::U8 => 1,
             Self::I16 | Self::U16 | Self::F16 => 2,
-            Self::WideChar | Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::WideChar | Self::I32 | Self::U32 | Self::F32 | Self::ComplexF16 => 4,
             Self::I64 | Self::U64 | Self::F64 | Self::ComplexF32 => 8,
             Self::I128 | Self::U128 | Self::F128 | Self::LongDouble | Self::ComplexF64 => 16,
             Self::ComplexF128 | Self::ComplexLongDouble => 32,
@@ -67,9 +69,11 @@ impl Primitive {
     /// Its alignment as a field of a C struct.
     pub const fn alignment(self) -> usize {
         match self {
-            Self::ComplexF32 | Self::ComplexF64 | Self::ComplexF128 | Self::ComplexLongDouble => {
-                self.size() / 2
-            }
+            Self::ComplexF16
+            | Self::ComplexF32
+            | Self::ComplexF64
+            | Self::ComplexF128
+            | Self::ComplexLongDouble => self.size() / 2,
             _ => self.size(),
         }
     }

@@ -1,65 +1,98 @@
-//! Compiles the emulator's shared libraries: the GPU's, and a layer for each network.
+//! Compiles the emulator's shared libraries: each face of the GPU, and a layer for each network.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs};
 
-/// The folder of each network's layer, and the name of the library that it stands in for.
-const LAYERS: &[(&str, &str)] = &[("cxi", "libfabric.so.1"), ("psm2", "libpsm2.so.2")];
+/// The folder of each layer, and the name of the library that it stands in for.
+const LAYERS: &[(&str, &str)] =
+    &[("cxi", "libfabric.so.1"), ("psm2", "libpsm2.so.2"), ("gdrcopy", "libgdrapi.so.2")];
+
+/// The major versions of ROCm that the HIP face is built as.
+const RELEASES: [u32; 3] = [5, 6, 7];
+
+/// A face installs an exit handler and a fault handler, so it stays loaded. -Bsymbolic binds its own calls at link
+/// time, which lets CANELE_EMULATOR_ABSENT strike out their symbols.
+const RESIDENT: &str = "-Wl,-z,nodelete,-Bsymbolic";
 
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    for input in ["cuda", "device", "include", "network", "runtime", "kernels.c"] {
-        println!("cargo::rerun-if-changed={input}");
-    }
+    println!("cargo::rerun-if-changed=include\ncargo::rerun-if-changed=../kernels");
     let mut build = cc::Build::new();
     // Kernels and copies are the inner loops of every test, so even a debug build optimises them.
     build.std("gnu11").define("_GNU_SOURCE", None).opt_level(2).pic(true).warnings(true).extra_warnings(true);
     // Kernels read memory as any type, and round as the PTX does.
     build.flag("-fvisibility=hidden").flag("-fno-strict-aliasing").flag("-ffp-contract=off");
 
-    // It installs an exit handler and a fault handler, so it stays loaded. -Bsymbolic binds its own calls at
-    // link time, which lets CANELE_EMULATOR_ABSENT strike out their symbols.
-    link(
-        &build,
-        &["device", "cuda"],
-        &out.join("libcuda.so.1"),
-        &["-Wl,-z,nodelete,-Bsymbolic,-soname,libcuda.so.1", "-ldl"],
-    );
-    let driver = out.join("libcuda.so.1");
-    let driver = driver.to_str().expect("the build directory's name is UTF-8");
-    link(
-        &build,
-        &["runtime"],
-        &out.join("libcudart.so"),
-        &[driver, "-Wl,-z,lazy,-rpath,$ORIGIN,-soname,libcudart.so"],
-    );
+    let common = compile(&build, "common");
+    let device = [compile(&build, "device"), common.clone()].concat();
+    let soname = |library: &Path| format!("-Wl,-soname,{}", library.file_name().expect("a file").display());
+    // Makes a library that calls a face, and finds it beside itself.
+    let link_client = |objects: &[PathBuf], library: &Path, face: &Path| {
+        let flags = ["-Wl,-z,lazy,-rpath,$ORIGIN", &soname(library)];
+        link(&build, &[objects, &[face.into()]].concat(), library, &flags);
+    };
+
+    let cuda = out.join("libcuda.so.1");
+    link(&build, &[&device[..], &compile(&build, "cuda")].concat(), &cuda, &[RESIDENT, &soname(&cuda)]);
+    link_client(&compile(&build, "runtime"), &out.join("libcudart.so"), &cuda);
+
+    // `canele check` runs this on real drivers too. With lazy binding, a call that one lacks fails only its own case.
+    for source in ["answers.c", "any_driver.h", "cases.h"] {
+        println!("cargo::rerun-if-changed=tests/c/{source}");
+    }
+    let mut answers = build.get_compiler().to_command();
+    answers.args([
+        "-fvisibility=default",
+        "-O1",
+        "-Iinclude",
+        "tests/c/answers.c",
+        "-pthread",
+        "-Wl,-z,lazy",
+    ]);
+    run(answers.arg(&cuda).arg("-o").arg(out.join("answers")));
+
+    // hipRTC is a part of the runtime before ROCm 7, and a library of its own from ROCm 6 on.
+    let hiprtc = compile(&build, "hiprtc");
+    for release in RELEASES {
+        let folder = out.join(format!("hip{release}"));
+        let hip = folder.join(format!("libamdhip64.so.{release}"));
+        let mut face = build.clone();
+        face.define("CANELE_ROCM", &*release.to_string()).opt_level(1).out_dir(folder.join("objects"));
+        let objects = [&device[..], &compile(&face, "hip"), if release < 7 { &hiprtc } else { &[] }].concat();
+        link(&build, &objects, &hip, &[RESIDENT, &soname(&hip)]);
+        if release > 5 {
+            link_client(&hiprtc, &folder.join(format!("libhiprtc.so.{release}")), &hip);
+        }
+    }
 
     // A layer has no soname, or the loader would take it for the real library that it asks for.
+    let network = [compile(&build, "network"), common].concat();
     for (folder, name) in LAYERS {
-        println!("cargo::rerun-if-changed={folder}");
-        fs::create_dir_all(out.join(folder)).expect("the build directory can be written");
-        link(
-            &build,
-            &[folder, "network"],
-            &out.join(folder).join(name),
-            &["-Wl,-z,nodelete,-Bsymbolic", "-ldl"],
-        );
+        let objects = [&network[..], &compile(&build, folder)].concat();
+        link(&build, &objects, &out.join(folder).join(name), &[RESIDENT]);
     }
 }
 
-/// Makes `library` of the C files in `folders`.
-fn link(build: &cc::Build, folders: &[&str], library: &Path, flags: &[&str]) {
-    let mut sources: Vec<PathBuf> = folders
-        .iter()
-        .flat_map(|folder| fs::read_dir(folder).expect("the folder is part of this crate"))
+/// Compiles the C files in `folder`.
+fn compile(build: &cc::Build, folder: &str) -> Vec<PathBuf> {
+    println!("cargo::rerun-if-changed={folder}");
+    let mut sources: Vec<PathBuf> = fs::read_dir(folder)
+        .expect("the folder is part of this crate")
         .map(|entry| entry.expect("the folder can be read").path())
         .filter(|path| path.extension().is_some_and(|extension| extension == "c"))
         .collect();
     sources.sort();
-    let objects = build.clone().files(sources).compile_intermediates();
-    let name = library.file_name().expect("the path ends in a file's name").display();
+    build.clone().files(sources).compile_intermediates()
+}
+
+fn link(build: &cc::Build, inputs: &[PathBuf], library: &Path, flags: &[&str]) {
+    fs::create_dir_all(library.parent().expect("a folder")).expect("the build directory can be written");
     let mut command = build.get_compiler().to_command();
     command.args(["-shared", "-pthread", "-Wl,-z,defs", "-o"]).arg(library);
-    let status = command.args(objects).args(flags).status().expect("the C compiler runs");
-    assert!(status.success(), "cannot link {name}: {command:?}");
+    run(command.args(inputs).args(flags).arg("-ldl"));
+}
+
+fn run(compiler: &mut Command) {
+    assert!(compiler.status().expect("the C compiler runs").success(), "{compiler:?} has failed");
 }

@@ -23,35 +23,6 @@ typedef struct __attribute__((aligned(16))) {
     word low, high;
 } double_word;
 
-/* A range of packed bytes to move. */
-struct range {
-    word first;         /* the address of the buffer's first packed byte */
-    word packed;        /* where the range lies in pinned memory */
-    word offset, len;   /* the range, among the buffer's packed bytes */
-    word width;         /* 1, 2, 4, 8 or 16: divides every address, stride and length */
-    word to_host;       /* pack if set, else unpack */
-    word lowest, limit; /* bytes at other addresses are left to the CPU or to another device */
-};
-
-/* Moves the word at `at` in the range, which lies at `address` in the buffer. */
-HELPER void move_word(struct range range, word at, word address)
-{
-    if (address < range.lowest || address >= range.limit)
-        return;
-    word to = range.to_host ? range.packed + at : address;
-    word from = range.to_host ? address : range.packed + at;
-    if (range.width == 16)
-        MOVE(double_word, to, from);
-    else if (range.width == 8)
-        MOVE(word, to, from);
-    else if (range.width == 4)
-        MOVE(unsigned int, to, from);
-    else if (range.width == 2)
-        MOVE(unsigned short, to, from);
-    else
-        MOVE(unsigned char, to, from);
-}
-
 /* The packed byte `byte` of whatever begins at `origin`. */
 struct place {
     word origin, byte;
@@ -70,22 +41,6 @@ HELPER struct place enter_dimension(struct place place, struct dimension dimensi
         place.byte -= index * dimension.step;
     }
     return place;
-}
-
-/* Equal runs on a grid, slowest dimension first. It reads no table. */
-struct strided_args {
-    struct range range;
-    struct dimension a, b, c, d;
-};
-
-KERNEL(canele_strided, struct strided_args)
-{
-    for (word at = THREAD_INDEX * args.range.width; at < args.range.len; at += THREAD_COUNT * args.range.width) {
-        struct place place = {args.range.first, args.range.offset + at};
-        place = enter_dimension(enter_dimension(place, args.a), args.b);
-        place = enter_dimension(enter_dimension(place, args.c), args.d);
-        move_word(args.range, at, place.origin + place.byte);
-    }
 }
 
 /* A table is words that hold the nodes of a layout, its root first:
@@ -135,17 +90,87 @@ HELPER word address_in_table(word table, struct place place)
     return place.origin + place.byte;
 }
 
-/* Any layout, repeated. */
-struct nested_args {
-    struct range range;
-    struct dimension elements;
+/* Where packed bytes lie: on a grid, slowest dimension first, and within each of its cells as a table says.
+ * With no dimension and no table, they are one run. */
+struct form {
+    struct dimension a, b, c, d;
     word table;
 };
 
-KERNEL(canele_nested, struct nested_args)
+HELPER word address_in_form(struct form shape, word origin, word byte)
 {
-    for (word at = THREAD_INDEX * args.range.width; at < args.range.len; at += THREAD_COUNT * args.range.width) {
-        struct place place = {args.range.first, args.range.offset + at};
-        move_word(args.range, at, address_in_table(args.table, enter_dimension(place, args.elements)));
+    struct place place = {origin, byte};
+    place = enter_dimension(enter_dimension(place, shape.a), shape.b);
+    place = enter_dimension(enter_dimension(place, shape.c), shape.d);
+    return shape.table != 0 ? address_in_table(shape.table, place) : place.origin + place.byte;
+}
+
+/* A range of a buffer's packed bytes. */
+struct range {
+    word first;  /* the address of the buffer's first packed byte */
+    word offset; /* where the range begins among them */
+    word far;    /* where it begins on the far side, which is packed unless it is another process's buffer */
+    word width;  /* 1, 2, 4, 8 or 16: divides every address, stride and length */
+};
+
+/* Packs if `to_host` is set, else unpacks. */
+HELPER void move_word(word width, word to_host, word address, word far)
+{
+    word to = to_host ? far : address;
+    word from = to_host ? address : far;
+    if (width == 16)
+        MOVE(double_word, to, from);
+    else if (width == 8)
+        MOVE(word, to, from);
+    else if (width == 4)
+        MOVE(unsigned int, to, from);
+    else if (width == 2)
+        MOVE(unsigned short, to, from);
+    else
+        MOVE(unsigned char, to, from);
+}
+
+/* One range. A launch is quicker with so short a parameter. */
+struct move_args {
+    word to_host, turns;
+    word lowest, limit; /* bytes at other addresses are left to the CPU or to another device */
+    struct range range;
+    struct form shape, far_shape;
+};
+
+KERNEL(canele_move, struct move_args)
+{
+    for (word turn = THREAD_INDEX; turn < args.turns; turn += THREAD_COUNT) {
+        word at = turn * args.range.width;
+        word address = address_in_form(args.shape, args.range.first, args.range.offset + at);
+        if (address >= args.lowest && address < args.limit)
+            move_word(args.range.width, args.to_host, address, address_in_form(args.far_shape, args.range.far, at));
+    }
+}
+
+/* A range that takes the turns from the end of the part before it. Its shapes are indices. */
+struct part {
+    struct range range;
+    word end, shape, far_shape;
+};
+
+/* The ranges of several messages, which often have equal shapes. */
+struct move_many_args {
+    word to_host, turns;
+    struct part parts[32];
+    struct form shapes[28];
+};
+
+KERNEL(canele_move_many, struct move_many_args)
+{
+    word index = 0, begin = 0;
+    for (word turn = THREAD_INDEX; turn < args.turns; turn += THREAD_COUNT) {
+        while (turn >= args.parts[index].end)
+            begin = args.parts[index++].end;
+        struct part part = args.parts[index];
+        word at = (turn - begin) * part.range.width;
+        word address = address_in_form(args.shapes[part.shape], part.range.first, part.range.offset + at);
+        word far = address_in_form(args.shapes[part.far_shape], part.range.far, at);
+        move_word(part.range.width, args.to_host, address, far);
     }
 }

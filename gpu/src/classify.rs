@@ -17,19 +17,81 @@ use crate::contexts::{ContextKey, Contexts};
 use crate::driver::Allocation;
 use crate::host;
 use crate::islands::Islands;
+use crate::residence::Residence;
 
 /// The smallest page. Host and device memory never share one.
-const PAGE: u64 = 4096;
+pub(crate) const PAGE: u64 = 4096;
 
 /// The blocks that are looked up before an overrun is reported.
 const BATCH: usize = 1024;
 
+/// What is at an address.
+#[derive(Clone, Debug)]
+pub(crate) enum Answer {
+    /// Ordinary or pinned memory.
+    Host(MemoryKind),
+    Device(Resident),
+}
+
+/// An allocation of device or managed memory, and the context that moves it.
+#[derive(Clone, Debug)]
+pub(crate) struct Resident {
+    pub allocation: Allocation,
+    pub context: ContextKey,
+}
+
+impl Resident {
+    pub fn holds(&self, address: u64) -> bool {
+        self.allocation.range.contains(&address)
+    }
+}
+
+/// Queries the driver.
+#[inline(always)]
+pub(crate) fn ask(contexts: &mut Contexts, address: u64) -> Result<Answer> {
+    let found = contexts.allocation(address)?;
+    answer(contexts, found)
+}
+
+/// [`ask`], in the fewest instructions for ordinary host memory. `None` is for any memory of the host.
+#[inline(always)]
+pub(crate) fn glance(contexts: &mut Contexts, address: u64) -> Result<Option<Residence>> {
+    #[inline(never)]
+    fn go_on(
+        contexts: &mut Contexts,
+        address: u64,
+        found: Result<Option<Allocation>>,
+    ) -> Result<Option<Residence>> {
+        let found = contexts.or_of_other(found?, address)?;
+        Ok(match answer(contexts, found)? {
+            Answer::Host(_) => None,
+            Answer::Device(resident) => Some(Residence::within(resident)),
+        })
+    }
+    match contexts.driver.allocation(address) {
+        Ok(None) if contexts.other.is_none() => Ok(None),
+        found => go_on(contexts, address, found),
+    }
+}
+
+#[inline(always)]
+fn answer(contexts: &mut Contexts, found: Option<Allocation>) -> Result<Answer> {
+    Ok(match found {
+        Some(allocation) if !allocation.kind.is_host() => {
+            Answer::Device(Resident { context: contexts.adopt(&allocation)?, allocation })
+        }
+        found => Answer::Host(found.map_or(MemoryKind::Host, |allocation| allocation.kind)),
+    })
+}
+
+/// `find` is [`ask`], or remembers what that has said.
 pub(crate) fn locate(
     contexts: &mut Contexts,
     islands: &mut Islands,
     base: *mut u8,
     count: usize,
     layout: Option<&Arc<Layout>>,
+    mut find: impl FnMut(&mut Contexts, u64) -> Result<Answer>,
 ) -> Result<Location> {
     let base = base as u64;
     let (offset, len, span) = match layout {
@@ -50,33 +112,38 @@ pub(crate) fn locate(
     let layout = layout.filter(|layout| layout.contiguous(count).is_none());
     let bytes = || Bytes { first, len: len as u64, layout: layout.cloned() };
 
-    let found = contexts.driver.allocation(first)?;
-    let kind = found.as_ref().map_or(MemoryKind::Host, |allocation| allocation.kind);
-    match (&found, layout) {
-        (Some(allocation), _) if !kind.is_host() => {
+    let found = find(contexts, first)?;
+    let kind = match (&found, layout) {
+        (Answer::Device(Resident { allocation, context }), _) => {
             if allocation.range.start <= span.start && span.end <= allocation.range.end {
-                let (home, backing) = (Home::One(contexts.adopt(allocation)?), allocation.backing());
                 return Ok(Location::Device(DeviceBuffer {
                     bytes: bytes(),
-                    kind,
-                    home,
+                    kind: allocation.kind,
+                    home: Home::One(*context),
                     device: Some(allocation.device),
-                    backing,
+                    backing: allocation.backing(),
                 }));
             }
+            allocation.kind
         }
-        (_, Some(layout))
-            if base == 0 || islands.any_on_device(&*contexts.driver, layout, count, first, span)? => {}
-        _ => return Ok(Location::Host(kind)),
-    }
-    let mut census = Census { contexts, on_devices: BTreeMap::new(), host_pages: BTreeSet::new() };
+        (&Answer::Host(kind), None) => return Ok(Location::Host(kind)),
+        (&Answer::Host(kind), Some(layout)) => {
+            let is_on_device = |address| Ok(matches!(find(contexts, address)?, Answer::Device(_)));
+            if base != 0 && !islands.any_on_device(is_on_device, layout, count, first, span)? {
+                return Ok(Location::Host(kind));
+            }
+            kind
+        }
+    };
+    let find = &mut |address| find(contexts, address);
+    let mut census = Census { find, on_devices: BTreeMap::new(), host_pages: BTreeSet::new() };
     census.note(first, found)?;
     census.take(bytes(), kind)
 }
 
 /// Where each block of one buffer lives.
 struct Census<'a> {
-    contexts: &'a mut Contexts,
+    find: &'a mut dyn FnMut(u64) -> Result<Answer>,
     /// The device allocations seen, by their start.
     on_devices: BTreeMap<u64, (Allocation, ContextKey)>,
     /// The pages in which a host block begins.
@@ -134,9 +201,9 @@ impl Census<'_> {
         if self.host_pages.contains(&(address / PAGE)) {
             return Ok(None);
         }
-        let found = self.contexts.driver.allocation(address)?;
+        let found = (self.find)(address)?;
         // The driver disowns the addresses around its allocations, but the CPU cannot use them either.
-        if found.is_none()
+        if matches!(found, Answer::Host(MemoryKind::Host))
             && let Some((lowest, _)) = self.on_devices.values().next()
             && !host::is_readable(address)
         {
@@ -151,8 +218,8 @@ impl Census<'_> {
     }
 
     /// Notes what the driver has said of `address`.
-    fn note(&mut self, address: u64, found: Option<Allocation>) -> Result<Option<Range<u64>>> {
-        let Some(allocation) = found.filter(|allocation| !allocation.kind.is_host()) else {
+    fn note(&mut self, address: u64, found: Answer) -> Result<Option<Range<u64>>> {
+        let Answer::Device(Resident { allocation, context }) = found else {
             self.host_pages.insert(address / PAGE);
             return Ok(None);
         };
@@ -160,7 +227,6 @@ impl Census<'_> {
         if !range.contains(&address) {
             return Err(overrun(address, &range));
         }
-        let context = self.contexts.adopt(&allocation)?;
         self.on_devices.insert(range.start, (allocation, context));
         Ok(Some(range))
     }

@@ -8,10 +8,11 @@ use std::ffi::CStr;
 use std::ops::Range;
 use std::time::Duration;
 
-use canele_base::{Error, ErrorKind, MemoryKind, Result};
+use canele_base::{Error, ErrorKind, MemoryKind, Result, Settings, Vendor};
 
 use crate::Gpu;
-use crate::driver::{Allocation, Context, Driver, Event, Kernel, Module, Outside, Stream};
+use crate::driver::{Allocation, Context, Driver, Event, Handle, Kernel, Module, Outside, Stream};
+use crate::sources::Source;
 
 /// A model of a GPU.
 pub struct Clocked {
@@ -27,7 +28,7 @@ pub struct Clocked {
 
 impl From<Clocked> for Gpu {
     fn from(model: Clocked) -> Self {
-        Self::on(Box::new(Device { model, state: RefCell::default() }), 1)
+        Self::on(Box::new(Device { model, state: RefCell::default() }), None, &Settings::default())
     }
 }
 
@@ -51,11 +52,15 @@ struct Copy {
     len: usize,
 }
 
-fn no_kernels<T>() -> Result<T> {
+fn only_copies<T>() -> Result<T> {
     Err(Error::new(ErrorKind::Device, "a clocked device only copies"))
 }
 
 impl Driver for Device {
+    fn vendor(&self) -> Vendor {
+        Vendor::Cuda
+    }
+
     fn allocation(&self, address: u64) -> Result<Option<Allocation>> {
         let Range { start, end } = self.model.memory;
         let state = self.state.borrow();
@@ -63,6 +68,7 @@ impl Driver for Device {
         let mut ranges =
             own.map(|range| range.start as u64..range.end as u64).chain(Some(start as u64..end as u64));
         Ok(ranges.find(|range| range.contains(&address)).map(|range| Allocation {
+            vendor: Vendor::Cuda,
             kind: MemoryKind::Device,
             id: range.start,
             range,
@@ -79,12 +85,16 @@ impl Driver for Device {
         true
     }
 
+    fn pci_address(&self) -> Option<canele_base::PciAddress> {
+        None
+    }
+
     fn context_id(&self, _: Context) -> Option<u64> {
         Some(1)
     }
 
     fn enter(&self, _: Context) -> Result<Outside> {
-        Ok(Outside(0))
+        Ok(Outside { before: None, capture_mode: 0 })
     }
 
     fn leave(&self, _: Outside) {}
@@ -136,12 +146,12 @@ impl Driver for Device {
 
     fn destroy_event(&self, _: Event) {}
 
-    fn load_module(&self) -> Result<Module> {
-        no_kernels()
+    fn load_module(&self, _: Source) -> Result<Module> {
+        only_copies()
     }
 
     fn kernel(&self, _: Module, _: &CStr) -> Result<Kernel> {
-        no_kernels()
+        only_copies()
     }
 
     fn unload_module(&self, _: Module) {}
@@ -154,6 +164,16 @@ impl Driver for Device {
     }
 
     fn free(&self, _: u64) {}
+
+    fn export(&self, _: u64) -> Result<Handle> {
+        only_copies()
+    }
+
+    fn import(&self, _: Handle) -> Result<u64> {
+        only_copies()
+    }
+
+    fn close_import(&self, _: u64) {}
 
     unsafe fn register(&self, _: Range<u64>) -> Result<()> {
         Ok(())
@@ -175,6 +195,6 @@ impl Driver for Device {
     }
 
     unsafe fn launch(&self, _: Kernel, _: &[u64], _: u64, _: Stream) -> Result<()> {
-        no_kernels()
+        only_copies()
     }
 }

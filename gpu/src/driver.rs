@@ -6,7 +6,11 @@
 use std::ffi::CStr;
 use std::ops::Range;
 
-use canele_base::{Backing, MemoryKind, Result};
+use bytemuck::{Pod, Zeroable};
+use canele_base::{Backing, MemoryKind, PciAddress, Result, Vendor};
+
+use crate::gates::Signals;
+use crate::sources::Source;
 
 macro_rules! handles {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(
@@ -18,7 +22,7 @@ macro_rules! handles {
 }
 
 handles! {
-    /// A context. The handle of a primary context outlives a reset; what it held does not.
+    /// A context, or on HIP a device. The handle of a primary context outlives a reset; what it held does not.
     Context,
     /// A queue of work that waits for no other stream.
     Stream,
@@ -30,52 +34,76 @@ handles! {
     Kernel,
 }
 
+/// Names an allocation to the other processes of this machine.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Handle([u64; 8]);
+
 /// An allocation that the driver knows.
 #[derive(Clone, Debug)]
 pub(crate) struct Allocation {
+    pub vendor: Vendor,
     /// Pinned, device or managed.
     pub kind: MemoryKind,
-    /// Its addresses. For mapped memory, all that were reserved.
+    /// Its addresses. For mapped memory, all that were reserved on CUDA, and one segment on HIP.
     pub range: Range<u64>,
     /// A number that no other allocation of this process has or will have.
     pub id: u64,
     /// The ordinal of its device.
     pub device: i32,
-    /// Absent for memory from a pool or mapped by the virtual-memory calls.
+    /// Absent for memory that is known to be from a pool, or mapped by the virtual-memory calls.
     pub context: Option<Context>,
 }
 
 impl Allocation {
     /// What a network may register. Memory of a pool, or mapped piece by piece, can lose pages and keep its id.
     pub fn backing(&self) -> Option<Backing> {
-        let &Self { kind, range: Range { start, end }, id, device, context } = self;
-        let backing = Backing::Device { start: start as usize, len: (end - start) as usize, id, device };
+        let &Self { vendor, kind, range: Range { start, end }, id, device, context } = self;
+        let backing =
+            Backing::Device { start: start as usize, len: (end - start) as usize, id, device, vendor };
         (kind == MemoryKind::Device && context.is_some()).then_some(backing)
     }
 }
 
 /// What a thread had before it entered a context.
-pub(crate) struct Outside(pub i32);
+pub(crate) struct Outside {
+    /// Its context, unless that is the one that it entered.
+    pub before: Option<Context>,
+    pub capture_mode: i32,
+}
 
 /// One vendor's driver. No call waits for a stream unless it says so.
 pub(crate) trait Driver: Send {
+    fn vendor(&self) -> Vendor;
+    /// Whether its library is in this process. Until it is, only the calls that need no context may be made.
+    fn is_loaded(&self) -> bool {
+        true
+    }
     /// The allocation at `address`, if any. Needs no context, and does not start the driver.
     fn allocation(&self, address: u64) -> Result<Option<Allocation>>;
     /// A context that the program already has on `device`.
     fn context_on(&self, device: i32) -> Option<Context>;
     /// Whether this thread has a current context.
     fn has_context(&self) -> bool;
+    /// Where the device of that context is plugged in. It neither starts the driver nor makes a context.
+    fn pci_address(&self) -> Option<PciAddress>;
     /// A number that changes when a live context is reset, if the driver keeps one.
     fn context_id(&self, context: Context) -> Option<u64>;
     /// Makes `context` current, and lets this thread work while another captures a graph.
     fn enter(&self, context: Context) -> Result<Outside>;
     /// Undoes `enter`.
     fn leave(&self, outside: Outside);
+    /// Lets this thread work while another captures a graph, for good.
+    fn relax_capture(&self) {}
+    /// The same driver, for the program's own streams, if it has any.
+    fn signals(&self) -> Option<Box<dyn Signals>> {
+        None
+    }
 
     /// Makes the program's synchronous copies to this allocation end before they return.
     /// Tells whether it can be done.
     fn synchronise_allocation(&self, address: u64) -> bool;
-    /// The same for all memory of the current context.
+    /// The same for all memory of the current context. May wait for the whole device.
     fn synchronise_context(&self) -> bool;
 
     /// Waits until what a network has written to the current context's device is visible to its kernels.
@@ -92,14 +120,21 @@ pub(crate) trait Driver: Send {
     fn has_passed(&self, event: Event) -> Result<bool>;
     fn destroy_event(&self, event: Event);
 
-    /// Loads Canelé's kernels. May wait for the whole device.
-    fn load_module(&self) -> Result<Module>;
+    /// Loads some of Canelé's kernels. May wait for the whole device.
+    fn load_module(&self, source: Source) -> Result<Module>;
     fn kernel(&self, module: Module, name: &CStr) -> Result<Kernel>;
     fn unload_module(&self, module: Module);
 
     fn allocate(&self, len: u64) -> Result<u64>;
     /// May wait for the whole device.
     fn free(&self, address: u64);
+
+    /// The handle of the allocation that begins at `start`, which has a [backing](Allocation::backing).
+    fn export(&self, start: u64) -> Result<Handle>;
+    /// Maps another process's allocation, and returns its start.
+    fn import(&self, handle: Handle) -> Result<u64>;
+    /// Waits for the whole device.
+    fn close_import(&self, start: u64);
 
     /// Pins host memory for every context, until the current one dies.
     ///

@@ -11,10 +11,8 @@ use std::sync::{Arc, Weak};
 use canele_base::Result;
 use canele_datatype::{Layout, Node};
 
-use crate::driver::Driver;
-
 /// Drivers reserve addresses for devices in aligned pieces of at least this size.
-const GRANULE: u64 = 2 << 20;
+pub(crate) const GRANULE: u64 = 2 << 20;
 
 /// A list of more parts than this is taken for indices into arrays, and is cut only at wide gaps.
 const FEW_PARTS: usize = 16;
@@ -28,7 +26,7 @@ impl Islands {
     /// Whether a buffer whose byte at `first` is on the host has an island that is not.
     pub fn any_on_device(
         &mut self,
-        driver: &dyn Driver,
+        mut is_on_device: impl FnMut(u64) -> Result<bool>,
         layout: &Arc<Layout>,
         count: usize,
         first: u64,
@@ -47,7 +45,7 @@ impl Islands {
             let granule = address / GRANULE;
             if granule != std::mem::replace(&mut last, granule)
                 && granule != first / GRANULE
-                && driver.allocation(address)?.is_some_and(|found| !found.kind.is_host())
+                && is_on_device(address)?
             {
                 return Ok(true);
             }

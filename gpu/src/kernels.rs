@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytemuck::{Pod, Zeroable, bytes_of, cast_slice};
 use canele_base::Result;
 use canele_datatype::{Layout, Node};
 
@@ -11,11 +12,12 @@ use crate::Direction;
 use crate::buffer::Bytes;
 use crate::driver::{Driver, Kernel, Module, Stream};
 
-/// The dimensions of `struct strided_args`.
+/// The dimensions of `struct form`.
 const DIMENSIONS: usize = 4;
 
-/// The words in `struct range`.
-const RANGE_WORDS: usize = 8;
+/// The room in `struct move_many_args`.
+pub(crate) const MOST_PARTS: usize = 32;
+pub(crate) const MOST_SHAPES: usize = 28;
 
 /// The widest access that a GPU has.
 const WIDEST: u64 = 16;
@@ -28,88 +30,192 @@ const RECORD: u64 = 2;
 /// The kernels, loaded in one context.
 #[derive(Clone, Copy)]
 pub(crate) struct Kernels {
-    strided: Kernel,
-    nested: Kernel,
+    one: Kernel,
+    many: Kernel,
 }
 
-/// A range of a buffer's packed bytes, and its place in pinned memory.
-pub(crate) struct Movement<'a> {
-    pub direction: Direction,
-    pub bytes: &'a Bytes,
-    pub offset: u64,
-    pub len: u64,
-    /// An address on the device's side.
-    pub packed: u64,
+/// The step and stride of each dimension, slowest first, and then zeros.
+type Grid = [[u64; 2]; DIMENSIONS];
+
+/// Where a buffer's bytes lie from their first. The default is one run.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Shape {
+    grid: Grid,
+    /// What lies in each cell of the grid, unless that is one run.
+    pub table: Table,
 }
 
 /// A layout's table on a device.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
 pub(crate) struct Table {
     pub address: u64,
     /// Every offset, stride and length in it, or-ed together.
     pub bits: u64,
 }
 
+/// `struct form`
+type ShapeArgs = [u64; 2 * DIMENSIONS + 1];
+
+impl Shape {
+    /// There must be a table exactly if [`needs_table`] says so.
+    pub fn of(bytes: &Bytes, table: Option<Table>) -> Self {
+        let Some(table) = table else {
+            return Self { grid: grid(bytes).expect("it needs no table"), ..Self::default() };
+        };
+        let mut grid = Grid::default();
+        grid[0] = elements(bytes).unwrap_or_default();
+        Self { grid, table }
+    }
+
+    fn bits(&self) -> u64 {
+        self.grid.as_flattened().iter().fold(self.table.bits, |bits, word| bits | word)
+    }
+
+    fn args(&self) -> ShapeArgs {
+        std::array::from_fn(|index| *self.grid.as_flattened().get(index).unwrap_or(&self.table.address))
+    }
+}
+
+/// A range of a buffer's packed bytes, and its place on the far side.
+#[derive(Clone, Copy)]
+pub(crate) struct Movement {
+    /// The address of the buffer's first byte.
+    pub first: u64,
+    pub shape: Shape,
+    pub offset: u64,
+    pub len: u64,
+    /// The device's address for the first byte of the range, and where the others lie from there.
+    pub far: u64,
+    pub far_shape: Shape,
+}
+
+impl Movement {
+    /// Whether a plain copy can do it.
+    pub fn is_one_run(&self) -> bool {
+        [self.shape, self.far_shape] == [Shape::default(); 2]
+    }
+
+    /// Its `struct range`, and the turns that it takes.
+    fn args(&self) -> ([u64; 4], u64) {
+        let &Self { first, offset, len, far, .. } = self;
+        let bits = WIDEST | first | offset | len | far | self.shape.bits() | self.far_shape.bits();
+        let width = 1 << bits.trailing_zeros();
+        ([first, offset, far, width], len / width)
+    }
+}
+
+/// `struct move_args`
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct MoveArgs {
+    to_host: u64,
+    turns: u64,
+    window: [u64; 2],
+    range: [u64; 4],
+    shapes: [ShapeArgs; 2],
+}
+
+/// `struct part`
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Part {
+    range: [u64; 4],
+    end: u64,
+    shapes: [u64; 2],
+}
+
+/// `struct move_many_args`
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct MoveManyArgs {
+    to_host: u64,
+    turns: u64,
+    parts: [Part; MOST_PARTS],
+    shapes: [ShapeArgs; MOST_SHAPES],
+}
+
+// A launch takes 4 KiB of parameters. That leaves room for those that AMD's runtime adds.
+const _: () = assert!(size_of::<MoveManyArgs>() <= 4096 - 256);
+
 impl Kernels {
     /// Looks all of them up, since a driver may put off loading each one until then.
     pub fn find(driver: &dyn Driver, module: Module) -> Result<Self> {
         let kernel = |name| driver.kernel(module, name);
-        Ok(Self { strided: kernel(c"canele_strided")?, nested: kernel(c"canele_nested")? })
+        Ok(Self { one: kernel(c"canele_move")?, many: kernel(c"canele_move_many")? })
     }
 
     /// Queues the part of a movement whose addresses are in `window`.
     ///
     /// # Safety
-    /// Both sides must be valid in the current context until it ends. There must be a table exactly if
-    /// [`needs_table`] says so, and it must hold that layout.
+    /// Both sides, and their tables, must be valid in the current context until it ends.
     pub unsafe fn launch(
         self,
         driver: &dyn Driver,
-        movement: &Movement<'_>,
+        direction: Direction,
+        movement: &Movement,
         window: &Range<u64>,
-        table: Option<Table>,
         stream: Stream,
     ) -> Result<()> {
-        let &Movement { direction, bytes, offset, len, packed } = movement;
-        let mut args = [0; RANGE_WORDS + 2 * DIMENSIONS];
-        let (range, shape) = args.split_at_mut(RANGE_WORDS);
-        let mut bits = WIDEST | bytes.first | packed | offset | len;
-        let mut dimension = |at: usize, (step, stride): (usize, isize)| {
-            (shape[2 * at], shape[2 * at + 1]) = (step as u64, stride as u64);
-            bits |= step as u64 | stride as u64;
-        };
-        let (kernel, words) = if let Some(table) = table {
-            dimension(0, elements(bytes).unwrap_or_default());
-            (shape[2], bits) = (table.address, bits | table.bits);
-            (self.nested, RANGE_WORDS + 3)
-        } else {
-            let dims = bytes.layout.as_deref().and_then(grid).unwrap_or_default();
-            let dims = elements(bytes).into_iter().chain(dims.iter().map(|dim| (dim.step, dim.stride)));
-            dims.enumerate().for_each(|(at, dim)| dimension(at, dim));
-            (self.strided, RANGE_WORDS + 2 * DIMENSIONS)
-        };
-        let width = 1 << bits.trailing_zeros();
-        let to_host = u64::from(direction == Direction::ToHost);
-        range.copy_from_slice(&[bytes.first, packed, offset, len, width, to_host, window.start, window.end]);
-        // SAFETY: these are the fields of the kernel's struct, and the caller vouches for the memory.
-        unsafe { driver.launch(kernel, &args[..words], len / width, stream) }
+        let ((range, turns), to_host) = (movement.args(), u64::from(direction == Direction::ToHost));
+        let shapes = [movement.shape.args(), movement.far_shape.args()];
+        let args = MoveArgs { to_host, turns, window: [window.start, window.end], range, shapes };
+        // SAFETY: this is the kernel's struct, and the caller vouches for the memory.
+        unsafe { driver.launch(self.one, cast_slice(bytes_of(&args)), turns, stream) }
+    }
+
+    /// Queues up to [`MOST_PARTS`] movements, whose shapes are among those [`MOST_SHAPES`] at most.
+    ///
+    /// # Safety
+    /// As for [`launch`](Self::launch).
+    pub unsafe fn launch_many(
+        self,
+        driver: &dyn Driver,
+        direction: Direction,
+        movements: &[Movement],
+        shapes: &[Shape],
+        stream: Stream,
+    ) -> Result<()> {
+        let mut args =
+            MoveManyArgs { to_host: u64::from(direction == Direction::ToHost), ..Zeroable::zeroed() };
+        for (index, shape) in shapes.iter().enumerate() {
+            args.shapes[index] = shape.args();
+        }
+        let find = |shape| shapes.iter().position(|&known| known == shape).expect("it is among them") as u64;
+        for (index, movement) in movements.iter().enumerate() {
+            let (range, turns) = movement.args();
+            args.turns += turns;
+            let shapes = [movement.shape, movement.far_shape].map(find);
+            args.parts[index] = Part { range, end: args.turns, shapes };
+        }
+        // SAFETY: this is the kernel's struct, and the caller vouches for the memory.
+        unsafe { driver.launch(self.many, cast_slice(bytes_of(&args)), args.turns, stream) }
     }
 }
 
-/// The layout of these bytes, if the strided kernel cannot do without a table of it.
+/// The layout of these bytes, if no grid describes them.
 pub(crate) fn needs_table(bytes: &Bytes) -> Option<&Arc<Layout>> {
-    let room = DIMENSIONS - usize::from(elements(bytes).is_some());
-    bytes.layout.as_ref().filter(|layout| grid(layout).is_none_or(|dims| dims.len() > room))
+    bytes.layout.as_ref().filter(|_| grid(bytes).is_none())
+}
+
+/// Where `bytes` lie from their first, if they are equal runs on a grid.
+fn grid(bytes: &Bytes) -> Option<Grid> {
+    let dims = bytes.layout.as_deref().map_or(Some(&[][..]), dimensions)?;
+    let mut dims =
+        elements(bytes).into_iter().chain(dims.iter().map(|dim| [dim.step as u64, dim.stride as u64]));
+    let grid = std::array::from_fn(|_| dims.next().unwrap_or_default());
+    dims.next().is_none().then_some(grid)
 }
 
 /// The step and stride from one element to the next, if there are several.
-fn elements(bytes: &Bytes) -> Option<(usize, isize)> {
+fn elements(bytes: &Bytes) -> Option<[u64; 2]> {
     let layout = bytes.layout.as_ref().filter(|layout| bytes.len > layout.size() as u64)?;
-    Some((layout.size(), layout.extent()))
+    Some([layout.size() as u64, layout.extent() as u64])
 }
 
 /// The dimensions of a layout that is equal runs on a grid.
-fn grid(layout: &Layout) -> Option<&[canele_datatype::Dim]> {
+fn dimensions(layout: &Layout) -> Option<&[canele_datatype::Dim]> {
     match layout.node() {
         Node::Contiguous(_) => Some(&[]),
         Node::Strided(strided) if matches!(strided.element(), Node::Contiguous(_)) => Some(strided.dims()),

@@ -2,18 +2,23 @@
 //!
 //! [`Gpu::locate`] classifies a buffer. For one on a device, [`Gpu::start`] begins to pack or unpack any
 //! range of it, by a copy or a kernel, and [`Gpu::poll`] tells when that has ended. For a network that takes
-//! device memory, the packed bytes may stay on the device, in a [block](Gpu::take_block).
+//! device memory, the packed bytes may stay on the device, in a [block](Gpu::take_block). Within a machine they may be
+//! another process's buffer, which it has [exported](Gpu::export).
 //!
-//! Canelé is a guest in the program's use of CUDA:
+//! Canelé is a guest in the program's use of CUDA or HIP:
 //!
 //! - It neither starts the driver nor makes a context, and creates nothing before the first device buffer.
 //! - It works in the buffer's context, and leaves each thread's own as it found it.
 //! - Its streams wait for no other, so a kernel that awaits a message cannot hold that message up. The
 //!   program must have finished its own work on a buffer before it hands the buffer over.
-//! - Calls that may wait for the whole device are made only when a context is first seen, and at the end.
+//! - Calls that may wait for the whole device are made only when a context or its first pool or mapped
+//!   memory is seen, when another process's memory is unmapped, and at the end; never while one of
+//!   the program's streams waits at a [`Gate`] of that context.
 //!
 //! Internal to Canelé: programs use the crate `canele`.
 
+mod arithmetic;
+mod batch;
 mod blocks;
 mod buffer;
 mod classify;
@@ -21,28 +26,49 @@ mod clocked;
 mod contexts;
 mod cuda;
 mod driver;
+mod entries;
+mod gates;
+mod gdrcopy;
+mod hip;
 mod host;
 mod islands;
 mod kernels;
 mod pinned;
+mod residence;
+mod sharing;
+mod sources;
+mod survey;
 mod tables;
 mod transfers;
+mod vendors;
+mod visible;
+mod workshop;
 
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, ready};
 
-use canele_base::{Backing, Devices, Error, ErrorKind, MemoryKind, Region, Result, Settings};
+use canele_base::{Backing, Devices, Error, ErrorKind, MemoryKind, PciAddress, Region, Result, Settings};
 use canele_datatype::Layout;
 
+pub use arithmetic::Arithmetic;
 pub use blocks::{BLOCK, SLAB};
 pub use buffer::{DeviceBuffer, Location};
+pub use canele_base::Vendor;
 pub use clocked::Clocked;
 use contexts::Contexts;
-pub use cuda::{Device, Survey, survey};
 use driver::{Driver, within};
+pub use gates::{Awaited, Gate, Presence, Stream, in_stream_order};
+use gdrcopy::GdrCopy;
+pub use hip::{compile_for_hip, open_hip};
 use islands::Islands;
-use transfers::Transfers;
+pub use residence::Residence;
+use sharing::{Bounds, Exports};
+pub use sharing::{Export, Neighbour};
+pub use survey::{Device, Survey, survey, survey_of};
 pub use transfers::{Direction, Ticket};
+use transfers::{Far, Transfers};
+pub use vendors::warning;
+pub use workshop::{DeviceScratch, Mark, Site};
 
 /// A process's use of its GPUs. Any thread may call it.
 ///
@@ -53,21 +79,36 @@ struct On {
     contexts: Contexts,
     islands: Islands,
     transfers: Transfers,
+    exports: Exports,
+    gdrcopy: GdrCopy,
 }
 
 impl Gpu {
-    /// Opens the driver, if there is one and the settings allow it.
+    /// Opens each vendor's driver whose memory is to be expected, if the settings allow it.
     pub fn new(settings: &Settings) -> Self {
         if settings.gpu_support == Some(false) {
             return Self(None);
         }
-        let on = |driver| Self::on(Box::new(driver), settings.gpu_pool_chunks.0);
-        cuda::Cuda::open(&settings.cuda_library).map_or(Self(None), on)
+        let mut drivers = Vendor::ALL.into_iter().filter_map(|vendor| vendors::open(vendor, settings).ok());
+        let Some(first) = drivers.next() else { return Self(None) };
+        Self::on(first, drivers.next(), settings)
     }
 
-    fn on(driver: Box<dyn Driver>, pool_chunks: usize) -> Self {
-        let contexts = Contexts::new(driver, pool_chunks);
-        Self(Some(Box::new(On { contexts, islands: Islands::default(), transfers: Transfers::default() })))
+    fn on(driver: Box<dyn Driver>, other: Option<Box<dyn Driver>>, settings: &Settings) -> Self {
+        let bounds =
+            Bounds { count: settings.gpu_ipc_cache.0, bytes: (settings.gpu_ipc_cache_mib.0 as u64) << 20 };
+        Self(Some(Box::new(On {
+            contexts: Contexts::new(driver, other, settings.gpu_pool_chunks.0, bounds),
+            islands: Islands::default(),
+            transfers: Transfers::default(),
+            exports: Exports::default(),
+            gdrcopy: GdrCopy::new(&settings.gdrcopy_library),
+        })))
+    }
+
+    /// Whether a buffer may be in `vendor`'s memory.
+    pub fn supports(&self, vendor: Vendor) -> bool {
+        self.0.as_ref().is_some_and(|on| on.contexts.driver_of(vendor).is_some())
     }
 
     /// Whether a buffer can be anywhere but in host memory.
@@ -85,6 +126,14 @@ impl Gpu {
         }
     }
 
+    /// Where this process's GPU is plugged in: the one that it has chosen, or else the only one that it can. It neither
+    /// starts the driver nor makes a context.
+    pub fn pci_address(&self) -> Option<PciAddress> {
+        let contexts = &self.0.as_ref()?.contexts;
+        let chosen = Vendor::ALL.into_iter().find_map(|vendor| contexts.driver_of(vendor)?.pci_address());
+        chosen.or_else(|| visible::only_gpu("/".as_ref(), &|name| std::env::var(name).ok()))
+    }
+
     /// Where `count` elements of `layout` at `base` live; with no layout, `count` contiguous bytes.
     ///
     /// The answer holds until the memory is freed. An empty buffer is in host memory.
@@ -93,10 +142,38 @@ impl Gpu {
     /// If the buffer overruns a device allocation, or the driver fails.
     #[inline]
     pub fn locate(&mut self, base: *mut u8, count: usize, layout: Option<&Arc<Layout>>) -> Result<Location> {
-        match &mut self.0 {
-            None => Ok(Location::Host(MemoryKind::Host)),
-            Some(on) => classify::locate(&mut on.contexts, &mut on.islands, base, count, layout),
-        }
+        self.locate_within(&Residence::UNKNOWN, base, count, layout)
+    }
+
+    /// [`locate`](Self::locate), for a part of a buffer whose residence may spare the query.
+    #[inline]
+    pub fn locate_within(
+        &mut self,
+        residence: &Residence,
+        base: *mut u8,
+        count: usize,
+        layout: Option<&Arc<Layout>>,
+    ) -> Result<Location> {
+        let Some(on) = self.0.as_mut().filter(|_| !residence.is_host()) else {
+            return Ok(Location::Host(MemoryKind::Host));
+        };
+        let find = |contexts: &mut Contexts, first| residence.find(contexts, first);
+        classify::locate(&mut on.contexts, &mut on.islands, base, count, layout, find)
+    }
+
+    /// Where the contiguous bytes that begin at `first` live, by one query; `None` if that is on the host.
+    #[inline(always)]
+    pub fn device_residence_at(&mut self, first: *mut u8) -> Result<Option<Residence>> {
+        let Some(on) = &mut self.0 else { return Ok(None) };
+        classify::glance(&mut on.contexts, first as u64)
+    }
+
+    /// Where a buffer of these parts lives. Each is given as to [`locate`](Self::locate).
+    pub fn residence<'a>(
+        &mut self,
+        parts: impl Iterator<Item = residence::Elements<'a>>,
+    ) -> Result<Residence> {
+        self.0.as_mut().map_or(Ok(Residence::HOST), |on| Residence::of(on, parts))
     }
 
     /// Lets transfers go straight to and from these pages, where the driver agrees to pin them. Calling it
@@ -111,35 +188,20 @@ impl Gpu {
         }
     }
 
-    /// Begins to move the `len` packed bytes from `offset` on between `buffer` and `host`.
+    /// Queues a move of as many packed bytes as `packed` holds, from `offset` on, between it and `buffer`. It is in
+    /// host memory, or a block of the buffer's device.
     ///
-    /// It never waits: what cannot begin yet is queued. Transfers end in any order. A driver's failure
-    /// comes from [`poll`](Self::poll).
+    /// It begins at the next [`launch`](Self::launch) or [`poll`](Self::poll). Transfers end in any order. A driver's
+    /// failure comes from `poll`.
     ///
     /// # Errors
     /// If the range is not within the buffer, or after `finalize`.
     ///
     /// # Safety
-    /// Until the ticket is retired or `finalize` returns, the buffer and the `len` bytes at `host` must stay
-    /// valid, the source must not be written, and the destination must not be touched.
+    /// Until the ticket is retired or `finalize` returns, both sides must stay valid, the source must not be
+    /// written, and the destination must not be touched. A pool must stay mapped until `finalize` returns, since
+    /// it is pinned.
     pub unsafe fn start(
-        &mut self,
-        direction: Direction,
-        buffer: &DeviceBuffer,
-        offset: u64,
-        host: *mut u8,
-        len: usize,
-    ) -> Result<Ticket> {
-        let packed = Region { address: host.expose_provenance(), len, backing: Backing::Host };
-        // SAFETY: the caller vouches for both sides.
-        unsafe { self.start_with(direction, buffer, offset, packed) }
-    }
-
-    /// [`start`](Self::start), where the packed bytes may also be in a block of the buffer's device.
-    ///
-    /// # Safety
-    /// As for `start`. A pool must stay mapped until `finalize` returns, since it is pinned.
-    pub unsafe fn start_with(
         &mut self,
         direction: Direction,
         buffer: &DeviceBuffer,
@@ -156,8 +218,68 @@ impl Gpu {
                 format!("{len} bytes at offset {offset} are not within a buffer of {}", buffer.len());
             return Err(Error::new(ErrorKind::Argument, message));
         }
+        let far = if matches!(packed.backing, Backing::Device { .. }) { Far::Block } else { Far::Host };
+        let (range, address) = (offset..offset + len as u64, packed.address as u64);
         // SAFETY: the range is within the buffer, and the caller vouches for the rest.
-        Ok(unsafe { on.transfers.start(&mut on.contexts, direction, buffer, offset, packed) })
+        Ok(unsafe { on.transfers.start(&mut on.contexts, direction, buffer, range, address, far) })
+    }
+
+    /// Hands the devices what is queued, without waiting. Neighbours in the queue that have one context and one
+    /// direction share a kernel, and end together.
+    pub fn launch(&mut self) {
+        if let Some(on) = &mut self.0 {
+            on.transfers.feed(&mut on.contexts);
+        }
+    }
+
+    /// Fills `to` with the first bytes of `buffer`, if the CPU can do that sooner than its device. Tells whether it has.
+    pub fn read_at_once(&mut self, buffer: &DeviceBuffer, to: &mut [u8]) -> bool {
+        self.0.as_mut().is_some_and(|on| on.gdrcopy.read(&mut on.contexts, buffer, to))
+    }
+
+    /// The same, the other way.
+    ///
+    /// # Safety
+    /// Nothing else may be using those bytes of the buffer.
+    pub unsafe fn write_at_once(&mut self, buffer: &DeviceBuffer, from: &[u8]) -> bool {
+        // SAFETY: the caller's promise.
+        self.0.as_mut().is_some_and(|on| unsafe { on.gdrcopy.write(&mut on.contexts, buffer, from) })
+    }
+
+    /// Describes a buffer that [can be lent](DeviceBuffer::can_be_lent_to), once any table of it is on its device.
+    pub fn export(&mut self, buffer: &DeviceBuffer, borrower: Neighbour) -> Poll<Result<Export>> {
+        let On { contexts, transfers, exports, .. } = &mut **self.0.as_mut().ok_or_else(finalized)?;
+        let table = ready!(transfers.table(contexts, buffer))?;
+        Poll::Ready(exports.describe(contexts, buffer, table, borrower))
+    }
+
+    /// Whether a table is on its way to a device, so that an [`export`](Self::export) may need polling.
+    pub fn is_uploading(&self) -> bool {
+        self.0.as_ref().is_some_and(|on| on.transfers.is_uploading())
+    }
+
+    /// [`start`](Self::start), between the first `len` bytes of a buffer that [can borrow](DeviceBuffer::can_borrow)
+    /// and those of one that `owner` has exported.
+    ///
+    /// # Errors
+    /// If that one is out of reach.
+    ///
+    /// # Safety
+    /// As for `start`, for both buffers. Each must have `len` bytes.
+    pub unsafe fn start_with_loan(
+        &mut self,
+        direction: Direction,
+        buffer: &DeviceBuffer,
+        len: usize,
+        owner: Neighbour,
+        export: &Export,
+    ) -> Result<Ticket> {
+        let On { contexts, transfers, .. } = &mut **self.0.as_mut().ok_or_else(finalized)?;
+        let loan = export.reach(contexts, buffer, owner)?;
+        // SAFETY: the mappings are held until the transfer ends, and the caller vouches for the rest.
+        Ok(unsafe {
+            transfers.start(contexts, direction, buffer, 0..len as u64, loan.first, Far::Loan(loan))
+        })
     }
 
     /// [`BLOCK`] bytes of the memory of the [device](DeviceBuffer::device) that holds `buffer`, which must have one.
@@ -200,29 +322,13 @@ impl Gpu {
     /// It is quiet if a context or the driver has already gone. Afterwards all memory counts as the host's.
     pub fn finalize(&mut self) {
         if let Some(on) = self.0.take() {
+            on.gdrcopy.close();
             on.contexts.close();
         }
     }
 }
 
-/// What to tell the user if the settings ask for a driver in vain.
-pub fn warning(settings: &Settings) -> Option<String> {
-    let wish = match settings.gpu_support {
-        Some(true) => "NMAD_GPU_SUPPORT is on",
-        None if settings.cuda_library.contains('/') => "CANELE_CUDA_LIBRARY names a path",
-        _ => return None,
-    };
-    let cause = cuda::Cuda::open(&settings.cuda_library).err()?;
-    Some(format!("{wish}, but only host memory will work: {}", no_driver(&cause)))
-}
-
 #[cold]
 fn finalized() -> Error {
     Error::new(ErrorKind::Device, "GPU support has been finalized")
-}
-
-fn no_driver(cause: &Error) -> String {
-    format!(
-        "no usable CUDA driver ({cause}); install NVIDIA's driver, or emulate one with mpiexec --emulate-gpu cuda"
-    )
 }

@@ -7,12 +7,16 @@ use rustix::process::Pid;
 use rustix::thread::sched_getaffinity;
 
 /// Whether `ranks` processes of this machine must take turns on its processors.
+pub(crate) fn is_crowded(ranks: usize, launcher: Option<Pid>) -> bool {
+    ranks > 1 && (processors(launcher).is_some_and(|count| ranks > count) || exceeds_quota(ranks))
+}
+
+/// How many processors the job may use here.
 ///
 /// A bound rank's own mask says nothing of the others', so the mask of its `launcher` counts too.
-pub(crate) fn is_crowded(ranks: usize, launcher: Option<Pid>) -> bool {
+pub(crate) fn processors(launcher: Option<Pid>) -> Option<usize> {
     let allowed = |process| sched_getaffinity(process).ok().map(|mask| mask.count() as usize);
-    let processors = allowed(None).max(allowed(launcher));
-    ranks > 1 && (processors.is_some_and(|count| ranks > count) || exceeds_quota(ranks))
+    allowed(None).max(allowed(launcher))
 }
 
 /// Whether this process's control groups grant less than `ranks` processors' worth of time.

@@ -1,11 +1,17 @@
 //! A rank's view of its job.
 
+use std::env;
+use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
 use std::os::fd::OwnedFd;
 
 use canele_base::{Directory, Rank, Result, Settings};
+use rustix::process::Pid;
 
-use crate::session::{Session, single};
+use crate::session::{Place, Session, single};
+use crate::spawning::{Brood, Part, Spawned, UNIVERSE_SIZE};
 use crate::{c_streams, cores, detect, error, node};
+
+const IDENTITY_KEY: &str = "job";
 
 /// This process's place in a job.
 #[derive(Debug)]
@@ -14,6 +20,11 @@ pub struct Job {
     size: u32,
     local_ranks: Vec<Rank>,
     crowded: bool,
+    /// The launcher's process on this machine.
+    launcher: Option<Pid>,
+    /// Rank 0 draws it, and the others look it up on first need.
+    identity: Option<u64>,
+    brood: Brood,
     /// Absent once this process has left.
     session: Option<Box<dyn Session>>,
 }
@@ -33,12 +44,32 @@ impl Job {
             c_streams::flush_each_line();
         }
         let crowded = cores::is_crowded(local_ranks.len(), place.launcher);
-        Ok(Self { rank: place.rank, size: place.size, local_ranks, crowded, session: Some(session) })
+        let Place { rank, size, launcher, .. } = place;
+        let identity = (rank == 0).then(|| RandomState::new().hash_one(std::process::id()));
+        if let Some(identity) = identity.filter(|_| size > 1) {
+            session.publish(IDENTITY_KEY, &identity.to_string())?;
+        }
+        let (brood, session) = (Brood::default(), Some(session));
+        Ok(Self { rank, size, local_ranks, crowded, launcher, identity, brood, session })
     }
 
     /// A job of this process only, whatever started it.
     pub fn alone() -> Self {
-        Self { rank: 0, size: 1, local_ranks: vec![0], crowded: false, session: Some(single().1) }
+        Self {
+            rank: 0,
+            size: 1,
+            local_ranks: vec![0],
+            crowded: false,
+            launcher: None,
+            identity: Some(0),
+            brood: Brood::default(),
+            session: Some(single().1),
+        }
+    }
+
+    /// The launcher's process on this machine, if it is known.
+    pub(crate) fn launcher(&self) -> Option<Pid> {
+        self.launcher
     }
 
     /// Whether this machine has more ranks than the processors that they may use, by affinity or by quota.
@@ -46,8 +77,50 @@ impl Job {
         self.crowded
     }
 
+    /// The same, with so many processes of other jobs beside them.
+    pub fn is_crowded_with(&self, guests: usize) -> bool {
+        self.crowded || (guests > 0 && cores::is_crowded(self.local_ranks.len() + guests, self.launcher))
+    }
+
+    /// A number that no other job has. A fence must have been passed.
+    pub fn identity(&mut self) -> Result<u64> {
+        if self.identity.is_none() {
+            self.identity = self.lookup(0, IDENTITY_KEY)?.parse().ok();
+        }
+        self.identity.ok_or_else(|| error("the job's identity is malformed"))
+    }
+
+    /// A number that processes of any jobs have in common if Unix sockets can join them.
+    pub fn machine() -> u64 {
+        let mut hasher = DefaultHasher::new();
+        node::namespace("net").hash(&mut hasher);
+        hasher.finish()
+    }
+
+    /// The number of this process's program among those that the launcher has started, if there is one that says.
+    pub fn program(&mut self) -> Option<i32> {
+        self.session.as_mut()?.program()
+    }
+
+    /// How many processes can usefully run, this job's included.
+    pub fn universe_size(&mut self) -> u32 {
+        let given = env::var(UNIVERSE_SIZE).ok().and_then(|size| size.parse().ok());
+        let is_one_machine = self.local_ranks.len() == self.size as usize;
+        let room = given.or_else(|| self.session.as_mut()?.universe_size());
+        let room =
+            room.or_else(|| cores::processors(self.launcher).filter(|_| is_one_machine)?.try_into().ok());
+        room.unwrap_or(0).max(self.size)
+    }
+
+    /// Starts another job. If that ends while it is [tied](Spawned::tie), a thread gives `on_loss` its status.
+    pub fn spawn(&mut self, parts: Vec<Part>, on_loss: impl FnOnce(u8) + Send + 'static) -> Result<Spawned> {
+        let universe = self.universe_size() as usize;
+        self.brood.spawn(parts, (self.size as usize, universe), self.launcher, on_loss)
+    }
+
     /// Leaves the job. Every rank calls it, and to exit before this is to fail the job.
     pub fn finalize(&mut self) -> Result<()> {
+        std::mem::take(&mut self.brood).outlive();
         self.session.take().map_or(Ok(()), Session::finalize)
     }
 

@@ -12,6 +12,7 @@ mod node;
 mod pmi;
 mod pmix;
 mod session;
+pub mod spawning;
 
 pub use cmdline::{has_launcher_arguments, own_arguments};
 pub use detect::given_rank;

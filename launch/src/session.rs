@@ -36,6 +36,16 @@ pub(crate) trait Session: Debug + Send {
         false
     }
 
+    /// The number of this process's program among those that the launcher has started, if it says.
+    fn program(&mut self) -> Option<i32> {
+        None
+    }
+
+    /// How many processes the launcher has room for, if it says.
+    fn universe_size(&mut self) -> Option<u32> {
+        None
+    }
+
     /// As [`canele_base::Directory::name`].
     fn name(&self) -> String;
 

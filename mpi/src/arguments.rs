@@ -4,12 +4,13 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use canele::raw::Buffer;
+use canele::raw::collective::Team;
+use canele::raw::{Buffer, Residence};
 use canele_datatype::Layout;
 
 use crate::constants::MAX_OBJECT_NAME;
 use crate::datatypes::{Type, Types};
-use crate::{Address, Class, Error, Mpi, Result, TypeHandle};
+use crate::{Address, Class, CommHandle, Error, Mpi, Result, TypeHandle};
 
 /// The address that `MPI_IN_PLACE` stands for.
 const IN_PLACE: usize = usize::MAX;
@@ -19,10 +20,41 @@ const FIRST_PAGE: usize = 4096;
 /// An array of the program's, whose length only the function that takes it can tell.
 pub trait Array {
     /// What it holds.
-    type Item: Copy + Into<i64>;
+    type Item: Copy;
 
     /// Its elements, if the standard says that it has `length` of them.
     fn first(&self, length: usize) -> Result<&[Self::Item]>;
+}
+
+/// An array of the program's that a function writes, and whose length only that can tell.
+pub trait OutArray {
+    /// What it holds.
+    type Item;
+
+    /// Its elements, if the standard says that it has `length` of them.
+    fn first(&mut self, length: usize) -> Result<&mut [Self::Item]>;
+
+    /// Stores as much of `text` as fits in `room` bytes with a final zero.
+    fn store(&mut self, text: impl AsRef<[u8]>, room: usize) -> Result<()>
+    where
+        Self: OutArray<Item = u8>,
+    {
+        let text = text.as_ref();
+        if let Some((end, start)) = self.first(room.min(text.len() + 1))?.split_last_mut() {
+            start.copy_from_slice(&text[..start.len()]);
+            *end = 0;
+        }
+        Ok(())
+    }
+}
+
+/// Which form of a function the program called.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// The one whose counts are `int`.
+    Classic,
+    /// The one whose name ends in `_c`.
+    Large,
 }
 
 /// What the standard calls the arguments that describe a buffer.
@@ -46,20 +78,6 @@ pub struct Data {
     pub names: &'static Names,
 }
 
-/// A buffer with a part of its own length and place for each rank. Nothing is checked yet.
-pub struct Parts<C, D> {
-    /// Where the displacements are measured from; or `MPI_IN_PLACE`.
-    pub address: Address,
-    /// How many elements each part has.
-    pub counts: C,
-    /// Where each begins, in elements.
-    pub displacements: D,
-    /// What an element is.
-    pub datatype: TypeHandle,
-    /// For errors.
-    pub names: &'static Names,
-}
-
 /// A buffer that has been checked. It keeps its type, even if the program frees that.
 #[derive(Clone)]
 pub(crate) struct Checked<'a> {
@@ -67,6 +85,8 @@ pub(crate) struct Checked<'a> {
     pub count: usize,
     /// Borrowed if it is predefined, which spares counting references.
     pub definition: Cow<'a, Arc<Type>>,
+    /// Whether the program has promised that it is in host memory.
+    is_on_host: bool,
 }
 
 impl Data {
@@ -90,7 +110,7 @@ impl Data {
         if let Some(buffer) = self.plain() {
             return Ok(buffer);
         }
-        let definition = types.committed(self.datatype, self.names.datatype)?;
+        let definition = self.definition(types)?;
         Ok(Buffer::new(self.address, self.check_count(definition)?, definition.datatype.layout()))
     }
 
@@ -105,12 +125,25 @@ impl Data {
             Some(_) => self.count as usize,
             None => self.check_count(&definition)?,
         };
-        Ok(Checked { address: self.address, count, definition })
+        Ok(Checked { address: self.address, count, definition, is_on_host: false })
+    }
+
+    /// [`check`](Self::check), for a buffer that is used with `comm`.
+    pub(crate) fn check_on<'a>(&self, mpi: &'a Mpi, comm: CommHandle) -> Result<Checked<'a>> {
+        let data = self.check(mpi)?;
+        mpi.read_team(comm, |team| Ok(data.on(team)))
     }
 
     #[inline(never)]
     fn derived(self, mpi: &Mpi) -> Result<Arc<Type>> {
-        mpi.objects().types.committed(self.datatype, self.names.datatype).cloned()
+        self.definition(&mpi.objects().types).cloned()
+    }
+
+    /// No elements need no type: programs pass `MPI_DATATYPE_NULL` for them, since MPICH lets them.
+    #[inline]
+    fn definition<'a>(&self, types: &'a Types) -> Result<&'a Arc<Type>> {
+        let is_absent = self.datatype == TypeHandle::NULL && self.count == 0;
+        types.committed(if is_absent { TypeHandle::BYTE } else { self.datatype }, self.names.datatype)
     }
 
     fn check_count(self, definition: &Type) -> Result<usize> {
@@ -133,7 +166,7 @@ impl Data {
 
     /// Whether memory could be at the address itself, which is then neither `MPI_BOTTOM` nor `MPI_IN_PLACE`.
     #[inline(always)]
-    fn is_mapped(&self) -> bool {
+    pub(crate) fn is_mapped(&self) -> bool {
         self.address.pointer().addr().wrapping_add(1) > FIRST_PAGE
     }
 
@@ -154,14 +187,20 @@ impl Data {
     }
 }
 
-impl<C, D> Parts<C, D> {
-    /// An empty part at displacement 0.
-    pub(crate) fn origin(&self) -> Data {
-        Data { address: self.address, count: 0, datatype: self.datatype, names: self.names }
+impl Mpi {
+    /// Where a buffer lives, for one that is used many times or in parts. Nothing may be locked.
+    pub(crate) fn residence(&self, buffer: Buffer<'_>) -> Result<Residence> {
+        self.runtime.lock().residence(&[buffer]).map_err(Error::of_buffer)
     }
 }
 
 impl Checked<'_> {
+    /// The same, for use with the communicator, window or file whose team this is.
+    #[inline(always)]
+    pub fn on(self, team: &Team) -> Self {
+        Self { is_on_host: team.is_host_only(), ..self }
+    }
+
     #[inline(always)]
     pub fn layout(&self) -> &Arc<Layout> {
         self.definition.datatype.layout()
@@ -175,7 +214,8 @@ impl Checked<'_> {
     /// `count` elements at `offset` bytes, which [`Data::check_span`] has accepted.
     #[inline(always)]
     pub fn part(&self, offset: isize, count: usize) -> Buffer<'_> {
-        Buffer::new(self.address.offset(offset), count, self.layout())
+        let part = Buffer::new(self.address.offset(offset), count, self.layout());
+        if self.is_on_host { part.on_host() } else { part }
     }
 
     /// Whether both have data, and the same first byte.
@@ -190,6 +230,7 @@ impl Checked<'_> {
             address: self.address,
             count: self.count,
             definition: Cow::Owned(self.definition.into_owned()),
+            is_on_host: self.is_on_host,
         }
     }
 }

@@ -124,6 +124,19 @@ handles! {
         NULL: MPI_INFO_NULL = 0x1c00_0000,
         ENV: MPI_INFO_ENV = 0x5c00_0001,
     }
+    WinHandle(MPI_Win, 8, Win) {
+        NULL: MPI_WIN_NULL = 0x2000_0000,
+    }
+    // In C, a key is a plain `int`.
+    KeyHandle(MPI_Keyval, 9, Keyval) {
+        NULL: MPI_KEYVAL_INVALID = 0x2400_0000,
+    }
+    SessionHandle(MPI_Session, 14, Session) {
+        NULL: MPI_SESSION_NULL = 0x3800_0000,
+    }
+    StreamHandle(MPIX_Stream, 15, Stream) {
+        NULL: MPIX_STREAM_NULL = 0x3c00_0000,
+    }
     RequestHandle(MPI_Request, 11, Request) {
         NULL: MPI_REQUEST_NULL = 0x2c00_0000,
     }
@@ -133,9 +146,30 @@ handles! {
     }
 }
 
-impl InfoHandle {
-    /// Accepts the predefined info objects, which are the only ones.
-    pub(crate) fn check(self) -> crate::Result<()> {
-        if matches!(self, Self::NULL | Self::ENV) { Ok(()) } else { Err(self.invalid("info")) }
+/// An `MPI_File`. In C it is a pointer, though here it points at nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct FileHandle(usize);
+
+impl FileHandle {
+    /// `MPI_FILE_NULL`
+    pub const NULL: Self = Self(0);
+}
+
+impl Handle for FileHandle {
+    const C_TYPE: &'static str = "MPI_File";
+    const NAMED: &'static [(&'static str, Self)] = &[("MPI_FILE_NULL", Self::NULL)];
+    const PREFIX: u32 = 0xc000_0000 | 4 << 26;
+    const CLASS: Class = Class::File;
+
+    #[inline]
+    fn from_bits(bits: u32) -> Self {
+        Self(bits as usize)
+    }
+
+    /// A pointer that is too wide gives bits that name nothing.
+    #[inline]
+    fn bits(self) -> u32 {
+        self.0.try_into().unwrap_or(u32::MAX)
     }
 }

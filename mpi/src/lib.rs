@@ -5,31 +5,45 @@
 //! all its arguments before it changes anything, and returns an [`Error`] rather than calling a handler.
 //!
 //! Two locks guard all that changes: the engine's, and one for the objects that handles name. They are
-//! taken in that order, and cost nothing below `MPI_THREAD_MULTIPLE`. Neither is held while a call waits,
-//! nor while a function of the program runs.
+//! taken in that order, and cost nothing below `MPI_THREAD_MULTIPLE` until the progress thread starts. Neither is
+//! held while a call waits, nor while a function of the program runs.
 
 #![forbid(unsafe_code)]
 
 mod arguments;
+pub mod attributes;
 pub mod collectives;
 pub mod communicators;
 pub mod constants;
 pub mod datatypes;
 pub mod environment;
 pub mod errors;
+pub mod files;
 pub mod groups;
 mod handle;
+pub mod info;
+pub mod languages;
+mod object;
+pub mod one_sided;
 pub mod point_to_point;
 mod process;
+pub mod processes;
+pub mod removed;
+pub mod sessions;
+pub mod streams;
 mod table;
+pub mod tools;
 pub mod topologies;
 
-pub use arguments::{Array, Data, Names, Parts};
+pub use arguments::{Array, Data, Form, Names, OutArray};
 pub use canele::raw::{Address, Threads, has_launcher_arguments, own_arguments};
+pub use collectives::parts::{Each, Parts};
 pub use errors::{Class, Error, Result};
 pub use handle::{
-    CommHandle, GroupHandle, Handle, HandlerHandle, InfoHandle, MessageHandle, OpHandle, RequestHandle,
-    TypeHandle,
+    CommHandle, FileHandle, GroupHandle, Handle, HandlerHandle, InfoHandle, MessageHandle, OpHandle,
+    RequestHandle, SessionHandle, StreamHandle, TypeHandle, WinHandle,
 };
+pub use object::Object;
+pub use one_sided::access::Target;
 pub use point_to_point::status::Status;
 pub use process::{Mpi, Process};

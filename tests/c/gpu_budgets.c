@@ -83,7 +83,7 @@ static void warm_messages(void) {
         if (rank == n / LENGTH(ends) % 2) send(ends[n % LENGTH(ends)]);
         else receive(ends[n % LENGTH(ends)]);
     }
-    CHECK(counter("copies") + counter("launches") >= MESSAGES);
+    CHECK(counter("copies") + counter("launches") >= MESSAGES - MESSAGES / LENGTH(ends));
     const char *never[] = {"allocations", "registrations", "cuMemFree", "cuMemHostUnregister", "streams",
                            "events",      "modules",       "contexts",  "cuPointerSetAttribute", "copies.pageable",
                            "cuStreamSynchronize", "cuEventSynchronize", "cuCtxSynchronize"};

@@ -1,7 +1,5 @@
 /* What the tests of device memory share. They call the driver itself, and read the emulator's counters. */
-#include <canele_emulator.h>
-#include <cuda.h>
-
+#include "../../gpu/emulator/tests/c/any_driver.h"
 #include "mpi_check.h"
 
 #define CU(call) CHECK((call) == CUDA_SUCCESS)
@@ -15,17 +13,21 @@ static inline int64_t counter(const char *name) {
     return value;
 }
 
+/* A real driver has no counters. */
 static inline void at_most(const char *name, int64_t most, const char *file, int line) {
     char what[128];
+    if (!is_emulated()) return;
     snprintf(what, sizeof what, "%s is %ld, over %ld", name, (long)counter(name), (long)most);
     check(counter(name) <= most, what, file, line);
 }
 
-/* Starts the driver, and makes the device's primary context current. */
+/* Starts the driver, and makes the device's primary context current. A lone device stands for any. */
 static inline CUcontext use_device(int device) {
     CUcontext context;
+    int devices;
     CU(cuInit(0));
-    CU(cuDevicePrimaryCtxRetain(&context, device));
+    CU(cuDeviceGetCount(&devices));
+    CU(cuDevicePrimaryCtxRetain(&context, device % devices));
     CU(cuCtxSetCurrent(context));
     return context;
 }

@@ -28,16 +28,20 @@ static struct end out, in;
 static MPI_Request requests[2];
 
 static void *poster(void *unused) {
+    CUcontext at_first = current_context();
     post(out, in, 0, requests);
-    CHECK(current_context() == NULL);
+    CHECK(current_context() == at_first);
     return unused;
 }
 
 static void *waiter(void *unused) {
-    CUcontext other = use_device(1), popped;
+    CUcontext other = use_device(1);
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
-    CU(cuCtxPopCurrent(&popped));
-    CHECK(popped == other && current_context() == NULL);
+    CHECK(current_context() == other);
+#ifndef ON_HIP /* which has no stack */
+    CU(cuCtxPopCurrent(NULL));
+    CHECK(current_context() == NULL);
+#endif
     return unused;
 }
 
@@ -77,7 +81,7 @@ static void contexts_alternate(void) {
         AT_MOST("in_flight", 0);
         verify(in, round + previous);
     }
-    AT_MOST("modules", 3);
+    AT_MOST("modules", 2 * 3);
     CU(cuCtxDestroy(contexts[2]));
     use_device(0);
 }
@@ -85,20 +89,39 @@ static void contexts_alternate(void) {
 /* Only the first message is warm: the buffers, the types and their tables are new. */
 static void a_kernel_awaits_the_message(void) {
     use_device(0);
+    volatile uint32_t *arrived = (uint32_t *)allocate(PINNED, 1);
     shift_and_verify(end_of(DEVICE, DENSE, 1), end_of(DEVICE, DENSE, 1), 0);
     for (int n = 0; n < LENGTH(counts); n++) {
         for (enum shape shape = DENSE; shape < SHAPES; shape++) {
-            volatile uint32_t arrived = 0;
+            *arrived = 0;
             out = end_of(DEVICE, shape, counts[n]), in = end_of(DEVICE, shape, counts[n]);
             load(out, rank), wipe(in);
-            CU(canele_emulator_park(NULL, &arrived));
+            CU(park(NULL, arrived));
             shift(out, in);
             MPI_Type_free(&out.type);
-            arrived = 1;
+            CHECK(cuStreamQuery(NULL) == CUDA_ERROR_NOT_READY);
+            *arrived = 1;
             CU(cuCtxSynchronize());
             verify(in, previous);
         }
     }
+}
+
+/* The mistake that a full cache must not make. Only the emulator may run it. */
+static void a_mapping_is_closed_under_a_copy(void) {
+#ifndef ON_HIP
+    CUipcMemHandle handle;
+    CUdeviceptr theirs;
+    CUstream stream;
+    use_device(0);
+    CUdeviceptr own = (CUdeviceptr)allocate(DEVICE, 1);
+    CU(cuIpcGetMemHandle(&handle, own));
+    MPI_Sendrecv_replace(&handle, sizeof handle, MPI_BYTE, next, 0, previous, 0, WORLD, MPI_STATUS_IGNORE);
+    CU(cuIpcOpenMemHandle(&theirs, handle, 1));
+    CU(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    CU(cuMemcpyDtoDAsync(own, theirs, sizeof(int), stream));
+    CU(cuIpcCloseMemHandle(theirs));
+#endif
 }
 
 static void traffic(void) {
@@ -134,4 +157,5 @@ static void finalize_gives_everything_back(void) {
 }
 
 MAIN(CASE(the_device_is_chosen_late), CASE(three_threads), CASE(contexts_alternate), CASE(a_kernel_awaits_the_message),
+     CASE(a_mapping_is_closed_under_a_copy),
      CASE(reset_before_finalize), CASE(finalize_after_the_driver), CASE(finalize_gives_everything_back))

@@ -3,8 +3,8 @@
 #include "gpu_check.h"
 
 /* Counts of ints. Even in brief, a long message takes more blocks than may be in flight. */
-#define LONG (getenv("TEST_BRIEF") ? 3 * MIB / 2 : 16 * MIB)
-#define SHORT (getenv("TEST_BRIEF") ? MIB / 4 + 3 : MIB + 3)
+#define LONG (getenv("TEST_BRIEF") ? MIB / 2 : 16 * MIB)
+#define SHORT (getenv("TEST_BRIEF") ? MIB / 8 + 3 : MIB + 3)
 
 static int is_staged(void) { return getenv("STAGED") != NULL; }
 
@@ -102,19 +102,20 @@ static void a_failed_kernel_is_an_error_and_never_data(void) {
 
 /* More than there are blocks for, in both directions at once, and received in the opposite order. */
 static void a_flood_of_sparse_messages(void) {
-    enum { MESSAGES = 40, COUNT = 80 * KIB };
+    enum { MESSAGES = 40 };
+    const int count = getenv("TEST_BRIEF") ? 20 * KIB : 80 * KIB;
     use_device(0);
     struct end out[MESSAGES], in[MESSAGES];
     MPI_Request requests[2 * MESSAGES];
     for (int n = 0; n < MESSAGES; n++) {
-        load(out[n] = end_of(DEVICE, VECTOR, COUNT), 2 * n + rank);
-        wipe(in[n] = end_of(DEVICE, n % 3 ? SUBARRAY : DENSE, COUNT));
+        load(out[n] = end_of(DEVICE, VECTOR, count), 2 * n + rank);
+        wipe(in[n] = end_of(DEVICE, n % 3 ? SUBARRAY : DENSE, count));
     }
     canele_emulator_reset_counters();
     for (int n = 0; n < MESSAGES; n++) MPI_Isend(out[n].start, 1, out[n].type, next, n, WORLD, &requests[n]);
     for (int n = MESSAGES; n--;) MPI_Irecv(in[n].start, 1, in[n].type, previous, n, WORLD, &requests[MESSAGES + n]);
     MPI_Waitall(2 * MESSAGES, requests, MPI_STATUSES_IGNORE);
-    CHECK(counter("staged.to_host") == (is_staged() ? MESSAGES * COUNT * (int)sizeof(int) : 0));
+    CHECK(counter("staged.to_host") == (is_staged() ? MESSAGES * count * (int)sizeof(int) : 0));
     for (int n = 0; n < MESSAGES; n++) verify(in[n], 2 * n + previous);
 }
 

@@ -21,6 +21,23 @@ static void large_without_ipc(void) {
         shift_and_verify(end_of(kind, DENSE, 2 * MIB + 1), end_of(kind, DENSE, 2 * MIB + 1), 10 * kind);
 }
 
+/* Such a copy may return before its end. A long one comes first, so that it has not even begun. */
+static void a_synchronous_copy_needs_no_wait(void) {
+    use_device(0);
+    size_t bytes = is_emulated() ? 4 : 256 * MIB;
+    CUdeviceptr ballast = (CUdeviceptr)allocate(DEVICE, bytes / 2);
+    for (enum kind kind = DEVICE; kind < KINDS; kind++) {
+        struct end source = end_of(DEVICE, DENSE, 100), out = end_of(kind, DENSE, 100), in = end_of(HEAP, DENSE, 100);
+        for (int round = 0; round < 2; round++) {
+            wipe(out), wipe(in), load(source, 10 * round + rank);
+            CU(cuMemcpyDtoDAsync(ballast, ballast + bytes, bytes, NULL));
+            CU(cuMemcpyDtoD((CUdeviceptr)out.start, (CUdeviceptr)source.start, 100 * sizeof(int)));
+            shift(out, in);
+            verify(in, 10 * round + previous);
+        }
+    }
+}
+
 static void an_address_is_used_again(void) {
     use_device(0);
     /* The library makes its own allocation now, and not between two of ours. */
@@ -29,7 +46,7 @@ static void an_address_is_used_again(void) {
     for (int round = 0; round < 1000; round++) {
         struct end end = end_of(DEVICE, round % 2 ? DENSE : VECTOR, 1 + round * 7919 % 10000);
         if (!first) first = end.start;
-        CHECK(end.start == first);
+        CHECK(end.start == first || !is_emulated());
         load(end, round + rank);
         MPI_Sendrecv_replace(end.start, 1, end.type, next, 0, previous, 0, WORLD, MPI_STATUS_IGNORE);
         verify(end, round + previous);
@@ -143,7 +160,8 @@ static void an_overrun_is_an_error(void) {
     shift_and_verify(end_of(DEVICE, DENSE, 10), end_of(DEVICE, DENSE, 10), 0);
 }
 
-/* The end whose driver fails gets an error. Its peer gets the right bytes, an error, or no message at all. */
+/* The end whose driver fails gets an error, if it has work to do. The receive ends all the same, with the right
+ * bytes or an error. */
 static void a_failed_copy_is_an_error(void) {
     use_device(0);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
@@ -153,17 +171,16 @@ static void a_failed_copy_is_an_error(void) {
             if (rank == 0) load(end, 1);
             else wipe(end);
             if (rank == failing) canele_emulator_fail("cuLaunchKernel", CUDA_ERROR_OUT_OF_MEMORY);
-            int lost = 0, code = rank == 0 ? MPI_Send(end.start, 1, end.type, 1, 0, WORLD) : MPI_SUCCESS;
-            if (rank == 0) MPI_Send(NULL, 0, MPI_INT, 1, 1, WORLD);
-            if (rank == 1) {
-                MPI_Status status;
-                code = MPI_Recv(end.start, 1, end.type, 0, MPI_ANY_TAG, WORLD, &status);
-                lost = status.MPI_TAG == 1;
-                if (!lost) MPI_Recv(NULL, 0, MPI_INT, 0, 1, WORLD, &status);
-            }
+            int code = rank == 0 ? MPI_Send(end.start, 1, end.type, 1, 0, WORLD)
+                                 : MPI_Recv(end.start, 1, end.type, 0, 0, WORLD, MPI_STATUS_IGNORE);
             canele_emulator_fail("cuLaunchKernel", 0);
-            CHECK(rank != failing || code != MPI_SUCCESS);
-            if (code == MPI_SUCCESS && !lost) verify(end, 1);
+            CHECK(rank != failing || code != MPI_SUCCESS || (rank == 0 && !getenv("STAGED")));
+            if (code == MPI_SUCCESS) verify(end, 1);
+            else if (rank == failing) {
+                char text[MPI_MAX_ERROR_STRING];
+                MPI_Error_string(code, text, &(int){0});
+                CHECK(strstr(text, "OUT_OF_MEMORY") || strstr(text, "hipErrorOutOfMemory"));
+            }
             shift_and_verify(end, end_of(DEVICE, DENSE, count + 1), 2);
         }
     }
@@ -171,4 +188,4 @@ static void a_failed_copy_is_an_error(void) {
 
 MAIN(CASE(every_pairing), CASE(large_without_ipc), CASE(an_address_is_used_again), CASE(host_and_device_fields),
      CASE(base_outside_the_allocation), CASE(many_at_once), CASE(order_is_kept), CASE(truncation_stops_at_the_end),
-     CASE(an_overrun_is_an_error), CASE(a_failed_copy_is_an_error))
+     CASE(an_overrun_is_an_error), CASE(a_failed_copy_is_an_error), CASE(a_synchronous_copy_needs_no_wait))

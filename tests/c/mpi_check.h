@@ -1,16 +1,20 @@
 /* What the tests of MPI share. Built with EMULATED_GPU, their buffers are in device memory, which
  * faults when the host touches it. */
+#pragma once
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#ifdef EMULATED_GPU
+#ifdef __HIP_PLATFORM_AMD__
+#include "../../gpu/emulator/tests/c/cuda_on_hip.h"
+#elif defined EMULATED_GPU
 #include <cuda_runtime.h>
 #endif
 
-#define WORLD MPI_COMM_WORLD
 #define LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
 
+/* It spans two jobs if SPAWN is set. */
+static MPI_Comm WORLD = MPI_COMM_WORLD;
 static int rank, ranks, next, previous;
 
 #define CHECK(holds) check(holds, #holds, __FILE__, __LINE__)
@@ -109,14 +113,25 @@ struct test_case {
 };
 #define CASE(name) {#name, name}
 
-/* Runs the cases that the arguments name, or all. THREADS in the environment asks for MPI_THREAD_MULTIPLE, and
- * DEVICE_FIRST for a context on device 0 before MPI_Init. */
+/* Has so many more processes run this program, and makes them part of WORLD. */
+static inline void span_jobs(char **argv, int more) {
+    MPI_Comm parent, other;
+    MPI_Comm_get_parent(&parent);
+    other = parent;
+    if (parent == MPI_COMM_NULL)
+        MPI_Comm_spawn(argv[0], argv + 1, more, MPI_INFO_NULL, 0, WORLD, &other, MPI_ERRCODES_IGNORE);
+    MPI_Intercomm_merge(other, parent != MPI_COMM_NULL, &WORLD);
+}
+
+/* Runs the cases that the arguments name, or all. THREADS in the environment asks for MPI_THREAD_MULTIPLE,
+ * DEVICE_FIRST for a context on device 0 before MPI_Init, and SPAWN for that many processes of a second job. */
 static inline int run_cases(int argc, char **argv, const struct test_case *cases, int count) {
     int provided, run = 0;
 #ifdef EMULATED_GPU
     if (getenv("DEVICE_FIRST") && (cudaSetDevice(0) || cudaFree(NULL))) abort();
 #endif
     MPI_Init_thread(&argc, &argv, getenv("THREADS") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+    if (getenv("SPAWN")) span_jobs(argv, atoi(getenv("SPAWN")));
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
     next = (rank + 1) % ranks, previous = (rank + ranks - 1) % ranks;

@@ -1,23 +1,17 @@
-/* Every collective, on any number of ranks: small and large, with gaps, and in place. */
+/* Every collective, on any number of ranks: in each form, small and large, with gaps, and in place. */
 #include <complex.h>
 #include <stddef.h>
 
-#include "mpi_check.h"
+#include "mpi_forms.h"
 
-enum { MOST_RANKS = 16 };
-static const int SIZES[] = {0, 1, 300, 40000};
-#define EACH_SIZE(n) for (int size_ = 0, n; size_ < LENGTH(SIZES) && (n = SIZES[size_], 1); size_++)
-/* Each size has another root. */
+/* The root changes with the size and the form. */
 #define ROOT ((size_ + 1) % ranks)
-
-/* The int at index `i` of what `owner` contributes. */
-static int value(int owner, int i) { return owner * 1000003 + i; }
 
 static void broadcast(void) {
     MPI_Datatype spaced = spaced_int();
     EACH_SIZE(n) {
         int *data = INTS(2 * n, value(rank, i));
-        MPI_Bcast(data, n, rank == ROOT ? MPI_INT : spaced, ROOT, WORLD);
+        COLLECTIVE(Bcast, bcast, data, n, rank == ROOT ? MPI_INT : spaced, ROOT, WORLD);
         HOLDS(data, 2 * n, rank == ROOT || i % 2 ? value(rank, i) : value(ROOT, i / 2));
     }
     MPI_Type_free(&spaced);
@@ -30,14 +24,15 @@ static void gather_and_scatter(void) {
         /* The arguments that only the root uses are nonsense elsewhere. */
         int *at_root = rank == ROOT ? all : NULL, count = rank == ROOT ? n : -1;
         MPI_Datatype type = rank == ROOT ? spaced : MPI_DATATYPE_NULL;
-        MPI_Gather(INTS(n, value(rank, i)), n, MPI_INT, at_root, count, type, ROOT, WORLD);
+        COLLECTIVE(Gather, gather, INTS(n, value(rank, i)), n, MPI_INT, at_root, count, type, ROOT, WORLD);
         HOLDS(all, 2 * n * ranks, rank != ROOT || i % 2 ? -1 : value(i / 2 / n, i / 2 % n));
-        MPI_Scatter(at_root, count, type, mine, n, MPI_INT, ROOT, WORLD);
+        COLLECTIVE(Scatter, scatter, at_root, count, type, mine, n, MPI_INT, ROOT, WORLD);
         HOLDS(mine, n, value(rank, i));
 
         all = INTS(n * ranks, i / n == rank ? value(rank, i % n) : -1), mine = INTS(n, -1);
-        MPI_Gather(rank == ROOT ? MPI_IN_PLACE : all + rank * n, n, MPI_INT, all, n, MPI_INT, ROOT, WORLD);
-        MPI_Scatter(all, n, MPI_INT, rank == ROOT ? MPI_IN_PLACE : mine, n, MPI_INT, ROOT, WORLD);
+        COLLECTIVE(Gather, gather, rank == ROOT ? MPI_IN_PLACE : all + rank * n, n, MPI_INT, all,
+                   n, MPI_INT, ROOT, WORLD);
+        COLLECTIVE(Scatter, scatter, all, n, MPI_INT, rank == ROOT ? MPI_IN_PLACE : mine, n, MPI_INT, ROOT, WORLD);
         if (rank == ROOT) HOLDS(all, n * ranks, value(i / n, i % n));
         else HOLDS(mine, n, value(rank, i));
     }
@@ -48,10 +43,10 @@ static void all_gather(void) {
     MPI_Datatype spaced = spaced_int();
     EACH_SIZE(n) {
         int *all = INTS(n * ranks, -1);
-        MPI_Allgather(INTS(2 * n, value(rank, i)), n, spaced, all, n, MPI_INT, WORLD);
+        COLLECTIVE(Allgather, allgather, INTS(2 * n, value(rank, i)), n, spaced, all, n, MPI_INT, WORLD);
         HOLDS(all, n * ranks, value(i / n, i % n * 2));
         all = INTS(2 * n * ranks, rank);
-        MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, all, n, spaced, WORLD);
+        COLLECTIVE(Allgather, allgather, MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, all, n, spaced, WORLD);
         HOLDS(all, 2 * n * ranks, i % 2 ? rank : i / 2 / n);
     }
     MPI_Type_free(&spaced);
@@ -61,9 +56,9 @@ static void all_to_all(void) {
     MPI_Datatype spaced = spaced_int();
     EACH_SIZE(n) {
         int *in = INTS(2 * n * ranks, -1);
-        MPI_Alltoall(INTS(n * ranks, value(rank, i)), n, MPI_INT, in, n, spaced, WORLD);
+        COLLECTIVE(Alltoall, alltoall, INTS(n * ranks, value(rank, i)), n, MPI_INT, in, n, spaced, WORLD);
         HOLDS(in, 2 * n * ranks, i % 2 ? -1 : value(i / 2 / n, rank * n + i / 2 % n));
-        MPI_Alltoall(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, in, n, spaced, WORLD);
+        COLLECTIVE(Alltoall, alltoall, MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, in, n, spaced, WORLD);
         HOLDS(in, 2 * n * ranks, i % 2 ? -1 : value(rank, i / 2));
     }
     MPI_Type_free(&spaced);
@@ -78,22 +73,73 @@ static void uneven_parts(void) {
 #define OWNER (ranks - 1 - i / slot)
 #define FILLED (i % slot < counts[OWNER])
         int *mine = INTS(n, value(rank, i)), *all = INTS(total, -1), *back = INTS(n, -1), length = counts[rank];
-        MPI_Gatherv(mine, length, MPI_INT, all, rank == ROOT ? counts : NULL, starts, MPI_INT, ROOT, WORLD);
+        COLLECTIVE(Gatherv, gatherv, mine, length, MPI_INT, all, rank == ROOT ? counts : NULL,
+                   starts, MPI_INT, ROOT, WORLD);
         HOLDS(all, total, rank == ROOT && FILLED ? value(OWNER, i % slot) : -1);
-        MPI_Scatterv(all, counts, rank == ROOT ? starts : NULL, MPI_INT, back, length, MPI_INT, ROOT, WORLD);
+        COLLECTIVE(Scatterv, scatterv, all, counts, rank == ROOT ? starts : NULL, MPI_INT, back,
+                   length, MPI_INT, ROOT, WORLD);
         HOLDS(back, n, i < length ? value(rank, i) : -1);
-        MPI_Allgatherv(mine, length, MPI_INT, all, counts, starts, MPI_INT, WORLD);
+        COLLECTIVE(Allgatherv, allgatherv, mine, length, MPI_INT, all, counts, starts, MPI_INT, WORLD);
         HOLDS(all, total, FILLED ? value(OWNER, i % slot) : -1);
         all = INTS(total, rank);
-        MPI_Allgatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, all, counts, starts, MPI_INT, WORLD);
+        COLLECTIVE(Allgatherv, allgatherv, MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, all, counts, starts, MPI_INT, WORLD);
         HOLDS(all, total, FILLED ? OWNER : rank);
 
         for (int r = 0; r < ranks; r++) counts[r] = n * ((r + rank) % 3) / 2;
         all = INTS(total, -1);
-        MPI_Alltoallv(INTS(total, value(rank, i)), counts, starts, MPI_INT, all, counts, starts, MPI_INT, WORLD);
+        COLLECTIVE(Alltoallv, alltoallv, INTS(total, value(rank, i)), counts, starts, MPI_INT, all,
+                   counts, starts, MPI_INT, WORLD);
         HOLDS(all, total, FILLED ? value(OWNER, starts[rank] + i % slot) : -1);
-        MPI_Alltoallv(MPI_IN_PLACE, NULL, NULL, MPI_DATATYPE_NULL, all, counts, starts, MPI_INT, WORLD);
+        COLLECTIVE(Alltoallv, alltoallv, MPI_IN_PLACE, NULL, NULL, MPI_DATATYPE_NULL, all, counts,
+                   starts, MPI_INT, WORLD);
         HOLDS(all, total, FILLED ? value(rank, i) : -1);
+    }
+}
+
+/* A part has gaps if it is for an odd rank, and has no type if it is empty. */
+static void parts_of_their_own_types(void) {
+    MPI_Datatype spaced = spaced_int(), types[MOST_RANKS], ints[MOST_RANKS];
+    int counts[MOST_RANKS], offsets[MOST_RANKS];
+    EACH_SIZE(n) {
+        for (int r = 0; r < ranks; r++) {
+            counts[r] = (r + rank) % 3 == 1 ? 0 : n, offsets[r] = r * 2 * n * sizeof(int);
+            ints[r] = counts[r] ? MPI_INT : MPI_DATATYPE_NULL, types[r] = r % 2 ? spaced : ints[r];
+        }
+#define PEER (i / (2 * n))
+#define WITHIN (i % (2 * n))
+        int *out = INTS(2 * n * ranks, value(rank, i)), *in = INTS(2 * n * ranks, -1), step = 1 + rank % 2;
+        COLLECTIVE(Alltoallw, alltoallw, out, counts, offsets, types, in, counts, offsets, ints, WORLD);
+        HOLDS(in, 2 * n * ranks, WITHIN < counts[PEER] ? value(PEER, rank * 2 * n + WITHIN * step) : -1);
+        COLLECTIVE(Alltoallw, alltoallw, MPI_IN_PLACE, NULL, NULL, NULL, in, counts, offsets, ints, WORLD);
+        HOLDS(in, 2 * n * ranks, WITHIN < counts[PEER] ? value(rank, i + WITHIN * (PEER % 2)) : -1);
+    }
+    MPI_Type_free(&spaced);
+}
+
+static void shares_of_sums(void) {
+    int counts[MOST_RANKS], offset = ranks * (ranks - 1) / 2;
+    EACH_SIZE(n) {
+        int *mine = INTS(n * ranks, i + rank), *share = INTS(n + 1, -1), start = 0;
+        COLLECTIVE(Reduce_scatter_block, reduce_scatter_block, mine, share, n, MPI_INT, MPI_SUM, WORLD);
+        HOLDS(share, n + 1, i < n ? (rank * n + i) * ranks + offset : -1);
+        for (int r = 0; r < ranks; r++) counts[r] = n * ((r + 2) % 3) / 2, start += r < rank ? counts[r] : 0;
+        COLLECTIVE(Reduce_scatter, reduce_scatter, mine, counts[rank] ? share : NULL, counts, MPI_INT, MPI_MIN, WORLD);
+        HOLDS(share, counts[rank], start + i);
+        COLLECTIVE(Reduce_scatter, reduce_scatter, MPI_IN_PLACE, mine, counts, MPI_INT, MPI_SUM, WORLD);
+        HOLDS(mine, counts[rank], (start + i) * ranks + offset);
+    }
+}
+
+static void prefix_sums(void) {
+    int offset = rank * (rank - 1) / 2;
+    EACH_SIZE(n) {
+        int *mine = INTS(n, i + rank), *sum = INTS(n + 1, -1);
+        COLLECTIVE(Exscan, exscan, mine, rank ? sum : NULL, n, MPI_INT, MPI_SUM, WORLD);
+        HOLDS(sum, n + 1, rank && i < n ? i * rank + offset : -1);
+        COLLECTIVE(Scan, scan, mine, sum, n, MPI_INT, MPI_SUM, WORLD);
+        HOLDS(sum, n + 1, i < n ? i * (rank + 1) + offset + rank : -1);
+        COLLECTIVE(Exscan, exscan, MPI_IN_PLACE, mine, n, MPI_INT, MPI_SUM, WORLD);
+        HOLDS(mine, n, rank ? i * rank + offset : i);
     }
 }
 
@@ -101,15 +147,15 @@ static void sums(void) {
     int offset = ranks * (ranks - 1) / 2;
     EACH_SIZE(n) {
         int *mine = INTS(n, i + rank), *sum = INTS(n + 1, -1);
-        MPI_Reduce(mine, rank == ROOT ? sum : NULL, n, MPI_INT, MPI_SUM, ROOT, WORLD);
+        COLLECTIVE(Reduce, reduce, mine, rank == ROOT ? sum : NULL, n, MPI_INT, MPI_SUM, ROOT, WORLD);
         HOLDS(sum, n + 1, rank == ROOT && i < n ? i * ranks + offset : -1);
-        MPI_Allreduce(mine, sum, n, MPI_INT, MPI_MAX, WORLD);
+        COLLECTIVE(Allreduce, allreduce, mine, sum, n, MPI_INT, MPI_MAX, WORLD);
         HOLDS(sum, n + 1, i < n ? i + ranks - 1 : -1);
         MPI_Reduce_local(mine, sum, n, MPI_INT, MPI_SUM);
         HOLDS(sum, n + 1, i < n ? 2 * i + rank + ranks - 1 : -1);
-        MPI_Reduce(rank == ROOT ? MPI_IN_PLACE : mine, mine, n, MPI_INT, MPI_MIN, ROOT, WORLD);
+        COLLECTIVE(Reduce, reduce, rank == ROOT ? MPI_IN_PLACE : mine, mine, n, MPI_INT, MPI_MIN, ROOT, WORLD);
         HOLDS(mine, n, rank == ROOT ? i : i + rank);
-        MPI_Allreduce(MPI_IN_PLACE, mine, n, MPI_INT, MPI_SUM, WORLD);
+        COLLECTIVE(Allreduce, allreduce, MPI_IN_PLACE, mine, n, MPI_INT, MPI_SUM, WORLD);
         HOLDS(mine, n, i * ranks + offset - ROOT);
     }
 }
@@ -215,13 +261,20 @@ static void own_operator_that_does_not_commute(void) {
     CHECK(!commutes);
     EACH_SIZE(n) {
         int *mine = INTS(4 * n, map_word(rank, rank, i)), *result = INTS(4 * n, -1);
-        MPI_Reduce(mine, result, n, map_type, op, ROOT, WORLD);
+        COLLECTIVE(Reduce, reduce, mine, result, n, map_type, op, ROOT, WORLD);
         HOLDS(result, 4 * n, rank == ROOT ? map_word(0, ranks - 1, i) : -1);
-        MPI_Allreduce(MPI_IN_PLACE, mine, n, map_type, op, WORLD);
+        COLLECTIVE(Allreduce, allreduce, MPI_IN_PLACE, mine, n, map_type, op, WORLD);
         HOLDS(mine, 4 * n, map_word(0, ranks - 1, i));
         result = INTS(4 * n, map_word(ranks, ranks, i));
         MPI_Reduce_local(mine, result, n, map_type, op);
         HOLDS(result, 4 * n, map_word(0, ranks, i));
+
+        int share = n / ranks;
+        mine = INTS(4 * n, map_word(rank, rank, i));
+        COLLECTIVE(Scan, scan, mine, result, n, map_type, op, WORLD);
+        HOLDS(result, 4 * n, map_word(0, rank, i));
+        COLLECTIVE(Reduce_scatter_block, reduce_scatter_block, MPI_IN_PLACE, mine, share, map_type, op, WORLD);
+        HOLDS(mine, 4 * share, map_word(0, ranks - 1, 4 * share * rank + i));
     }
     MPI_Op_free(&op);
     CHECK(op == MPI_OP_NULL);
@@ -240,7 +293,7 @@ static void own_operator_that_calls_mpi(void) {
     MPI_Op_create(add, 1, &op);
     EACH_SIZE(n) {
         int *sum = INTS(n, -1);
-        MPI_Allreduce(INTS(n, i), sum, n, MPI_INT, op, WORLD);
+        COLLECTIVE(Allreduce, allreduce, INTS(n, i), sum, n, MPI_INT, op, WORLD);
         HOLDS(sum, n, i * ranks);
     }
     MPI_Op_free(&op);
@@ -256,6 +309,7 @@ static void large_count_forms(void) {
     HOLDS(all, ranks, (ranks - 1 - i) * ranks);
 }
 
-MAIN(CASE(broadcast), CASE(gather_and_scatter), CASE(all_gather), CASE(all_to_all), CASE(uneven_parts), CASE(sums),
+MAIN(CASE(broadcast), CASE(gather_and_scatter), CASE(all_gather), CASE(all_to_all), CASE(uneven_parts),
+     CASE(parts_of_their_own_types), CASE(sums), CASE(shares_of_sums), CASE(prefix_sums),
      CASE(each_operator_on_each_type), CASE(locations), CASE(own_operator_that_does_not_commute),
      CASE(own_operator_that_calls_mpi), CASE(large_count_forms))

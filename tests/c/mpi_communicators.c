@@ -95,6 +95,8 @@ static void duplicates_keep_their_messages_apart(void) {
     MPI_Comm_test_inter(comms[1], &inter);
     MPI_Comm_get_name(WORLD, name, &length);
     CHECK(!inter && !strcmp(name, "MPI_COMM_WORLD"));
+    MPI_Comm_get_name(MPI_COMM_NULL, name, &length);
+    CHECK(!strcmp(name, "MPI_COMM_NULL"));
     MPI_Comm_set_name(comms[1], "solver");
     MPI_Comm_get_name(comms[1], name, &length);
     CHECK(!strcmp(name, "solver") && length == 6);
@@ -126,12 +128,11 @@ static void split_orders_by_key(void) {
 }
 
 static void more_communicators_than_sixteen_bits_count(void) {
-    for (int i = 0; i < 70000; i++) {
-        MPI_Comm comm;
-        MPI_Comm_dup(MPI_COMM_SELF, &comm);
-        CHECK(size_of(comm) == 1);
-        MPI_Comm_free(&comm);
-    }
+    static MPI_Comm comms[70000];
+    if (rank > 0) return;
+    for (int i = 0; i < LENGTH(comms); i++) MPI_Comm_dup(MPI_COMM_SELF, &comms[i]);
+    CHECK(compared(comms[0], comms[1 << 16]) == MPI_CONGRUENT);
+    for (int i = 0; i < LENGTH(comms); i++) MPI_Comm_free(&comms[i]);
 }
 
 static void cartesian_grid(void) {

@@ -23,6 +23,14 @@ static void exchange(MPI_Comm comm, MPI_Datatype type, int rounds) {
         MPI_Recv(in, 2, type, MPI_ANY_SOURCE, 1, comm, statuses);
         MPI_Barrier(comm);
         MPI_Allreduce(out, in, 1, MPI_INT, MPI_SUM, comm);
+        MPI_Reduce(out, in, 1, MPI_INT, MPI_SUM, round % 2, comm);
+        MPI_Bcast(in, 2, type, round % 2, comm);
+        MPI_Gather(out, 1, type, in, 1, type, 0, comm);
+        MPI_Scatter(out, 1, type, in, 1, type, 0, comm);
+        MPI_Allgather(out, 1, type, in, 1, type, comm);
+        MPI_Alltoall(out, 1, type, in, 1, type, comm);
+        MPI_Scan(out, in, 1, MPI_INT, MPI_SUM, comm);
+        MPI_Reduce_scatter_block(out, in, 1, MPI_INT, MPI_SUM, comm);
     }
 }
 

@@ -92,6 +92,114 @@ static void contents_outlive_the_inner_handle(void) {
     MPI_Type_free(&inner);
 }
 
+#define C(...) ((MPI_Count[]){__VA_ARGS__})
+
+/* Checks the contents of a type from a `_c` constructor, and that it has the bounds of `twin`. Frees both. */
+static void is_large(MPI_Datatype type, MPI_Datatype twin, const int *integers, int integer_count,
+                     const MPI_Count *counts, int count_count) {
+    int found[16], combiner, twin_combiner, ignored;
+    MPI_Count numbers[4], large[16];
+    MPI_Datatype old;
+    MPI_Type_get_envelope_c(type, &numbers[0], &numbers[1], &numbers[2], &numbers[3], &combiner);
+    MPI_Type_get_envelope(twin, &ignored, &ignored, &ignored, &twin_combiner);
+    CHECK(!memcmp(numbers, C(integer_count, 0, count_count, 1), sizeof numbers) && combiner == twin_combiner);
+    MPI_Type_get_contents_c(type, 16, 0, 16, 1, found, NULL, large, &old);
+    CHECK(!memcmp(large, counts, count_count * sizeof *large) && old == MPI_INT);
+    for (int i = 0; i < integer_count; i++) CHECK(found[i] == integers[i]);
+    FAILS(MPI_ERR_TYPE, MPI_Type_get_envelope(type, &ignored, &ignored, &ignored, &combiner));
+    FAILS(MPI_ERR_ARG, MPI_Type_get_contents_c(type, 16, 0, count_count - 1, 1, found, NULL, large, &old));
+    for (int i = 0; i < 2; i++) {
+        MPI_Datatype each = i ? twin : type;
+        MPI_Type_size_c(each, &large[5 * i]);
+        MPI_Type_get_extent_c(each, &large[5 * i + 1], &large[5 * i + 2]);
+        MPI_Type_get_true_extent_c(each, &large[5 * i + 3], &large[5 * i + 4]);
+        MPI_Type_free(&each);
+    }
+    CHECK(!memcmp(large, large + 5, 5 * sizeof *large));
+}
+
+#define IS_LARGE(...) is_large(type, twin, NULL, 0, C(__VA_ARGS__), LENGTH(C(__VA_ARGS__)))
+
+static void large_constructors_keep_their_counts_apart(void) {
+    const MPI_Count far = 1LL << 35;
+    int spread[] = {MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_CYCLIC}, blocks[] = {MPI_DISTRIBUTE_DFLT_DARG, 1};
+    MPI_Datatype type, twin;
+    MPI_Count size;
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    MPI_Type_contiguous_c(far, MPI_INT, &type), MPI_Type_size_c(type, &size), MPI_Type_free(&type);
+    CHECK(size == 4 * far);
+    MPI_Type_contiguous_c(3, MPI_INT, &type), MPI_Type_contiguous(3, MPI_INT, &twin);
+    IS_LARGE(3);
+    MPI_Type_vector_c(3, 2, -4, MPI_INT, &type), MPI_Type_vector(3, 2, -4, MPI_INT, &twin);
+    IS_LARGE(3, 2, -4);
+    MPI_Type_create_hvector_c(3, 2, far, MPI_INT, &type), MPI_Type_create_hvector(3, 2, far, MPI_INT, &twin);
+    IS_LARGE(3, 2, far);
+    MPI_Type_indexed_c(2, C(1, 3), C(9, 4), MPI_INT, &type), MPI_Type_indexed(2, I(1, 3), I(9, 4), MPI_INT, &twin);
+    IS_LARGE(2, 1, 3, 9, 4);
+    MPI_Type_create_hindexed_c(2, C(1, 3), C(far, 4), MPI_INT, &type);
+    MPI_Type_create_hindexed(2, I(1, 3), A(far, 4), MPI_INT, &twin);
+    IS_LARGE(2, 1, 3, far, 4);
+    MPI_Type_create_indexed_block_c(2, 3, C(9, 4), MPI_INT, &type);
+    MPI_Type_create_indexed_block(2, 3, I(9, 4), MPI_INT, &twin);
+    IS_LARGE(2, 3, 9, 4);
+    MPI_Type_create_hindexed_block_c(2, 3, C(far, 4), MPI_INT, &type);
+    MPI_Type_create_hindexed_block(2, 3, A(far, 4), MPI_INT, &twin);
+    IS_LARGE(2, 3, far, 4);
+    MPI_Type_create_struct_c(1, C(3), C(far), (MPI_Datatype[]){MPI_INT}, &type);
+    MPI_Type_create_struct(1, I(3), A(far), (MPI_Datatype[]){MPI_INT}, &twin);
+    IS_LARGE(1, 3, far);
+    MPI_Type_create_resized_c(MPI_INT, -4, far, &type), MPI_Type_create_resized(MPI_INT, -4, far, &twin);
+    IS_LARGE(-4, far);
+    MPI_Type_create_subarray_c(2, C(4, 5), C(2, 2), C(1, 3), MPI_ORDER_C, MPI_INT, &type);
+    MPI_Type_create_subarray(2, I(4, 5), I(2, 2), I(1, 3), MPI_ORDER_C, MPI_INT, &twin);
+    is_large(type, twin, I(2, MPI_ORDER_C), 2, C(4, 5, 2, 2, 1, 3), 6);
+    MPI_Type_create_darray_c(4, 3, 2, C(4, 5), spread, blocks, I(2, 2), MPI_ORDER_C, MPI_INT, &type);
+    MPI_Type_create_darray(4, 3, 2, I(4, 5), spread, blocks, I(2, 2), MPI_ORDER_C, MPI_INT, &twin);
+    is_large(type, twin, I(4, 3, 2, spread[0], spread[1], blocks[0], 1, 2, 2, MPI_ORDER_C), 10, C(4, 5), 2);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
+}
+
+static void each_marker_fixes_its_own_bound(void) {
+    MPI_Datatype type, inner;
+    MPI_Type_create_struct(3, I(1, 1, 1), A(-4, 0, 12), (MPI_Datatype[]){MPI_LB, MPI_INT, MPI_UB}, &type);
+    SELECTS(STRUCT, -1, 4, 0);
+    MPI_Type_create_struct(2, I(1, 1), A(8, 4), (MPI_Datatype[]){MPI_INT, MPI_UB}, &inner);
+    MPI_Type_create_struct(2, I(1, 2), A(0, -12), (MPI_Datatype[]){inner, MPI_INT}, &type);
+    SELECTS(STRUCT, -3, 4, 2, -3, -2);
+    MPI_Type_free(&inner);
+    MPI_Type_create_struct(2, I(1, 1), A(12, 0), (MPI_Datatype[]){MPI_LB, MPI_INT}, &type);
+    SELECTS(STRUCT, 3, -2, 0);
+    MPI_Type_create_struct(2, I(1, 1), A(4, 0), (MPI_Datatype[]){MPI_LB, MPI_INT}, &inner);
+    MPI_Type_create_struct(2, I(1, 1), A(0, 20), (MPI_Datatype[]){inner, MPI_INT}, &type);
+    SELECTS(STRUCT, 1, 5, 0, 5);
+    MPI_Type_free(&inner);
+}
+
+static void types_chosen_by_what_they_hold(void) {
+    int size, arguments[2], *sum = INTS(1, 0);
+    MPI_Datatype type, same, outer;
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    MPI_Type_create_f90_real(7, MPI_UNDEFINED, &type), MPI_Type_size(type, &size);
+    MPI_Type_create_f90_real(7, MPI_UNDEFINED, &same);
+    MPI_Type_get_contents(type, 2, 0, 0, arguments, NULL, NULL);
+    CHECK(size == 8 && same == type && arguments[0] == 7 && arguments[1] == MPI_UNDEFINED);
+    FAILS(MPI_ERR_TYPE, MPI_Type_free(&type));
+    MPI_Type_dup(type, &outer), MPI_Type_get_contents(outer, 0, 0, 1, NULL, NULL, &same);
+    CHECK(same == type && MPI_Type_free(&outer) == MPI_SUCCESS);
+    MPI_Type_create_f90_complex(6, 37, &type), MPI_Type_size(type, &size);
+    CHECK(size == 8);
+    MPI_Type_create_f90_integer(9, &type);
+    MPI_Allreduce(INTS(1, 2), sum, 1, type, MPI_SUM, WORLD);
+    HOLDS(sum, 1, 2 * ranks);
+    FAILS(MPI_ERR_ARG, MPI_Type_create_f90_real(34, 1, &type));
+    FAILS(MPI_ERR_ARG, MPI_Type_create_f90_complex(MPI_UNDEFINED, MPI_UNDEFINED, &type));
+    FAILS(MPI_ERR_ARG, MPI_Type_create_f90_integer(39, &type));
+    MPI_Type_get_value_index(MPI_DOUBLE, MPI_INT, &type);
+    MPI_Type_get_value_index(MPI_BYTE, MPI_INT, &same);
+    CHECK(type == MPI_DOUBLE_INT && same == MPI_DATATYPE_NULL);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
+}
+
 /* With the emulator, one field is on the host and the other on the device. */
 static void absolute_addresses(void) {
     int first = rank, *second = INTS(2, rank + 10 + i);
@@ -165,6 +273,8 @@ static void names_and_predefined_types(void) {
     CHECK(!strcmp(name, "MPI_DOUBLE") && length == 10);
     MPI_Type_get_name(MPI_C_FLOAT_COMPLEX, name, &length);
     CHECK(!strcmp(name, "MPI_C_COMPLEX"));
+    MPI_Type_get_name(MPI_DATATYPE_NULL, name, &length);
+    CHECK(!strcmp(name, "MPI_DATATYPE_NULL"));
     MPI_Type_set_name(type, "halo");
     MPI_Type_get_name(type, name, &length);
     CHECK(!strcmp(name, "halo"));
@@ -178,4 +288,5 @@ static void names_and_predefined_types(void) {
 
 MAIN(CASE(constructors), CASE(contents_outlive_the_inner_handle), CASE(absolute_addresses),
      CASE(packing_in_turn_between_kinds_of_memory), CASE(part_of_an_element), CASE(sizes_beyond_an_int),
-     CASE(names_and_predefined_types))
+     CASE(names_and_predefined_types), CASE(large_constructors_keep_their_counts_apart),
+     CASE(each_marker_fixes_its_own_bound), CASE(types_chosen_by_what_they_hold))

@@ -160,10 +160,55 @@ static void beyond_a_device_allocation(void) {
     HOLDS(small, 4, 7);
     HOLDS(in, 1000, i);
 }
-#define DEVICE_CASES CASE(beyond_a_device_allocation)
+
+static void an_abandoned_collective_does_not_start_again(void) {
+    MPI_Request request;
+    if (ranks == 1) return;
+    let_errors_return();
+    FAILS(MPI_SUCCESS, MPI_Bcast_init(INTS(4, 7), 1000, MPI_INT, 0, WORLD, MPI_INFO_NULL, &request));
+    MPI_Start(&request);
+    int code = MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(code != MPI_SUCCESS && !says(code, "abandoned"));
+    MPI_Start(&request);
+    CHECK(says(MPI_Wait(&request, MPI_STATUS_IGNORE), "abandoned"));
+    FAILS(MPI_SUCCESS, MPI_Request_free(&request));
+}
+#define DEVICE_CASES CASE(beyond_a_device_allocation), CASE(an_abandoned_collective_does_not_start_again)
 #else
 #define DEVICE_CASES
 #endif
+
+static void bad_parts(void) {
+    int *out = INTS(1, 1), *in = INTS(1, -1);
+    MPI_Count one = 1;
+    MPI_Datatype type = MPI_INT;
+    MPI_Comm self;
+    MPI_Comm_dup(MPI_COMM_SELF, &self);
+    MPI_Comm_set_errhandler(self, MPI_ERRORS_RETURN);
+    FAILS(MPI_ERR_TYPE, MPI_Gatherv(out, 1, MPI_BYTE, in, I(1), I(0), MPI_DATATYPE_NULL, 0, self));
+    FAILS(MPI_SUCCESS, MPI_Gatherv(out, 0, MPI_BYTE, in, I(0), I(0), MPI_DATATYPE_NULL, 0, self));
+    MPI_Aint zero = 0, far[] = {__INT64_MAX__ - 8, -__INT64_MAX__};
+    for (int i = 0; i < LENGTH(far); i++) {
+        FAILS(MPI_ERR_ARG, MPI_Gatherv_c(out, 1, MPI_BYTE, in, &one, &far[i], MPI_BYTE, 0, self));
+        FAILS(MPI_ERR_ARG, MPI_Alltoallw_c(out, &one, &zero, &type, in, &one, &far[i], &type, self));
+    }
+    HOLDS(in, 1, -1);
+    MPI_Comm_free(&self);
+}
+
+static void an_active_collective_is_not_given_up(void) {
+    MPI_Request requests[2];
+    let_errors_return();
+    MPI_Ibarrier(WORLD, &requests[0]);
+    MPI_Barrier_init(WORLD, MPI_INFO_NULL, &requests[1]);
+    MPI_Start(&requests[1]);
+    for (int i = 0; i < 2; i++) {
+        FAILS(MPI_ERR_REQUEST, MPI_Cancel(&requests[i]));
+        FAILS(MPI_ERR_REQUEST, MPI_Request_free(&requests[i]));
+        FAILS(MPI_SUCCESS, MPI_Wait(&requests[i], MPI_STATUS_IGNORE));
+    }
+    FAILS(MPI_SUCCESS, MPI_Request_free(&requests[1]));
+}
 
 static void bad_collectives(void) {
     int *out = INTS(2 * ranks, 1), *in = INTS(2 * ranks, -1);
@@ -201,7 +246,7 @@ static int complete(int way, MPI_Request *request, MPI_Status *status) {
         return CHECK(flag), code;
     }
     if (way == WAITALL) FAILS(MPI_ERR_IN_STATUS, MPI_Waitall(1, request, status));
-    if (way == WAITSOME) FAILS(MPI_ERR_IN_STATUS, MPI_Waitsome(1, request, &flag, &index, status));
+    if (way == WAITSOME) CHECK(MPI_Waitsome(1, request, &flag, &index, status) == MPI_ERR_IN_STATUS);
     CHECK(way == WAITALL || (flag == 1 && index == 0));
     return status->MPI_ERROR;
 }
@@ -242,7 +287,7 @@ static void one_failure_among_many(void) {
     let_errors_return();
     for (int r = 0; r < 3; r++) MPI_Irecv(in + r, 1, MPI_INT, rank, r, WORLD, &requests[r]);
     for (int r = 0; r < 3; r++) MPI_Send(INTS(2, r), 1 + r % 2, MPI_INT, rank, r, WORLD);
-    FAILS(MPI_ERR_IN_STATUS, MPI_Waitall(3, requests, statuses));
+    CHECK(MPI_Waitall(3, requests, statuses) == MPI_ERR_IN_STATUS);
     for (int r = 0; r < 3; r++) FAILS(r == 1 ? MPI_ERR_TRUNCATE : MPI_SUCCESS, statuses[r].MPI_ERROR);
     HOLDS(in, 3, i);
 }
@@ -254,6 +299,18 @@ static void hear(MPI_Comm *comm, int *code, ...) {
     heard_comm = *comm, heard_code = *code, heard_count++;
     /* A handler may call MPI. */
     MPI_Barrier(MPI_COMM_SELF);
+}
+
+static void replace_code(MPI_Comm *comm, int *code, ...) { (void)comm, *code = MPI_ERR_OTHER; }
+
+static void a_handler_chooses_the_code(void) {
+    MPI_Errhandler handler;
+    MPI_Comm_create_errhandler(replace_code, &handler);
+    MPI_Comm_set_errhandler(WORLD, handler);
+    CHECK(MPI_Send(NULL, 0, MPI_INT, ranks, 0, WORLD) == MPI_ERR_OTHER);
+    CHECK(MPI_Comm_call_errhandler(WORLD, MPI_ERR_RANK) == MPI_SUCCESS);
+    let_errors_return();
+    MPI_Errhandler_free(&handler);
 }
 
 static void handlers(void) {
@@ -292,4 +349,5 @@ static void handlers(void) {
 
 MAIN(CASE(bad_point_to_point), CASE(bad_requests), CASE(bad_objects), CASE(bad_collectives), CASE(truncation),
      CASE(one_failure_among_many), CASE(handlers), CASE(failed_constructors_give_null_handles),
-     CASE(part_of_a_basic_element), DEVICE_CASES)
+     CASE(part_of_a_basic_element), CASE(bad_parts), CASE(an_active_collective_is_not_given_up),
+     CASE(a_handler_chooses_the_code), DEVICE_CASES)

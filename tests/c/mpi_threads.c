@@ -70,4 +70,56 @@ static void collectives(void) {
     for (int t = 0; t < THREADS; t++) MPI_Comm_free(&comms[t]);
 }
 
-MAIN(CASE(messages), CASE(collectives))
+static MPI_Request partitioned[2];
+static int outgoing[THREADS][LARGE], incoming[THREADS][LARGE], current_round;
+
+static void *fill_and_use_a_partition(void *argument) {
+    int thread = (long)argument;
+    outgoing[thread][LARGE - 1] = current_round + thread;
+    MPI_Pready(thread, partitioned[0]);
+    for (int arrived = 0; !arrived;) MPI_Parrived(partitioned[1], thread, &arrived);
+    CHECK(incoming[thread][LARGE - 1] == current_round + thread);
+    return NULL;
+}
+
+static void partitions(void) {
+    MPI_Psend_init(outgoing, THREADS, LARGE, MPI_INT, next, 0, WORLD, MPI_INFO_NULL, &partitioned[0]);
+    MPI_Precv_init(incoming, THREADS, LARGE, MPI_INT, previous, 0, WORLD, MPI_INFO_NULL, &partitioned[1]);
+    for (current_round = 1; current_round < ROUNDS / 10; current_round++) {
+        MPI_Startall(2, partitioned);
+        in_threads(fill_and_use_a_partition);
+        MPI_Waitall(2, partitioned, MPI_STATUSES_IGNORE);
+    }
+    for (int i = 0; i < 2; i++) MPI_Request_free(&partitioned[i]);
+}
+
+static int tag_with(void *state, MPI_Status *status) { return MPI_Status_set_tag(status, (long)state); }
+static int succeed(void *state) { return (void)state, MPI_SUCCESS; }
+static int go_on(void *state, int complete) { return (void)state, (void)complete, MPI_SUCCESS; }
+
+/* Each thread hands a generalized request to the next, by a buffered send, and completes the one it is handed. */
+static void *complete_for_another(void *argument) {
+    int thread = (long)argument;
+    for (long round = 0; round < ROUNDS; round++) {
+        MPI_Request requests[2], others;
+        MPI_Status statuses[2];
+        MPI_Grequest_start(tag_with, succeed, go_on, (void *)round, &requests[0]);
+        MPI_Bsend(&requests[0], 1, MPI_INT, rank, (thread + 1) % THREADS, WORLD);
+        MPI_Buffer_iflush(&requests[1]);
+        MPI_Recv(&others, 1, MPI_INT, rank, thread, WORLD, MPI_STATUS_IGNORE);
+        MPI_Grequest_complete(others);
+        MPI_Waitall(2, requests, statuses);
+        CHECK(statuses[0].MPI_TAG == round);
+    }
+    return NULL;
+}
+
+static void generalized_requests(void) {
+    void *address;
+    int size;
+    MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+    in_threads(complete_for_another);
+    MPI_Buffer_detach(&address, &size);
+}
+
+MAIN(CASE(messages), CASE(collectives), CASE(partitions), CASE(generalized_requests))

@@ -55,13 +55,15 @@ static void one_long_message(void) {
     for (size_t i = 0; i < sizeof bytes; i++) CHECK(bytes[i] == (char)(i % 251));
 }
 
+static double seconds_off_the_processor(void) { return MPI_Wtime() - (double)clock() / CLOCKS_PER_SEC; }
+
 /* Rank 1 reads nothing for a while, with its socket full. Rank 0 sleeps meanwhile. */
 static void busy(void) {
     MPI_Barrier(WORLD);
     if (rank == 1) sleep(4);
-    clock_t began = clock();
+    double began = seconds_off_the_processor();
     for (int i = 0; i < 100; i++) (rank ? receive : send)(100000);
-    CHECK(clock() - began < CLOCKS_PER_SEC);
+    CHECK(rank == 1 || seconds_off_the_processor() - began > 3);
 }
 
 /* Rank 0 runs the command in CUT, and then sends if TALKS is set. Rank 1 stays outside the library,

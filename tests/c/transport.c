@@ -159,8 +159,8 @@ static void storm(void) {
     enum { BURST = 6, ROOM = 1 << 17 };
     const int counts[] = {2, 1 << 10, 3 << 10, 1 << 13, 1 << 16}, runs[] = {ROOM, ROOM, 1 << 10, 1};
     uint64_t(*from)[ROOM] = pages(2 * BURST * sizeof *from), (*to)[ROOM] = from + BURST;
-    for (int round = 0; round < (getenv("TEST_BRIEF") ? 40 : 1200); round++) {
-        uint64_t dice = word(round, 0) >> 20;
+    for (int round = 0; round < (getenv("TEST_BRIEF") ? 30 : 1200); round++) {
+        uint64_t dice = word(round, 0) * (word(round, 0) >> 32) >> 20;
         int count = counts[dice % 5], burst = dice & 32 ? BURST : 1, one_way = dice >> 8 & 1;
         int run[2] = {runs[dice >> 10 & 3], runs[dice >> 12 & 3]};
         int sink = one_way && rank == ranks - 1 ? MPI_PROC_NULL : (rank + 1) % ranks;

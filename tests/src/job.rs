@@ -10,12 +10,13 @@ use std::{env, thread};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use crate::{Outcome, compile, compile_for_emulator, scratch, tool, tree};
+use crate::{Gpu, Outcome, compile, compile_for, scratch, tool};
 
 /// How the variables begin that a job must not inherit from whoever runs the tests.
 const SCRUBBED: &[&str] = &[
     "CANELE_",
     "CUDA_",
+    "HIP_",
     "HYDRA_",
     "LD_LIBRARY_PATH",
     "MPICH_",
@@ -47,7 +48,7 @@ pub struct Job {
     options: Vec<OsString>,
     command: Vec<OsString>,
     environment: Vec<(OsString, OsString)>,
-    emulated: bool,
+    emulated: Option<Gpu>,
     input: Option<Vec<u8>>,
     limit: Duration,
 }
@@ -61,7 +62,7 @@ impl Job {
             options: Vec::new(),
             command: vec![program.as_ref().into()],
             environment: Vec::new(),
-            emulated: false,
+            emulated: None,
             input: None,
             limit: Duration::from_secs(60),
         }
@@ -72,9 +73,14 @@ impl Job {
         Self::new(compile(name))
     }
 
-    /// A job of a C program that calls CUDA, on the emulator. See [`compile_for_emulator`].
+    /// A job of a C program that calls CUDA, on a face of the emulator. For HIP, `gpu_check.h` respells its calls.
+    pub fn gpu(gpu: Gpu, name: &str) -> Self {
+        Self::new(compile_for(gpu, name)).emulating(gpu)
+    }
+
+    /// The same on CUDA.
     pub fn cuda(name: &str) -> Self {
-        Self::new(compile_for_emulator(name)).emulated()
+        Self::gpu(Gpu::Cuda, name)
     }
 
     /// A job whose ranks each run a shell script.
@@ -133,10 +139,22 @@ impl Job {
         self.env("PUK_PROFILE", "*")
     }
 
-    /// Runs on the emulated GPU.
-    pub fn emulated(mut self) -> Self {
-        self.emulated = true;
+    /// Runs on a face of the emulated GPU.
+    pub fn emulating(mut self, gpu: Gpu) -> Self {
+        self.emulated = Some(gpu);
         self
+    }
+
+    /// The same on CUDA.
+    pub fn emulated(self) -> Self {
+        self.emulating(Gpu::Cuda)
+    }
+
+    /// Sets `CANELE_EMULATOR_FAIL` from CUDA's names, for the face that the job runs on.
+    #[track_caller]
+    pub fn failing(self, calls: &str) -> Self {
+        let calls = self.emulated.expect("the job is emulated").call(calls);
+        self.env("CANELE_EMULATOR_FAIL", calls)
     }
 
     /// Pipes `bytes` to standard input.
@@ -178,7 +196,7 @@ impl Job {
         let mut words = self.prefix.clone();
         if let Some(ranks) = self.ranks {
             words.extend([tool("mpiexec").into(), "-n".into(), ranks.to_string().into()]);
-            words.extend(owned(if self.emulated { &["--emulate-gpu", "cuda"][..] } else { &[] }));
+            words.extend(owned(self.emulated.iter().flat_map(|gpu| ["--emulate-gpu".into(), gpu.name()])));
             words.extend_from_slice(&self.options);
         }
         words.extend_from_slice(&self.command);
@@ -188,8 +206,8 @@ impl Job {
                 command.env_remove(name);
             }
         }
-        if self.emulated && self.ranks.is_none() {
-            command.env("LD_LIBRARY_PATH", tree().join("lib/canele/emulator"));
+        if let (Some(gpu), None) = (self.emulated, self.ranks) {
+            command.envs(gpu.variables());
         }
         command.args(&words[1..]).envs(self.environment.iter().cloned());
         command

@@ -10,13 +10,15 @@
 //! The tests are the modules of one binary, `tests/jobs`. Their programs are in `c/` and `src/bin/`.
 //! Anything that goes wrong here panics, which fails the test.
 
+mod gpu;
 mod job;
 mod outcome;
 mod tree;
 
+pub use gpu::Gpu;
 pub use job::{Job, Running};
 pub use outcome::Outcome;
-pub use tree::{compile, compile_for_emulator, repository, scratch, tool, tree};
+pub use tree::{compile, compile_for, compile_for_emulator, repository, scratch, tool, tree};
 
 /// Says that a test is skipped for want of `what`. In CI, which must have everything, it fails instead.
 #[track_caller]

@@ -9,6 +9,8 @@ use std::time::SystemTime;
 
 use tempfile::TempDir;
 
+use crate::Gpu;
+
 /// The root of the source tree.
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this crate is a folder of the workspace")
@@ -37,9 +39,14 @@ pub fn compile(name: &str) -> PathBuf {
     build(name, "host", &[])
 }
 
-/// Like [`compile`], with the emulator's headers and libraries, and with `EMULATED_GPU` defined.
+/// Like [`compile`], with the headers and libraries of a face of the emulator, and with `EMULATED_GPU` defined.
+pub fn compile_for(gpu: Gpu, name: &str) -> PathBuf {
+    build(name, &gpu.name(), &["--emulate-gpu", &gpu.name(), "-DEMULATED_GPU"])
+}
+
+/// The same for CUDA.
 pub fn compile_for_emulator(name: &str) -> PathBuf {
-    build(name, "emulated", &["--emulate-gpu", "cuda", "-DEMULATED_GPU"])
+    compile_for(Gpu::Cuda, name)
 }
 
 /// Where Cargo put this test, such as `target/debug`.
@@ -88,7 +95,12 @@ fn build(name: &str, variant: &str, flags: &[&str]) -> PathBuf {
     fs::create_dir_all(&directory).expect("a directory for C programs");
     let program = directory.join(name.replace('/', "-"));
     let _lock = lock(&program.with_extension("lock"));
-    let neighbours = fs::read_dir(source.parent().expect("a folder")).expect("the source's folder").flatten();
+    let folders = [source.parent().expect("a folder"), &repository().join("gpu/emulator/tests/c")];
+    let neighbours = folders
+        .map(|folder| fs::read_dir(folder).expect("a folder of headers"))
+        .into_iter()
+        .flatten()
+        .flatten();
     let headers = neighbours.map(|entry| entry.path()).filter(|path| path.extension() == Some("h".as_ref()));
     if is_stale(&program, headers.chain([source.clone(), tool("canele"), tree().join("include/mpi.h")])) {
         let mut mpicc = Command::new(tool("mpicc"));

@@ -7,7 +7,8 @@ use std::process::{Command, ExitCode};
 
 use canele_base::{Error, ErrorKind, Result, Settings};
 
-use crate::{emulator, failure, print, tree, usage};
+use crate::emulator::Face;
+use crate::{failure, print, tree, usage};
 
 /// The command that each rank runs. People have no use for it.
 pub(crate) const RANK: &str = "demo-rank";
@@ -35,7 +36,7 @@ const PLACING: [&str; 16] = [
 const UNCOUNTED: [&str; 2] = ["map-by", "bind-to"];
 
 pub(crate) fn run(arguments: &[OsString]) -> Result<ExitCode> {
-    let (mut options, mut is_counted, mut emulate) = (Vec::new(), false, false);
+    let (mut options, mut is_counted, mut emulate) = (Vec::new(), false, None);
     let mut words = arguments.iter();
     while let Some(word) = words.next() {
         let option = word.to_string_lossy();
@@ -43,10 +44,7 @@ pub(crate) fn run(arguments: &[OsString]) -> Result<ExitCode> {
             option.split_once('=').map_or((&*option, None), |(name, value)| (name, Some(value)));
         let mut value = || attached.map(OsString::from).or_else(|| words.next().cloned());
         match name.strip_prefix("--").or(name.strip_prefix('-')).unwrap_or_default() {
-            "emulate-gpu" => {
-                emulate =
-                    emulator::check_kind(&value().unwrap_or_default().to_string_lossy()).map(|()| true)?
-            }
+            "emulate-gpu" => emulate = Some(Face::named(&value().unwrap_or_default().to_string_lossy())?),
             bare if PLACING.contains(&bare) || bare == "emulate-network" => {
                 let what = if matches!(bare, "n" | "np") { "a number of ranks" } else { "a value" };
                 options.extend([name.into(), value().ok_or_else(|| usage(format!("{name} needs {what}")))?]);
@@ -55,7 +53,7 @@ pub(crate) fn run(arguments: &[OsString]) -> Result<ExitCode> {
             _ if option.starts_with("-D") && attached.is_some() => options.push(word.clone()),
             _ => {
                 return Err(usage(format!(
-                    "the demo takes --emulate-gpu cuda, -DNAME=VALUE and mpiexec's options for ranks and hosts, such as \
+                    "the demo takes --emulate-gpu, -DNAME=VALUE and mpiexec's options for ranks and hosts, such as \
                      -n and -H, not `{option}`"
                 )));
             }
@@ -72,25 +70,21 @@ pub(crate) fn run(arguments: &[OsString]) -> Result<ExitCode> {
     let mut job = Command::new(&this);
     job.arg0("canele");
     if rank.is_none() {
-        job.arg("run").args(if is_counted { &[][..] } else { &["-n", "4"] }).args(options);
+        job.arg("mpiexec").args(if is_counted { &[][..] } else { &["-n", "4"] }).args(options);
     }
-    if emulate || canele_gpu::survey(&settings).is_err() {
-        let why = if emulate { "As asked," } else { "There is no usable GPU (canele info says why), so" };
+    if emulate.is_some() || canele_gpu::survey(&settings).is_err() {
+        let why =
+            if emulate.is_some() { "As asked," } else { "There is no usable GPU (canele info says why), so" };
         if rank.is_none_or(|rank| rank == 0) {
             print(format!("{why} the demo runs on the emulator.\n"))?;
         }
-        job.env_remove("CANELE_CUDA_LIBRARY");
+        let face = emulate.unwrap_or(Face::Cuda);
+        // A rank takes NVIDIA's driver if it finds one, so for HIP it must find none.
+        job.env("CANELE_CUDA_LIBRARY", if face == Face::Cuda { "libcuda.so.1" } else { "libcuda-unused.so" });
         if rank.is_none() {
-            job.args(["--emulate-gpu", "cuda"]);
+            job.args(["--emulate-gpu", &face.name()]);
         } else {
-            let mut path = emulator::directory()?.into_os_string();
-            path.extend(
-                env::var_os("LD_LIBRARY_PATH")
-                    .filter(|rest| !rest.is_empty())
-                    .into_iter()
-                    .flat_map(|rest| [":".into(), rest]),
-            );
-            job.env("LD_LIBRARY_PATH", path);
+            job.envs(face.variables(env::var_os("LD_LIBRARY_PATH"))?);
         }
     }
     // The launcher needs a process with no other thread, and the survey has started the driver's.

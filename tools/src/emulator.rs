@@ -1,5 +1,6 @@
 //! The emulated GPU and networks: their names, and where their libraries and headers are.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -8,11 +9,69 @@ use canele_base::Result;
 use crate::tree::{self, CURE};
 use crate::{failure, usage};
 
-/// Checks the value of `--emulate-gpu`.
-pub(crate) fn check_kind(kind: &str) -> Result<()> {
-    match kind {
-        "cuda" => Ok(()),
-        _ => Err(usage(format!("--emulate-gpu needs the kind of GPU, which must be cuda, not `{kind}`"))),
+/// A face of the emulated GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Face {
+    Cuda,
+    /// HIP, as this major version of ROCm has it.
+    Hip(u32),
+}
+
+impl Face {
+    /// Reads the value of `--emulate-gpu`.
+    pub(crate) fn named(kind: &str) -> Result<Self> {
+        match kind {
+            "cuda" => Ok(Self::Cuda),
+            "hip5" => Ok(Self::Hip(5)),
+            "hip6" => Ok(Self::Hip(6)),
+            "hip7" | "hip" => Ok(Self::Hip(7)),
+            _ => Err(usage(format!(
+                "--emulate-gpu needs the kind of GPU, which must be cuda, hip, hip5, hip6 or hip7, not `{kind}`"
+            ))),
+        }
+    }
+
+    /// Its value of `--emulate-gpu`.
+    pub(crate) fn name(self) -> String {
+        match self {
+            Self::Cuda => "cuda".into(),
+            Self::Hip(release) => format!("hip{release}"),
+        }
+    }
+
+    /// The folder of its libraries.
+    pub(crate) fn folder(self) -> Result<PathBuf> {
+        Ok(if self == Self::Cuda { directory()? } else { directory()?.join(self.name()) })
+    }
+
+    /// What a program links with.
+    pub(crate) fn libraries(self) -> &'static [&'static str] {
+        match self {
+            Self::Cuda => &["cudart", "cuda"],
+            Self::Hip(5) => &["amdhip64"],
+            Self::Hip(_) => &["hiprtc", "amdhip64"],
+        }
+    }
+
+    /// The macros that a program is compiled with, as options.
+    pub(crate) fn macros(self) -> Vec<OsString> {
+        let Self::Hip(release) = self else { return Vec::new() };
+        vec!["-D__HIP_PLATFORM_AMD__".into(), format!("-DCANELE_ROCM={release}").into()]
+    }
+
+    /// The variables that put a process on it, given the `LD_LIBRARY_PATH` that it would have had.
+    pub(crate) fn variables(self, library_path: Option<OsString>) -> Result<Vec<(OsString, OsString)>> {
+        let folder = self.folder()?;
+        let mut path = OsString::from(&folder);
+        if let Some(rest) = library_path.filter(|rest| !rest.is_empty()) {
+            path.extend([":".into(), rest]);
+        }
+        let mut variables = vec![("LD_LIBRARY_PATH".into(), path)];
+        if let Self::Hip(release) = self {
+            variables
+                .push(("CANELE_HIP_LIBRARY".into(), folder.join(format!("libamdhip64.so.{release}")).into()));
+        }
+        Ok(variables)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use canele_base::{Result, Settings, report};
+use canele_base::{Result, Settings, Vendor, report};
 
 use crate::{VERSION, print};
 
@@ -16,8 +16,10 @@ pub(crate) fn run() -> Result<ExitCode> {
         lines.push(format!("  {:<9} {}: {state}", driver.name, driver.purpose));
     }
     lines.push("\nGPUs:".into());
-    let gpus =
-        canele_gpu::survey(&settings).map_or_else(|why| format!("none: {why}"), |found| found.to_string());
-    lines.extend(gpus.lines().map(|line| format!("  {line}")));
+    for vendor in Vendor::ALL {
+        let found = canele_gpu::survey_of(vendor, &settings);
+        let gpus = found.map_or_else(|why| format!("none: {why}"), |found| found.to_string());
+        lines.push(format!("  {vendor:<9} {}", gpus.replace('\n', &format!("\n  {:<9} ", ""))));
+    }
     print(lines.join("\n") + "\n")
 }

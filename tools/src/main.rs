@@ -1,11 +1,13 @@
 //! The `canele` command, which is also `mpiexec`, `mpicc` and the rest by the name that it is run under.
 
+mod check;
 mod demo;
 mod emulator;
 mod info;
 mod mpiexec;
 mod pukabi;
 mod reference;
+mod swap;
 mod topology;
 mod tree;
 mod wrapper;
@@ -17,6 +19,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use canele_base::{Error, ErrorKind, Result, report};
+use canele_launch::spawning;
 
 use wrapper::Language;
 
@@ -26,9 +29,13 @@ const HELP: &str = "\
 Usage: canele COMMAND [ARGUMENTS]
 
 Commands:
-  run                  Start a job; the same as mpiexec (see canele run --help)
+  mpiexec              Start a job (see canele mpiexec --help)
+  run                  Start a job on Canelé even if it was built for another MPI; the same as mpiexec --swap
+  swap PROGRAM         Likewise under another launcher, as in srun canele swap ./program
   cc, c++              Compile an MPI program; the same as mpicc and mpicxx
-  demo [-n RANKS] [-H HOSTS] [--emulate-gpu cuda] [--emulate-network cxi|psm2]
+  check [DRIVER...] [answers] [--brief] [--patience SECONDS]
+                       Verify and time every usable driver with every kind of memory, alone or under a launcher
+  demo [-n RANKS] [-H HOSTS] [--emulate-gpu cuda|hip] [--emulate-network cxi|psm2]
                        Run a 3-D stencil: on a GPU if there is one, else on the emulator
   info                 List the drivers and GPUs, and why any is unusable
   settings             Print the reference page of settings and counters
@@ -47,7 +54,8 @@ fn main() -> ExitCode {
     // Systems with several MPIs add a suffix, as in `mpicc.canele`.
     let name = Path::new(&path).file_stem().unwrap_or_default().to_string_lossy();
     let command = match &*name {
-        "mpiexec" | "mpirun" | "padico-launch" | "scrun" => "run".into(),
+        _ if arguments.next_if(|first| first == spawning::OPTION).is_some() => spawning::OPTION.into(),
+        "mpiexec" | "mpirun" | "padico-launch" | "scrun" => "mpiexec".into(),
         "padico-topo-print" => "topo".into(),
         "mpicc" => "cc".into(),
         "mpicxx" | "mpic++" => "c++".into(),
@@ -61,12 +69,19 @@ fn main() -> ExitCode {
 
 fn dispatch(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
     match (command, &arguments[..]) {
-        ("run", _) => mpiexec::run(arguments),
+        (spawning::OPTION, []) => mpiexec::spawned::run(),
+        ("mpiexec", _) => mpiexec::run(arguments),
+        ("run", _) => {
+            mpiexec::run(swap::is_possible().then(|| "--swap".into()).into_iter().chain(arguments).collect())
+        }
+        ("swap", [first, ..]) if first == "--help" || first == "-h" => print(HELP),
+        ("swap", _) => swap::exec(&arguments),
         ("cc", _) => wrapper::run(Language::C, arguments),
         ("c++", _) => wrapper::run(Language::Cxx, arguments),
         ("topo", []) => topology::run(),
         ("info", []) => info::run(),
         (demo::RANK, []) => demo::rank(),
+        (check::worker::COMMAND, _) => check::worker::run(&arguments),
         ("settings", []) => print(reference::page()),
         ("unpack-emulator", [directory]) if !directory.as_encoded_bytes().starts_with(b"-") => {
             emulator::unpack(directory.as_ref())
@@ -77,6 +92,7 @@ fn dispatch(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         ("version" | "--version" | "-V", []) => print(format!("canele {VERSION}\n")),
         ("help" | "--help" | "-h", _) => print(HELP),
         (_, [.., last]) if last == "--help" || last == "-h" => print(HELP),
+        ("check", _) => check::run(&arguments),
         ("demo", _) => demo::run(&arguments),
         _ => {
             let words = arguments.iter().map(|word| format!(" {}", word.display())).collect::<String>();

@@ -124,9 +124,9 @@ pub(crate) fn run(language: Language, arguments: Vec<OsString>) -> Result<ExitCo
             compiler = words(choice.as_ref());
         } else if text == "--emulate-gpu" || text.starts_with("--emulate-gpu=") {
             let kind = text.split_once('=').map(|(_, kind)| kind.into()).or_else(|| arguments.next());
-            emulator::check_kind(&kind.unwrap_or_default().to_string_lossy())?;
-            let directory = emulator::directory()?;
-            flags.add(&directory.join("include"), &directory, &["cudart", "cuda"]);
+            let face = emulator::Face::named(&kind.unwrap_or_default().to_string_lossy())?;
+            flags.add(&emulator::directory()?.join("include"), &face.folder()?, face.libraries());
+            flags.compile.extend(face.macros());
         } else {
             passed.push(argument);
         }

@@ -6,9 +6,10 @@ use std::thread::{Builder, JoinHandle};
 
 /// A thread that takes none of the program's signals. Dropping it waits for its end, so whatever tells it to
 /// end must be dropped first.
-pub(crate) struct Background(Option<JoinHandle<()>>);
+pub struct Background(Option<JoinHandle<()>>);
 
 impl Background {
+    /// Starts one.
     pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<Self> {
         let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
         // SAFETY: `sigfillset` fills `all`, and `pthread_sigmask` fills `before`.

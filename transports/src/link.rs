@@ -3,10 +3,12 @@
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::time::Duration;
 
-use canele_base::{Rank, Result};
+use canele_base::{Counters, Rank, Result};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::{Direct, RemoteMemory, Span, Token};
+use crate::{Direct, Host, RemoteMemory, Span, Token};
 
 /// What travels with every packet. A link gives the fields no meaning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +66,12 @@ pub unsafe trait Taker {
 
     /// Handles the end of a [`Direct`] or [`RemoteMemory`] transfer, which has moved `len` bytes.
     fn ended(&mut self, _token: Token, _len: usize) {}
+
+    /// Hears that `source` has said farewell, and so sends and takes nothing more.
+    fn left(&mut self, _source: Rank) {}
+
+    /// Hears that the connection to a guest that was [dismissed](Host::dismiss) has closed.
+    fn parted(&mut self, _guest: Rank) {}
 }
 
 // SAFETY: it gives no place.
@@ -80,6 +88,18 @@ pub struct Watch {
     pub file: Arc<OwnedFd>,
     /// Whether it is to become writable, and not readable.
     pub is_for_room: bool,
+}
+
+impl Watch {
+    /// Waits until one of `watches` is ready, for `limit` at most.
+    pub fn wait_for_any(watches: &[Self], limit: Duration) {
+        let mut polled: Vec<_> = watches.iter().map(Self::polled).collect();
+        let _ = poll(&mut polled, Timespec::try_from(limit).ok().as_ref());
+    }
+
+    pub(crate) fn polled(&self) -> PollFd<'_> {
+        PollFd::new(&self.file, if self.is_for_room { PollFlags::OUT } else { PollFlags::IN })
+    }
 }
 
 /// The sizes that a link works in.
@@ -147,8 +167,16 @@ pub trait Link: Send {
         false
     }
 
+    /// Adds what it has counted.
+    fn count(&self, _counters: &mut Counters) {}
+
     /// Leaves the job, at about the same time as every other rank. Nothing arrives or is placed afterwards.
     fn close(&mut self) {}
+
+    /// Whether it has neither blocks nor [`direct`](Self::direct) transfers, and so can only be a rail.
+    fn has_only_packets(&self) -> bool {
+        false
+    }
 
     /// Its way of moving long runs where they lie. A link that has one needs no blocks.
     fn direct(&mut self) -> Option<&mut dyn Direct> {
@@ -157,6 +185,11 @@ pub trait Link: Send {
 
     /// Its one-sided operations.
     fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {
+        None
+    }
+
+    /// Its ways with guests, if it is a link for them.
+    fn host(&mut self) -> Option<&mut dyn Host> {
         None
     }
 

@@ -2,25 +2,28 @@
 
 use std::mem::MaybeUninit;
 
-use canele_base::{Devices, Rank, Result, Settings};
+use canele_base::{Counters, Devices, Error, ErrorKind, PciAddress, Rank, Result, Settings};
 
+use crate::guests::Ways;
 use crate::lookout::Lookout;
 use crate::loopback::Loopback;
 use crate::rails::Rails;
 use crate::selector::{Selection, select};
 use crate::shm::Shm;
 use crate::simulated::Clock;
-use crate::socket::Lifeline;
-use crate::{Alarm, Appetite, Awaited, Bulk, Header, Link, Packet, SharedDirectory, Taker, verbs};
+use crate::socket::{self, Lifeline};
+use crate::{Alarm, Appetite, Awaited, Bulk, Header, Host, Link, Packet, SharedDirectory, Taker, verbs};
 
 /// A process's drivers. Shared memory is concrete, so that its calls are inlined.
 pub struct Links {
     rank: Rank,
     shm: Option<Shm>,
-    /// For the peers that shared memory does not reach: the last leads to `neighbours`, the first to the rest.
+    /// For the peers that shared memory does not reach: the first, or the second for `neighbours`. Any later ones
+    /// lead to guests.
     networks: Vec<Box<dyn Link>>,
-    /// The ranks of this machine.
+    /// The ranks of this machine, if they have a network of their own.
     neighbours: Box<[Rank]>,
+    guests: Ways,
     lookout: Option<Lookout>,
     lifeline: Option<Box<Lifeline>>,
     own_memory: Loopback,
@@ -28,15 +31,22 @@ pub struct Links {
 }
 
 impl Links {
-    /// Opens the drivers that the settings ask for. Every rank of the job calls it.
-    pub fn open(directory: &SharedDirectory, settings: &Settings, devices: Devices) -> Result<Self> {
+    /// Opens the drivers that the settings ask for. Every rank of the job calls it. `gpu` tells where its GPU
+    /// is, if that is known.
+    pub fn open(
+        directory: &SharedDirectory,
+        settings: &Settings,
+        devices: Devices,
+        gpu: impl FnOnce() -> Option<PciAddress>,
+    ) -> Result<Self> {
         let mut lifeline = Lifeline::open(&mut *directory.lock(), settings)?.map(Box::new);
-        let Selection { shares_memory, networks } = select(directory, settings, devices)?;
+        let Selection { shares_memory, networks } = select(directory, settings, devices, gpu)?;
         let mut guard = directory.lock();
         let directory = &mut *guard;
         // Ranks that have a lifeline are on several machines, and have passed a fence to agree on a network.
         lifeline.iter_mut().try_for_each(|lifeline| lifeline.tie(directory))?;
-        let (shm, neighbours) = (Shm::join(directory, shares_memory)?, Box::from(directory.local_ranks()));
+        let shm = Shm::join(directory, shares_memory)?;
+        let neighbours = if networks.len() > 1 { directory.local_ranks().into() } else { Box::default() };
         let wants_cma = shares_memory && directory.local_ranks().len() > 1 && settings.cma() != Some(false);
         let mut links = Self {
             rank: directory.rank(),
@@ -44,6 +54,7 @@ impl Links {
             shm: Some(shm),
             networks,
             neighbours,
+            guests: Ways::after(directory.size()),
             lookout: None,
             lifeline,
             own_memory: Loopback,
@@ -63,6 +74,7 @@ impl Links {
             shm: None,
             networks,
             neighbours,
+            guests: Ways::after(Rank::MAX),
             lookout: None,
             lifeline: None,
             own_memory: Loopback,
@@ -81,10 +93,37 @@ impl Links {
         match &mut self.shm {
             Some(shm) if shm.reaches(peer) => shm,
             _ => {
-                let is_near = self.networks.len() > 1 && self.neighbours.binary_search(&peer).is_ok();
-                &mut *self.networks[usize::from(is_near)]
+                let is_near = || self.neighbours.binary_search(&peer).is_ok().into();
+                &mut *self.networks[self.guests.of(peer).unwrap_or_else(is_near)]
             }
         }
+    }
+
+    /// This process's address for guests on this machine, or for those on others. It begins to listen if need be.
+    pub fn address_for_guests(&mut self, are_near: bool, settings: &Settings) -> Result<String> {
+        let network = match &mut self.guests.opened[usize::from(are_near)] {
+            Some(network) => *network,
+            unopened => {
+                let shares_polls = self.shm.as_ref().is_some_and(Shm::is_shared);
+                self.networks.push(socket::open_for_guests(are_near, settings, shares_polls).map_err(
+                    |cause| {
+                        Error::new(ErrorKind::Resource, format!("cannot listen for another job: {cause}"))
+                    },
+                )?);
+                *unopened.insert(self.networks.len() as u8 - 1)
+            }
+        };
+        Ok(self.networks[usize::from(network)].host().expect("it is for guests").address())
+    }
+
+    /// The rank of a new guest, for whom this process has given its address. Its host must be told of it next.
+    pub fn add_guest(&mut self, is_near: bool) -> Rank {
+        self.guests.add(is_near)
+    }
+
+    /// The link to a guest.
+    pub fn host(&mut self, guest: Rank) -> &mut dyn Host {
+        self.link(guest).host().expect("it is a guest")
     }
 
     /// Whether `peer` is beyond this process's shared memory. In a simulation none is.
@@ -137,6 +176,20 @@ impl Links {
     pub fn prepare(&mut self, peer: Rank, len: usize) {
         if let Some(shm) = &mut self.shm {
             shm.prepare(peer, len);
+        }
+    }
+
+    /// A hint, before anything is sent: a drained ring is best used again from its start once this process has written
+    /// so many bytes to shared memory.
+    pub fn set_lap(&mut self, lap: usize) {
+        self.shm.iter_mut().for_each(|shm| shm.set_lap(lap));
+    }
+
+    /// Wakes those of `peers` that sleep and share memory with this process. They then see what it has stored.
+    #[inline]
+    pub fn rouse(&self, peers: impl Iterator<Item = Rank>) {
+        if let Some(shm) = &self.shm {
+            shm.rouse(peers);
         }
     }
 
@@ -207,6 +260,11 @@ impl Links {
         if let Some(shm) = &self.shm {
             shm.wake();
         }
+    }
+
+    /// [`Link::count`] on every link.
+    pub fn count(&self, counters: &mut Counters) {
+        self.networks.iter().for_each(|network| network.count(counters));
     }
 
     /// [`Link::close`] on every link.

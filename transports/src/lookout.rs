@@ -59,9 +59,8 @@ impl Drop for Lookout {
 
 /// Waits for a watch or for `line`, and tells whether it was not `line`.
 fn wait(line: &UnixStream, watches: &[Watch]) -> bool {
-    let events = |watch: &Watch| if watch.is_for_room { PollFlags::OUT } else { PollFlags::IN };
     let mut polled = vec![PollFd::new(line, PollFlags::IN)];
-    polled.extend(watches.iter().map(|watch| PollFd::new(&watch.file, events(watch))));
+    polled.extend(watches.iter().map(Watch::polled));
     let _ = poll(&mut polled, None);
     polled[0].revents().is_empty()
 }

@@ -11,7 +11,7 @@ use std::io;
 use std::sync::Arc;
 
 use canele_base::settings::Driver;
-use canele_base::{Devices, Directory, Error, ErrorKind, Rank, Result, Settings};
+use canele_base::{Devices, Directory, Error, ErrorKind, PciAddress, Rank, Result, Settings, report};
 use parking_lot::Mutex;
 
 pub use self::cards::NetworkReport;
@@ -37,6 +37,13 @@ pub(crate) struct Opening<'a> {
 }
 
 impl Opening<'_> {
+    /// Tells of the card that was taken, where a GPU had a say and `NMAD_DISPLAY_DRIVERS` asks.
+    pub fn display_card(&self, card: &str) {
+        if let (Pick::Near(gpu, _), true) = (self.pick, self.settings.display_drivers) {
+            report(format_args!("rank {}: card {card}, for the GPU at {gpu}", self.directory.lock().rank()));
+        }
+    }
+
     /// The value of `:name=value` in `NMAD_DRIVER`.
     pub fn attribute(&self, name: &str) -> Option<&str> {
         let attributes = &self.settings.driver.as_ref()?.attributes;
@@ -154,14 +161,18 @@ pub(crate) fn select(
     directory: &SharedDirectory,
     settings: &Settings,
     devices: Devices,
+    gpu: impl FnOnce() -> Option<PciAddress>,
 ) -> Result<Selection> {
     let (is_one_machine, pick) = {
         let directory = directory.lock();
-        (directory.local_ranks().len() == directory.size() as usize, Pick::by_policy(settings, &*directory))
+        let is_one_machine = directory.local_ranks().len() == directory.size() as usize;
+        // Most jobs on one machine open no card, and need not look for their GPU.
+        let gpu = (!is_one_machine || !settings.shares_memory()).then(gpu).flatten();
+        (is_one_machine, Pick::by_policy(settings, &*directory, gpu))
     };
     let opening = Opening { directory, settings, is_one_machine, devices, pick };
     let networks = match &rails::choose(&opening)?[..] {
-        [] => open_networks(&opening)?,
+        [] => open_networks(&opening)?.into_iter().map(|link| rails::complete(link, settings)).collect(),
         rails => Vec::from_iter(rails::open(&opening, rails)?),
     };
     Ok(Selection { shares_memory: settings.shares_memory(), networks })

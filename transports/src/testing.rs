@@ -35,7 +35,7 @@ pub fn job_with(store: &Store, machines: &[u32], variables: &[(&str, &str)]) -> 
             fence: fence.clone(),
         }));
     }
-    let join = &|member| Links::open(&(Arc::new(Mutex::new(member)) as _), &settings, Devices::Off);
+    let join = &|member| Links::open(&(Arc::new(Mutex::new(member)) as _), &settings, Devices::Off, || None);
     thread::scope(|scope| {
         let ranks: Vec<_> =
             members.into_iter().map(|member: Member| scope.spawn(move || join(member))).collect();

@@ -4,7 +4,7 @@ use canele_mpi::datatypes::PREDEFINED;
 use canele_mpi::environment::gpus;
 use canele_mpi::{
     Class, CommHandle, GroupHandle, Handle, HandlerHandle, InfoHandle, MessageHandle, OpHandle,
-    RequestHandle, TypeHandle, constants,
+    RequestHandle, SessionHandle, StreamHandle, TypeHandle, WinHandle, constants,
 };
 
 fn main() {
@@ -20,6 +20,9 @@ fn main() {
         handles::<MessageHandle>(),
         handles::<OpHandle>(),
         handles::<RequestHandle>(),
+        handles::<SessionHandle>(),
+        handles::<StreamHandle>(),
+        handles::<WinHandle>(),
         handles::<TypeHandle>() + &datatypes.collect::<String>(),
     ];
     let header = include_str!("../mpi.h.in")

@@ -9,7 +9,7 @@ mod value;
 pub use drivers::{DriverChoice, DriverList};
 pub use rules::SendRule;
 use value::Value;
-pub use value::{Alignment, Bounded, CachePolicy, Driver, Launcher, NicPolicy, SendChannel, Strategy};
+pub use value::{Alignment, Bounded, CachePolicy, Driver, Form, Launcher, NicPolicy, SendChannel, Strategy};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -24,6 +24,13 @@ pub struct Entry {
     pub allowed: String,
     /// What it does.
     pub meaning: &'static str,
+    /// What kind of value it has.
+    pub form: Form,
+}
+
+impl Entry {
+    /// The value of a setting that has none.
+    pub const UNSET: &str = "unset";
 }
 
 macro_rules! settings {
@@ -50,6 +57,7 @@ macro_rules! settings {
                     value: self.$field.show(),
                     allowed: <$type>::allowed(),
                     meaning: concat!($($meaning),+).trim(),
+                    form: <$type>::FORM,
                 },)*]
             }
 
@@ -69,6 +77,11 @@ settings! {
     /// Whether buffers may be in GPU memory. Unset: yes where a GPU driver is installed. `0`: no,
     /// and no driver is opened. `1` with no driver: one warning, and host memory works.
     NMAD_GPU_SUPPORT => gpu_support: Option<bool> = None;
+    /// Cray's name for the same. If the two disagree, this one is ignored, with a warning.
+    MPICH_GPU_SUPPORT_ENABLED => cray_gpu_support: Option<bool> = None;
+    /// The [kinds of memory](gpu.md#asking-and-promising) that the job requests, as `mpiexec -memory-alloc-kinds`
+    /// sets it.
+    CANELE_MEMORY_ALLOC_KINDS => memory_alloc_kinds: Option<String> = None;
     /// The one driver between all processes, or its [rails](multirail.md); see [networks](networks.md).
     /// `cma` is `shm` with
     /// `NMAD_SHM_CMA=1`, `tcp_epoll` is `tcp`, and `ofi_rdm` is `ofi`. Unset: `PADICO_NETSELECTOR_LIST`
@@ -81,7 +94,7 @@ settings! {
     PADICO_NETSELECTOR_MULTIRAIL_NETWORKS => multirail_networks: Vec<String> =
         ["Infiniband-*", "PSM2-*", "BXI", "CXI-*"].map(String::from).into();
     /// Which card a process uses, on a machine with [several](multirail.md#one-card-for-each-process).
-    PADICO_MULTINIC_POLICY => multinic_policy: NicPolicy = NicPolicy::RoundRobin;
+    PADICO_MULTINIC_POLICY => multinic_policy: NicPolicy = NicPolicy::Nearest;
     /// Whether each nonblocking send goes to the network at once. If not, a burst leaves as one packet at
     /// the next call that waits or tests.
     NMAD_AUTO_FLUSH => auto_flush: bool = false;
@@ -149,21 +162,40 @@ settings! {
     /// size to the link.
     NMAD_DATA_COPY_BLOCKSIZE => copy_blocksize: u64 = 4 << 20;
     /// The longest message that is sent without waiting for its receive, if it fits in a packet.
-    /// Unset: 16K. For host memory, 128K over sockets, and a whole packet where ranks outnumber cores.
+    /// Unset: 16K. For host memory, 128K over sockets, and a whole packet of shared memory where ranks outnumber cores,
+    /// or for contiguous data in a nonblocking send or `MPI_Sendrecv`.
     CANELE_EAGER_LIMIT => eager_limit: Option<u64> = None;
     /// The CUDA driver to open: a soname or a path.
     CANELE_CUDA_LIBRARY => cuda_library: String = "libcuda.so.1".into();
+    /// The [HIP runtime](gpu.md#hip) that the program will load: a soname or a path. Unset: any `libamdhip64`.
+    CANELE_HIP_LIBRARY => hip_library: Option<String> = None;
     /// How many chunks the pinned pool has. It stages the device data that cannot go straight to a
     /// link's buffers.
     CANELE_GPU_POOL_CHUNKS => gpu_pool_chunks: Bounded<1, 1024> = Bounded(8);
+    /// How many allocations of other ranks of the machine a GPU context keeps [mapped](gpu.md#within-a-machine).
+    /// `0`: none, and their device messages are staged.
+    CANELE_GPU_IPC_CACHE => gpu_ipc_cache: Bounded<0, 65536> = Bounded(256);
+    /// How many MiB of idle mappings of one other rank a GPU context keeps when it maps more of that rank's memory.
+    CANELE_GPU_IPC_CACHE_MIB => gpu_ipc_cache_mib: Bounded<0, 16777216> = Bounded(16384);
+    /// The soname or path of GDRCopy, which is used for [small messages](gpu.md#small-messages) where it opens.
+    /// `none`: it is not looked for.
+    CANELE_GDRCOPY_LIBRARY => gdrcopy_library: String = "libgdrapi.so.2".into();
+    /// The most device memory that a GPU context keeps for [collectives](collectives.md#device-memory). One that
+    /// needs more uses host memory.
+    CANELE_GPU_SCRATCH => gpu_scratch: u64 = 512 << 20;
     /// How a process joins its job. Unset: by the launcher that started it, or else alone.
     NMAD_LAUNCHER => launcher: Option<Launcher> = None;
     /// The seconds for which the ranks of `srun` wait for each other to start.
     CANELE_SRUN_TIMEOUT => srun_timeout: Bounded<1, 86_400> = Bounded(300);
+    /// A directory through which separately started jobs see the names that each other publish. Unset: a name is
+    /// seen by the jobs that descend from the same one.
+    CANELE_NAME_DIRECTORY => name_directory: Option<String> = None;
     /// The PMIx library to open: a soname or a path.
     CANELE_PMIX_LIBRARY => pmix_library: String = "libpmix.so.2".into();
     /// The UCX library to open: a soname or a path.
     CANELE_UCX_LIBRARY => ucx_library: String = "libucp.so.0".into();
+    /// Whether a buffer that changes while its send is pending [is an error](gpu.md#finding-a-buffer-that-changes-too-early).
+    NMAD_ISEND_CHECK => isend_check: bool = false;
     /// Print each distinct route once, with its reason.
     CANELE_EXPLAIN => explain: bool = false;
     /// Print each process's strategy and drivers at the start.
@@ -211,8 +243,15 @@ impl Settings {
 
     /// Reads the process's environment. See [`parse`](Self::parse).
     pub fn from_env() -> Result<(Self, Vec<String>)> {
+        Self::from_env_but(&[])
+    }
+
+    /// The same, with these names and values in place of the environment's.
+    pub fn from_env_but(overrides: &[(&str, String)]) -> Result<(Self, Vec<String>)> {
         let text = |os: std::ffi::OsString| os.to_string_lossy().into_owned();
-        Self::parse(std::env::vars_os().map(|(name, value)| (text(name), text(value))))
+        let environment = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
+        let kept = environment.filter(|(name, _)| overrides.iter().all(|(other, _)| other != name));
+        Self::parse(kept.chain(overrides.iter().map(|(name, value)| (name.to_string(), value.clone()))))
     }
 
     /// Reads names and values, and returns the settings with a warning for each name that looks
@@ -226,7 +265,18 @@ impl Settings {
                 warnings.extend(names::warning(name, NAMES));
             }
         }
+        if settings.gpu_support.zip(settings.cray_gpu_support).is_some_and(|(ours, crays)| ours != crays) {
+            warnings
+                .push("MPICH_GPU_SUPPORT_ENABLED is ignored, since NMAD_GPU_SUPPORT says otherwise".into());
+        }
+        settings.gpu_support = settings.gpu_support.or(settings.cray_gpu_support);
         Ok((settings, warnings))
+    }
+
+    /// The variable by which GPU support was turned on or off.
+    pub fn gpu_support_variable(&self) -> &'static str {
+        let is_crays = self.cray_gpu_support.is_some() && self.cray_gpu_support == self.gpu_support;
+        if is_crays { "MPICH_GPU_SUPPORT_ENABLED" } else { "NMAD_GPU_SUPPORT" }
     }
 }
 
@@ -255,6 +305,20 @@ mod tests {
     }
 
     #[test]
+    fn crays_switch_for_gpu_support_yields_to_ours() {
+        let read = |ours, crays| {
+            let variables = [("NMAD_GPU_SUPPORT", ours), ("MPICH_GPU_SUPPORT_ENABLED", crays)];
+            let (settings, warnings) = Settings::parse(variables).unwrap();
+            (settings.gpu_support, warnings.len())
+        };
+        assert_eq!(
+            [read("", "0"), read("", "1"), read("on", "1")],
+            [(Some(false), 0), (Some(true), 0), (Some(true), 0)]
+        );
+        assert_eq!([read("0", "1"), read("1", "0")], [(Some(false), 1), (Some(true), 1)]);
+    }
+
+    #[test]
     fn sizes_take_units() {
         for (text, bytes) in [("0", 0), ("513", 513), ("64k", 65536), ("4 MiB", 4 << 20)] {
             assert_eq!(with("NMAD_DATA_COPY_BLOCKSIZE", text).unwrap().copy_blocksize, bytes);
@@ -266,7 +330,7 @@ mod tests {
         for (name, value, allowed) in [
             ("NMAD_GPU_SUPPORT", "maybe", "yes/no"),
             ("NMAD_STRATEGY", "fast", "default, aggreg or split_balance"),
-            ("PADICO_MULTINIC_POLICY", "best", "auto, first, last or roundrobin"),
+            ("PADICO_MULTINIC_POLICY", "best", "auto, first, last, roundrobin or nearest"),
             ("NMAD_RCACHE_POLICY", "iodp,uffd", "userfaultfd"),
             ("NMAD_RCACHE_POLICY", ",", "separated by commas"),
             ("NMAD_DATA_IOV_THRESHOLD", "-1", "whole number"),

@@ -2,7 +2,6 @@
 
 /// NewMadeleine's variables for features that Canelé does not have.
 const WITHOUT_FEATURE: &[&str] = &[
-    "NMAD_ISEND_CHECK",
     "NMAD_MCAST_BITREE_FIRST",
     "NMAD_MCAST_BITREE_SECOND",
     "NMAD_MCAST_BITREE_THRESOLD",

@@ -2,13 +2,30 @@
 
 /// A type that a setting can have.
 pub(super) trait Value: Sized {
+    const FORM: Form = Form::Text;
+
     /// The allowed spellings, for people.
     fn allowed() -> String;
     fn parse(text: &str) -> Option<Self>;
     fn show(&self) -> String;
 }
 
+/// What a setting is to a program that reads or writes it.
+#[derive(Clone, Copy, Debug)]
+pub enum Form {
+    /// A whole number that fits 31 bits, or 0 or 1 for a switch.
+    Number,
+    /// A number of bytes.
+    Bytes,
+    /// One of these words.
+    Choice(&'static [&'static str]),
+    /// Anything else.
+    Text,
+}
+
 impl Value for bool {
+    const FORM: Form = Form::Number;
+
     fn allowed() -> String {
         "0/1, y/n, yes/no, true/false, on/off or enabled/disabled".into()
     }
@@ -42,6 +59,8 @@ impl Value for String {
 
 /// A setting whose absence has a meaning of its own.
 impl<T: Value> Value for Option<T> {
+    const FORM: Form = T::FORM;
+
     fn allowed() -> String {
         T::allowed()
     }
@@ -51,7 +70,7 @@ impl<T: Value> Value for Option<T> {
     }
 
     fn show(&self) -> String {
-        self.as_ref().map_or_else(|| "unset".into(), T::show)
+        self.as_ref().map_or_else(|| super::Entry::UNSET.into(), T::show)
     }
 }
 
@@ -73,6 +92,8 @@ impl<T: Value> Value for Vec<T> {
 
 /// A number of bytes.
 impl Value for u64 {
+    const FORM: Form = Form::Bytes;
+
     fn allowed() -> String {
         "a whole number of bytes, such as 4096, 64K or 4M".into()
     }
@@ -99,6 +120,8 @@ impl Value for u64 {
 pub struct Bounded<const MIN: usize, const MAX: usize>(pub usize);
 
 impl<const MIN: usize, const MAX: usize> Value for Bounded<MIN, MAX> {
+    const FORM: Form = Form::Number;
+
     fn allowed() -> String {
         format!("a whole number from {MIN} to {MAX}")
     }
@@ -117,6 +140,8 @@ impl<const MIN: usize, const MAX: usize> Value for Bounded<MIN, MAX> {
 pub struct Alignment<const MAX: usize>(pub usize);
 
 impl<const MAX: usize> Value for Alignment<MAX> {
+    const FORM: Form = Form::Number;
+
     fn allowed() -> String {
         format!("a power of two up to {MAX}")
     }
@@ -140,6 +165,8 @@ macro_rules! choice {
         }
 
         impl Value for $name {
+            const FORM: Form = Form::Choice(&[$($text),*]);
+
             fn allowed() -> String {
                 let names = [$($text),*];
                 format!("{} or {}", names[..names.len() - 1].join(", "), names[names.len() - 1])
@@ -216,6 +243,8 @@ choice! {
         Last = "last",
         /// The machine's processes take them in turn.
         RoundRobin = "roundrobin",
+        /// The same, among those that are nearest to the process's GPU, if it has one.
+        Nearest = "nearest",
     }
 }
 

@@ -5,7 +5,7 @@ use canele_base::Result;
 
 use super::{Comm, Op, View, ViewMut, argument};
 use crate::buffer::Buffer;
-use crate::collective::Parts;
+use crate::collective::{Collective, Parts, Root};
 
 /// Collectives. Each fails at once if its own arguments disagree, or name no rank.
 ///
@@ -21,7 +21,7 @@ impl Comm<'_> {
     /// Copies the root's `data` to everyone's.
     #[inline]
     pub fn broadcast<'a, T: Pod>(&self, data: impl Into<ViewMut<'a, T>>, root: usize) -> Result<()> {
-        self.team.broadcast(self.runtime, data.into().buffer(), self.index(root)?)
+        Collective::broadcast(&self.team, data.into().buffer(), self.root(root)?)?.run(self.runtime)
     }
 
     /// Combines everyone's `input`, element by element, into the root's `output`.
@@ -34,7 +34,8 @@ impl Comm<'_> {
         root: usize,
     ) -> Result<()> {
         let (input, output) = (input.into().buffer(), output.into().buffer());
-        self.team.reduce(self.runtime, Some(input), Some(output), &op.operator(), self.index(root)?)
+        Collective::reduce(&self.team, Some(input), Some(output), &op.operator(), self.root(root)?)?
+            .run(self.runtime)
     }
 
     /// Combines everyone's `input`, element by element, into everyone's `output`. All get the same bits.
@@ -45,7 +46,8 @@ impl Comm<'_> {
         output: impl Into<ViewMut<'a, T>>,
         op: Op<'_, T>,
     ) -> Result<()> {
-        self.team.allreduce(self.runtime, Some(input.into().buffer()), output.into().buffer(), &op.operator())
+        let (input, output) = (input.into().buffer(), output.into().buffer());
+        Collective::allreduce(&self.team, Some(input), output, &op.operator())?.run(self.runtime)
     }
 
     /// An [`allreduce`](Self::allreduce) whose result replaces its input.
@@ -55,7 +57,7 @@ impl Comm<'_> {
         data: impl Into<ViewMut<'a, T>>,
         op: Op<'_, T>,
     ) -> Result<()> {
-        self.team.allreduce(self.runtime, None, data.into().buffer(), &op.operator())
+        Collective::allreduce(&self.team, None, data.into().buffer(), &op.operator())?.run(self.runtime)
     }
 
     /// Brings each process's `own` to its part of the root's `all`.
@@ -69,7 +71,7 @@ impl Comm<'_> {
         let own = own.into().buffer();
         let all =
             (self.rank() == root).then(|| self.parts::<T>(all.into().buffer(), own.len())).transpose()?;
-        self.team.gather(self.runtime, Some(own), all, self.index(root)?)
+        Collective::gather(&self.team, Some(own), all, true, self.root(root)?)?.run(self.runtime)
     }
 
     /// Brings each part of the root's `all` to its process's `own`.
@@ -83,7 +85,7 @@ impl Comm<'_> {
         let own = own.into().buffer();
         let all =
             (self.rank() == root).then(|| self.parts::<T>(all.into().buffer(), own.len())).transpose()?;
-        self.team.scatter(self.runtime, all, Some(own), self.index(root)?)
+        Collective::scatter(&self.team, Some(own), all, true, self.root(root)?)?.run(self.runtime)
     }
 
     /// Brings each process's `own` to its part of everyone's `all`.
@@ -94,7 +96,8 @@ impl Comm<'_> {
         all: impl Into<ViewMut<'a, T>>,
     ) -> Result<()> {
         let own = own.into().buffer();
-        self.team.allgather(self.runtime, Some(own), self.parts::<T>(all.into().buffer(), own.len())?)
+        let all = self.parts::<T>(all.into().buffer(), own.len())?;
+        Collective::allgather(&self.team, Some(own), all)?.run(self.runtime)
     }
 
     /// Brings part `j` of process `i`'s `all_sent` to part `i` of process `j`'s `all_received`.
@@ -106,11 +109,13 @@ impl Comm<'_> {
     ) -> Result<()> {
         let (input, output) = (all_sent.into(), all_received.into().buffer());
         let part = input.len() / self.size() * size_of::<T>();
-        self.team.alltoall(
-            self.runtime,
-            Some(self.parts::<T>(input.buffer(), part)?),
-            self.parts::<T>(output, part)?,
-        )
+        let (input, output) = (self.parts::<T>(input.buffer(), part)?, self.parts::<T>(output, part)?);
+        Collective::alltoall(self.runtime, &self.team, Some(input), output)?.run(self.runtime)
+    }
+
+    #[inline]
+    fn root(&self, rank: usize) -> Result<Root> {
+        self.index(rank).map(Root::Member)
     }
 
     /// Cuts `all` into parts of so many bytes.

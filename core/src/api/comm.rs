@@ -1,7 +1,8 @@
 //! Joining a job, and messages between two of its processes.
 
 use std::fmt;
-use std::mem::ManuallyDrop;
+use std::marker::PhantomData;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytemuck::Pod;
@@ -30,10 +31,11 @@ pub fn run<R, E: From<Error>>(body: impl FnOnce(&Comm<'_>) -> Result<R, E>) -> R
         )
         .into());
     }
-    // After a failure the launcher must not see this process go before it has had time to say why.
-    let runtime = ManuallyDrop::new(Runtime::start(Threads::any())?);
-    let result = body(&Comm::world(&runtime))?;
-    ManuallyDrop::into_inner(runtime).finalize()?;
+    // It is never dropped. After a failure the progress thread may still run, and the launcher must not see this
+    // process go before it has had time to say why.
+    let runtime = Box::leak(Box::new(Runtime::start(Threads::any())?));
+    let result = body(&Comm::world(runtime))?;
+    runtime.finalize()?;
     Ok(result)
 }
 
@@ -42,8 +44,9 @@ pub fn run<R, E: From<Error>>(body: impl FnOnce(&Comm<'_>) -> Result<R, E>) -> R
 /// Threads may share one. Messages from one process to another that match the same receive arrive in order.
 /// Every process must call its collective methods in the same order, with the same amounts of data.
 pub struct Comm<'job> {
-    pub(super) runtime: &'job Runtime,
-    pub(super) team: Team,
+    pub(super) runtime: &'static Runtime,
+    pub(super) team: Arc<Team>,
+    job: PhantomData<&'job ()>,
 }
 
 /// What is known of a message that has come.
@@ -66,9 +69,13 @@ impl Status {
     }
 }
 
-impl<'job> Comm<'job> {
-    pub(super) fn world(runtime: &'job Runtime) -> Self {
-        Self { runtime, team: Team::world(runtime, Threads::any()) }
+impl Comm<'_> {
+    pub(super) fn world(runtime: &'static Runtime) -> Self {
+        Self::new(runtime, Team::world(runtime, Threads::any()))
+    }
+
+    fn new(runtime: &'static Runtime, team: Team) -> Self {
+        Self { runtime, team: team.into(), job: PhantomData }
     }
 
     /// This process's number.
@@ -131,7 +138,7 @@ impl<'job> Comm<'job> {
     /// A communicator of the same processes, as for a library whose messages must not meet the program's.
     /// It is collective.
     pub fn duplicate(&self) -> Result<Self> {
-        Ok(Self { runtime: self.runtime, team: self.team.duplicate(self.runtime)? })
+        Ok(Self::new(self.runtime, self.team.duplicate(self.runtime)?))
     }
 
     /// A communicator of the processes that give the same `color`, ranked by `key` and then by their ranks
@@ -139,7 +146,7 @@ impl<'job> Comm<'job> {
     pub fn split(&self, color: u32, key: i64) -> Result<Self> {
         let team =
             self.team.split(self.runtime, Some(color), key)?.expect("a process with a color has a team");
-        Ok(Self { runtime: self.runtime, team })
+        Ok(Self::new(self.runtime, team))
     }
 
     /// Ends every process of the job at once. The launcher exits with `code`.

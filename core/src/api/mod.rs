@@ -1,6 +1,6 @@
 //! The safe Rust API, which the crate's root exports.
 //!
-//! Its one invariant: the engine has a buffer's address only while a call, or a [`Scope`], borrows the buffer.
+//! Its one invariant: the engine has a buffer's address only while a call, or a scope, borrows the buffer.
 
 mod collectives;
 mod comm;
@@ -8,17 +8,20 @@ mod layout;
 mod op;
 mod scope;
 mod split;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod view;
 
 pub use bytemuck::Pod;
 pub use canele_base::{Error, ErrorKind, Result};
+pub use canele_gpu::Stream;
 pub use comm::{Comm, Status, run};
 pub use layout::Layout;
 pub use op::{Number, Op};
 pub use scope::{Request, Scope};
 pub use split::Split;
+pub use stream::StreamScope;
 pub use view::{View, ViewMut};
 
 #[cold]

@@ -56,6 +56,14 @@ impl<'a, T: Pod> Op<'a, T> {
     }
 }
 
+impl<T> Op<'_, T> {
+    /// What makes its operator on any thread and at any time, if it is predefined.
+    pub(super) fn lasting(&self) -> Option<impl Fn() -> Operator<'static> + Send + use<T>> {
+        let Kind::Predefined(operation, scalar) = self.0 else { return None };
+        Some(move || Operator::predefined(operation, scalar).expect("numbers have arithmetic"))
+    }
+}
+
 impl<T> fmt::Debug for Op<'_, T> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {

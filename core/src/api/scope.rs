@@ -79,7 +79,7 @@ impl<'a> Scope<'a> {
         tag: u32,
     ) -> Result<Request<'_, 'a, ()>> {
         let (buffer, to) = (data.into().buffer(), self.comm.envelope(to, tag)?);
-        let request = self.comm.runtime.lock().start_send(buffer, to, Mode::Standard)?;
+        let request = self.comm.runtime.lock().start_send(buffer, to, Mode::Overlapped)?;
         Ok(self.keep(request, |_, _| ()))
     }
 

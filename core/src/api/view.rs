@@ -34,6 +34,9 @@ impl<'a, T: Pod> View<'a, T> {
     /// # Safety
     /// Throughout `'a`, they must be allocated and initialised, and nothing may write them: neither the host nor
     /// work that is queued on a GPU. They may be in a GPU's memory only if `NMAD_GPU_SUPPORT` is not off.
+    ///
+    /// For a view that goes to a [`StreamScope`](crate::StreamScope), this holds only from when the stream reaches
+    /// the operation until that ends. Earlier work may write the elements, and so may work that follows its wait.
     #[inline]
     pub unsafe fn from_raw_parts(first: *const T, len: usize) -> Self {
         const { assert!(size_of::<T>() > 0, "an element cannot be empty") };

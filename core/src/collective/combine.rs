@@ -5,53 +5,83 @@ use std::sync::Arc;
 
 use canele_base::Result;
 use canele_datatype::Layout;
+use canele_gpu::Arithmetic;
 
-use super::algorithm::Staging;
+use super::algorithm::{SEGMENT, Staging};
 use super::argument;
 use super::operator::{Function, Operator};
 use super::scratch::Scratch;
 use crate::buffer::{Buffer, HostBuffer};
-use crate::engine::Engine;
 use crate::runtime::Runtime;
 
-/// An operator, with what it needs to know of one call's buffers.
+/// An operator, with the layout of one call's data.
+#[derive(Clone, Copy)]
 pub(super) struct Combiner<'a> {
     function: Function<'a>,
-    layout: Option<&'a Arc<Layout>>,
-    /// The packed bytes in one of the operator's elements; not 0.
-    pub element: usize,
-    pub staging: Staging,
+    pub layout: Option<&'a Arc<Layout>>,
 }
 
 impl<'a> Combiner<'a> {
-    /// For a reduction of `input` into `output`, which may be the same buffer.
     #[inline(always)]
-    pub fn new(
-        runtime: &Runtime,
-        operator: &Operator<'a>,
-        input: Buffer<'a>,
-        output: Buffer<'a>,
-    ) -> Result<Self> {
-        let (function, layout, len) = (operator.function, input.layout(), input.len());
-        let element = match function {
-            Function::Predefined(_, size) | Function::Packed(_, size) => size,
-            Function::LaidOut(_) => layout.map_or(1, |layout| layout.size().max(1)),
-        };
-        if len != output.len() || !len.is_multiple_of(element) {
+    pub fn new(operator: &Operator<'a>, layout: Option<&'a Arc<Layout>>) -> Self {
+        Self { function: operator.function, layout }
+    }
+
+    /// The packed bytes in one of the operator's elements; not 0.
+    #[inline(always)]
+    pub fn element(&self) -> usize {
+        match self.function {
+            Function::Predefined(_, _, scalar) => scalar.size(),
+            Function::Packed(_, size) => size,
+            Function::LaidOut(_) => self.layout.map_or(1, |layout| layout.size().max(1)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_predefined(&self) -> bool {
+        matches!(self.function, Function::Predefined(..))
+    }
+
+    /// What a device must compute, if it can.
+    pub fn arithmetic(&self) -> Option<Arithmetic> {
+        let Function::Predefined(_, operation, scalar) = self.function else { return None };
+        Arithmetic::new(operation, scalar)
+    }
+
+    /// Checks that `input` is whole elements, and that `output` has the `expected` bytes. They may be the same
+    /// buffer. Tells how their layouts must be staged.
+    #[inline(always)]
+    pub fn examine(&self, input: Buffer<'_>, output: Buffer<'_>, expected: usize) -> Result<Staging> {
+        let element = self.element();
+        if output.len() != expected || !input.len().is_multiple_of(element) {
             return Err(argument(format!(
-                "a reduction has an input of {len} bytes and an output of {}; both must be the same number of \
-                 elements of {element} bytes",
+                "a reduction has an input of {} bytes and an output of {}; the output must have the same number \
+                 as the result, {expected}, and the input must be whole elements of {element} bytes",
+                input.len(),
                 output.len()
             )));
         }
-        let staging = if input.contiguous().is_none() || output.contiguous().is_none() {
-            Staging::Whole
-        } else if are_on_host(&mut runtime.lock(), input, output)? {
-            Staging::None
-        } else {
-            Staging::BySegment
-        };
-        Ok(Self { function, layout, element, staging })
+        Ok(if input.contiguous().and(output.contiguous()).is_some() { Staging::None } else { Staging::Whole })
+    }
+
+    /// [`apply`](Self::apply), to buffers of any layout. Those that are not known to be on the host are copied there.
+    pub fn apply_by_host(&self, runtime: &Runtime, from: Buffer<'_>, into: Buffer<'_>) -> Result<()> {
+        let (len, mut spare, mut rooms) = (from.len(), Scratch::default(), <[Scratch; 2]>::default());
+        let is_ready = |operand: Buffer<'_>| operand.layout().is_none() && operand.residence().is_host();
+        let mut operands = [from, into];
+        for (operand, room) in operands.iter_mut().zip(&mut rooms).filter(|(operand, _)| !is_ready(**operand))
+        {
+            // SAFETY: the copy has `len` bytes, and does not outlive this call.
+            let copy = Buffer::bytes(unsafe { room.reserve(len) }?, len).on_host();
+            runtime.copy(std::mem::replace(operand, copy), copy)?;
+        }
+        // A user's operator is told its count in an `int`.
+        let segment = (SEGMENT as usize).next_multiple_of(self.element());
+        for start in (0..len).step_by(segment) {
+            let [left, right] = operands.map(|operand| operand.elements(start..len.min(start + segment)));
+            self.apply(left, right, &mut spare)?;
+        }
+        if is_ready(into) { Ok(()) } else { runtime.copy(operands[1], into).map(drop) }
     }
 
     /// `into = from ⊕ into`. Both are plain bytes on the host, as many in each, and apart.
@@ -65,7 +95,7 @@ impl<'a> Combiner<'a> {
         };
         match self.function {
             _ if from.is_empty() => {}
-            Function::Predefined(kernel, _) => {
+            Function::Predefined(kernel, ..) => {
                 let (from, into) = slices();
                 kernel(from, into);
             }
@@ -86,7 +116,7 @@ impl<'a> Combiner<'a> {
         into: Buffer<'_>,
         spare: &mut Scratch,
     ) -> Result<()> {
-        let (len, count) = (from.len(), from.len() / self.element);
+        let (len, count) = (from.len(), from.len() / self.element());
         // Most layouts are the same packed as unpacked.
         let Some(layout) = self.layout.filter(|layout| layout.contiguous(2) != Some(0)) else {
             combine(from.address().pointer(), into.address().pointer(), count);
@@ -106,32 +136,4 @@ impl<'a> Combiner<'a> {
         spare.trim();
         Ok(())
     }
-}
-
-#[inline(always)]
-fn are_on_host(engine: &mut Engine, input: Buffer<'_>, output: Buffer<'_>) -> Result<bool> {
-    Ok(!engine.has_gpu_support()
-        || engine.memory_kind(input)?.is_host() && engine.memory_kind(output)?.is_host())
-}
-
-/// `output = input ⊕ output`, in this process alone. There are at most `i32::MAX` elements.
-pub fn reduce_local(
-    runtime: &Runtime,
-    input: Buffer<'_>,
-    output: Buffer<'_>,
-    operator: &Operator<'_>,
-) -> Result<()> {
-    let combiner = Combiner::new(runtime, operator, input, output)?;
-    let (mut scratch, mut spare) = (Scratch::default(), Scratch::default());
-    if combiner.staging == Staging::None {
-        return combiner.apply(input.simplified(), output.simplified(), &mut spare);
-    }
-    let len = input.len();
-    // SAFETY: each operand keeps to its half, and neither outlives this call.
-    let base = unsafe { scratch.reserve(2 * len) }?;
-    let [from, into] = [base, base.offset(len as isize)].map(|base| Buffer::bytes(base, len));
-    runtime.copy(input, from)?;
-    runtime.copy(output, into)?;
-    combiner.apply(from, into, &mut spare)?;
-    runtime.copy(into, output).map(drop)
 }

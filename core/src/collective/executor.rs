@@ -6,18 +6,36 @@
 //! A member that meets a message of the wrong size still sees the schedule through, so that no other waits
 //! for ever and no buffer is in use after the call.
 
-use canele_base::{Error, Result};
+use std::task::{Poll, Waker};
+
+use canele_base::{Error, Rank, Result};
+use canele_gpu::Residence;
 
 use super::argument;
 use super::combine::Combiner;
 use super::parts::Parts;
-use super::schedule::{Span, Step};
+use super::schedule::{LANES, Span, Step};
 use super::scratch::Scratch;
-use super::team::Members;
+use super::team::Team;
 use crate::buffer::Buffer;
 use crate::engine::Engine;
 use crate::message::{Envelope, Mode, Request, Status};
 use crate::runtime::Runtime;
+
+/// Where a tag has its lane, above any count of collectives.
+const LANE_SHIFT: u32 = 56;
+
+/// The memory of an [`Area`](super::schedule::Area).
+pub(super) trait Units<'a>: Copy {
+    fn select(self, span: Span) -> Buffer<'a>;
+}
+
+impl<'a> Units<'a> for Parts<'a> {
+    #[inline(always)]
+    fn select(self, span: Span) -> Buffer<'a> {
+        Parts::select(self, span)
+    }
+}
 
 /// A transfer that has started, and the bytes that it must bring.
 pub(super) struct Transfer {
@@ -25,29 +43,30 @@ pub(super) struct Transfer {
     least: usize,
 }
 
-pub(super) struct Execution<'a> {
+pub(super) struct Execution<'a, U> {
     /// Those that have not started.
     pub steps: &'a [Step],
-    /// By [`Area`](super::schedule::Area).
-    pub areas: [Parts<'a>; 3],
-    pub members: &'a Members,
-    pub space: u32,
+    /// Both by [`Area`](super::schedule::Area).
+    pub areas: [U; 3],
+    pub residences: &'a [Residence; 3],
+    pub team: &'a Team,
     pub tag: u64,
-    /// Whether what arrives is passed on or combined. A short message is then an error, and a member that has
-    /// failed sends empty ones, so that the failure reaches all who depend on it.
+    /// As in [`Schedule`](super::schedule::Schedule).
     pub is_relayed: bool,
     pub under_way: &'a mut Vec<Transfer>,
     pub error: Option<Error>,
+    /// Whether steps were dropped, whose messages may still come.
+    pub has_given_up: bool,
 }
 
 /// What the caller of [`Execution::advance`] is to do.
-enum Next {
+pub(super) enum Next {
     Copy { from: Span, into: Span },
     Reduce { from: Span, into: Span },
     Return,
 }
 
-impl<'a> Execution<'a> {
+impl<'a, U: Units<'a>> Execution<'a, U> {
     /// Runs to the end. `combiner` is for a schedule that reduces.
     pub fn run(
         &mut self,
@@ -55,41 +74,77 @@ impl<'a> Execution<'a> {
         combiner: Option<&Combiner<'_>>,
         spare: &mut Scratch,
     ) -> Result<()> {
-        while !(self.steps.is_empty() && self.under_way.is_empty()) {
-            let outcome = match runtime.wait_until(
+        while !self.has_ended() {
+            let next = runtime.wait_until(
                 #[inline(always)]
-                |engine| self.advance(engine),
-            ) {
-                Next::Return => break,
-                _ if self.is_spoilt() => continue,
-                Next::Copy { from, into } => runtime.copy(self.buffer(from), self.buffer(into)).map(drop),
-                Next::Reduce { from, into } => {
-                    assert!(self.under_way.is_empty(), "an operator may panic, so no buffer may be in use");
-                    combiner.expect("only reductions reduce").apply(
-                        self.buffer(from),
-                        self.buffer(into),
-                        spare,
-                    )
-                }
-            };
-            outcome.unwrap_or_else(|error| self.fail(error));
+                |engine| self.advance(engine, None).or_else(|| engine.linger()),
+            );
+            self.perform(next, runtime, combiner, spare);
         }
         self.error.take().map_or(Ok(()), Err)
     }
 
+    /// Runs to the end, or until a transfer must end first, which will wake `waker`.
+    pub fn poll(
+        &mut self,
+        runtime: &Runtime,
+        combiner: Option<&Combiner<'_>>,
+        spare: &mut Scratch,
+        waker: &Waker,
+    ) -> Poll<Result<()>> {
+        while !self.has_ended() {
+            let mut engine = runtime.lock();
+            let next = self.advance(&mut engine, Some(waker));
+            engine.flush_links();
+            drop(engine);
+            let Some(next) = next else { return Poll::Pending };
+            self.perform(next, runtime, combiner, spare);
+        }
+        Poll::Ready(self.error.take().map_or(Ok(()), Err))
+    }
+
+    #[inline(always)]
+    fn has_ended(&self) -> bool {
+        self.steps.is_empty() && self.under_way.is_empty()
+    }
+
+    #[inline(always)]
+    fn perform(
+        &mut self,
+        next: Next,
+        runtime: &Runtime,
+        combiner: Option<&Combiner<'_>>,
+        spare: &mut Scratch,
+    ) {
+        let outcome = match next {
+            Next::Return => return,
+            _ if self.is_spoilt() => return,
+            Next::Copy { from, into } => runtime.copy(self.buffer(from), self.buffer(into)).map(drop),
+            Next::Reduce { from, into } => {
+                assert!(self.under_way.is_empty(), "an operator may panic, so no buffer may be in use");
+                combiner.expect("only reductions reduce").apply(self.buffer(from), self.buffer(into), spare)
+            }
+        };
+        outcome.unwrap_or_else(|error| self.fail(error));
+    }
+
     /// Goes on as far as it can. `None` means that transfers must end first.
     #[inline(always)]
-    fn advance(&mut self, engine: &mut Engine) -> Option<Next> {
+    pub fn advance(&mut self, engine: &mut Engine, waker: Option<&Waker>) -> Option<Next> {
         loop {
             let Some((&step, rest)) = self.steps.split_first() else {
-                return self.settle(engine).then_some(Next::Return);
+                return self.settle(engine, waker).then_some(Next::Return);
             };
-            if matches!(step, Step::Wait) && !self.settle(engine) {
+            if matches!(step, Step::Wait) && !self.settle(engine, waker) {
                 return None;
             }
             self.steps = rest;
             let (started, least) = match step {
                 Step::Wait => continue,
+                Step::Lane { lane, .. } => {
+                    self.tag = in_lane(self.tag, lane);
+                    continue;
+                }
                 Step::Copy { from, into } => return Some(Next::Copy { from, into }),
                 Step::Reduce { from, into } => return Some(Next::Reduce { from, into }),
                 Step::Send { to, data } => {
@@ -119,9 +174,13 @@ impl<'a> Execution<'a> {
 
     /// Retires the transfers that have ended, and tells whether all have.
     #[inline(always)]
-    fn settle(&mut self, engine: &mut Engine) -> bool {
+    fn settle(&mut self, engine: &mut Engine, waker: Option<&Waker>) -> bool {
         while let Some(&Transfer { request, least }) = self.under_way.last() {
-            let Some(status) = engine.take(request) else { return false };
+            let ended = match waker {
+                None => engine.take(request).map_or(Poll::Pending, Poll::Ready),
+                Some(waker) => engine.poll_ended(request, waker),
+            };
+            let Poll::Ready(status) = ended else { return false };
             self.under_way.pop();
             self.check(status, least);
         }
@@ -141,33 +200,58 @@ impl<'a> Execution<'a> {
     #[cold]
     fn give_up(&mut self, engine: &mut Engine, error: Error) {
         self.fail(error);
-        self.steps = &[];
+        self.abandon(engine);
+    }
+
+    /// Drops the steps that have not started, and takes back the transfers that can be.
+    #[cold]
+    pub fn abandon(&mut self, engine: &mut Engine) {
+        (self.steps, self.has_given_up) = (&[], true);
         self.under_way.iter().for_each(|transfer| engine.cancel(transfer.request));
     }
 
     #[cold]
-    fn fail(&mut self, error: Error) {
+    pub fn fail(&mut self, error: Error) {
         self.error.get_or_insert(error);
     }
 
     #[inline(always)]
-    fn is_spoilt(&self) -> bool {
+    pub fn is_spoilt(&self) -> bool {
         self.error.is_some() && self.is_relayed
     }
 
     #[inline(always)]
-    fn buffer(&self, span: Span) -> Buffer<'a> {
-        self.areas[span.area as usize].select(span)
+    pub fn buffer(&self, span: Span) -> Buffer<'a> {
+        self.areas[span.area as usize].select(span).within(&self.residences[span.area as usize])
     }
 
     #[inline(always)]
     fn envelope(&self, member: u32) -> Envelope {
-        Envelope { space: self.space, peer: self.members.rank(member), tag: self.tag }
+        let peer = if self.team.is_inter() {
+            rank_in_either_group(self.team, member)
+        } else {
+            self.team.rank(member)
+        };
+        Envelope { space: self.team.spaces.collective(), peer, tag: self.tag }
     }
 }
 
+/// The tag of a collective's messages in a lane, given that in any.
+#[inline(always)]
+pub(super) fn in_lane(tag: u64, lane: u8) -> u64 {
+    const MASK: u64 = (LANES.next_power_of_two() as u64 - 1) << LANE_SHIFT;
+    tag & !MASK | u64::from(lane) << LANE_SHIFT
+}
+
+/// In a schedule, the other group of an inter-team follows this one.
+#[inline(never)]
+fn rank_in_either_group(team: &Team, member: u32) -> Rank {
+    let local = team.local();
+    member.checked_sub(local.size()).map_or_else(|| local.rank(member), |other| team.rank(other))
+}
+
 #[cold]
-fn too_short(source: u32, len: usize, wanted: usize) -> Error {
+pub(super) fn too_short(source: u32, len: usize, wanted: usize) -> Error {
     let or_failed = if len == 0 { ", or met an error itself" } else { "" };
     argument(format!(
         "in a collective, rank {source} of the job sent {len} bytes where {wanted} were due{or_failed}; every \

@@ -1,6 +1,6 @@
-//! A buffer that is cut into numbered units.
+//! A buffer that is cut into numbered units, and whom they are for.
 
-use super::schedule::Span;
+use super::schedule::{Area, Span};
 use crate::buffer::Buffer;
 
 /// One buffer for each member of a team.
@@ -16,6 +16,11 @@ impl<'a> Parts<'a> {
     /// For an area that a schedule does not use.
     pub(super) const NONE: Self = Self::Equal(Buffer::EMPTY);
 
+    /// The bytes in one member's part.
+    pub(super) fn len_of(self, member: u32) -> u64 {
+        self.select(Area::Output.unit(member)).len() as u64
+    }
+
     /// The units of `span`, of which there is one if they are listed.
     #[inline(always)]
     pub(super) fn select(self, Span { start, len, .. }: Span) -> Buffer<'a> {
@@ -28,4 +33,15 @@ impl<'a> Parts<'a> {
             }
         }
     }
+}
+
+/// The members that one member deals with, by their indexes. A negative index stands for nobody.
+#[derive(Clone, Copy, Debug)]
+pub struct Neighbours<'a> {
+    /// Those that it receives from.
+    pub sources: &'a [i32],
+    /// Those that it sends to.
+    pub destinations: &'a [i32],
+    /// Whether both lists are the neighbours below and above on each axis of a grid.
+    pub is_grid: bool,
 }

@@ -5,6 +5,9 @@
 
 use std::ops::Range;
 
+/// How many segments of a reduction may be under way at once.
+pub(super) const LANES: u8 = 4;
+
 /// Where some data lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Area {
@@ -33,6 +36,11 @@ impl Area {
 
 impl Span {
     pub const EMPTY: Self = Self { area: Area::Scratch, start: 0, len: 0 };
+
+    /// Those of `units`, counted from its start, that it has.
+    pub fn slice(self, units: Range<u64>) -> Self {
+        self.area.span(self.start + units.start.min(self.len)..self.start + units.end.min(self.len))
+    }
 
     /// One of `pieces` pieces, whose lengths differ by one unit at most.
     pub fn piece(self, index: u32, pieces: u32) -> Self {
@@ -63,15 +71,48 @@ pub(super) enum Step {
         into: Span,
     },
     Wait,
+    /// The steps up to the next of these use this lane's tag. If they have `own_scratch`, which is all from that
+    /// unit on, they depend on no neighbouring steps that have too.
+    Lane {
+        lane: u8,
+        own_scratch: Option<u64>,
+    },
+}
+
+impl Step {
+    /// The data that it touches.
+    pub fn spans(self) -> impl Iterator<Item = Span> {
+        let spans = match self {
+            Self::Send { data, .. } | Self::Receive { data, .. } => [Some(data), None],
+            Self::Copy { from, into } | Self::Reduce { from, into } => [Some(from), Some(into)],
+            Self::Wait | Self::Lane { .. } => [None, None],
+        };
+        spans.into_iter().flatten()
+    }
+
+    /// The same step, on other data.
+    pub fn with_spans(mut self, mut change: impl FnMut(Span) -> Span) -> Self {
+        match &mut self {
+            Self::Send { data, .. } | Self::Receive { data, .. } => *data = change(*data),
+            Self::Copy { from, into } | Self::Reduce { from, into } => {
+                (*from, *into) = (change(*from), change(*into))
+            }
+            Self::Wait | Self::Lane { .. } => {}
+        }
+        self
+    }
 }
 
 /// The steps of one member of a team.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Schedule {
     /// The member that runs it.
     pub me: u32,
     /// How many members there are.
     pub size: u32,
+    /// Whether what arrives is passed on or combined. A short message is then an error, and a member that has
+    /// failed sends empty ones, so that the failure reaches all who depend on it.
+    pub is_relayed: bool,
     steps: Vec<Step>,
     scratch_in_use: u64,
     scratch_needed: u64,
@@ -100,6 +141,14 @@ impl Schedule {
         self.scratch_needed
     }
 
+    /// The units of an area from the first that the steps use to the last.
+    pub fn used(&self, area: Area) -> Option<Span> {
+        let spans =
+            self.steps.iter().flat_map(|step| step.spans()).filter(|span| span.area == area && span.len > 0);
+        let units = spans.map(|span| span.start..span.start + span.len);
+        units.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end)).map(|units| area.span(units))
+    }
+
     /// The member `distance` places further round the team.
     pub fn after(&self, distance: u64) -> u32 {
         ((u64::from(self.me) + distance) % u64::from(self.size)) as u32
@@ -113,6 +162,39 @@ impl Schedule {
     /// The other members, from the next one on, so that not all start with the same.
     pub fn others(&self) -> impl DoubleEndedIterator<Item = u32> + use<> {
         (self.me + 1..self.size).chain(0..self.me)
+    }
+
+    /// Lets `write` schedule for `member(0)` to `member(size - 1)` as if they were a team of their own. It does
+    /// nothing unless this member is one of them.
+    pub fn among(&mut self, size: u32, member: impl Fn(u32) -> u32, write: impl FnOnce(&mut Self)) {
+        let (whole, first_step) = ((self.me, self.size), self.steps.len());
+        let Some(me) = (0..size).find(|&index| member(index) == self.me) else { return };
+        (self.me, self.size) = (me, size);
+        write(self);
+        (self.me, self.size) = whole;
+        for step in &mut self.steps[first_step..] {
+            if let Step::Send { to: peer, .. } | Step::Receive { from: peer, .. } = step {
+                *peer = member(*peer);
+            }
+        }
+    }
+
+    /// Lets `write` schedule each of `count` segments in turn, and frees the scratch that each takes. Members that
+    /// deal with each other must number their segments alike. If they `are_independent`, none uses data that
+    /// another writes.
+    pub fn segments(&mut self, count: u64, are_independent: bool, mut write: impl FnMut(&mut Self, u64)) {
+        let kept = self.scratch_in_use;
+        for index in 0..count {
+            if count > 1 {
+                let lane = (index % u64::from(LANES)) as u8;
+                self.steps.push(Step::Lane { lane, own_scratch: are_independent.then_some(kept) });
+            }
+            write(self, index);
+            self.recycle_scratch(kept);
+        }
+        if count > 1 {
+            self.steps.push(Step::Lane { lane: 0, own_scratch: None });
+        }
     }
 
     /// Takes `len` units of free scratch.

@@ -3,7 +3,7 @@
 use canele_base::{Error, ErrorKind, Result};
 
 use super::algorithm::SEGMENT;
-use crate::buffer::Address;
+use crate::buffer::{Address, Buffer};
 
 /// The most that is kept from one call to the next. A segment of a reduction needs up to twice its own size.
 const KEPT: usize = 2 * SEGMENT as usize;
@@ -30,6 +30,16 @@ impl Scratch {
         }
         // SAFETY: the caller keeps within the vector's capacity, and within its life.
         Ok(unsafe { Address::new(self.0.as_mut_ptr().cast()) })
+    }
+
+    /// The first of so many `units`, of `unit` bytes each.
+    ///
+    /// # Safety
+    /// As for [`reserve`](Self::reserve).
+    #[inline(always)]
+    pub unsafe fn units(&mut self, units: u64, unit: usize) -> Result<Buffer<'static>> {
+        // SAFETY: the caller's promise.
+        Ok(Buffer::bytes(unsafe { self.reserve(unit.saturating_mul(units as usize)) }?, unit))
     }
 
     /// Frees the memory if it is much.

@@ -21,8 +21,8 @@ fn job<T: Send>(size: u32, member: impl Fn(&Runtime, &Team) -> T + Sync) -> Vec<
 }
 
 /// Runs a simulated job, and returns what each rank does.
-pub(crate) fn on_threads<T: Send>(size: u32, rank: impl Fn(&Runtime) -> T + Sync) -> Vec<T> {
-    let runtimes = simulation::runtimes(size, size.into(), &Settings::default());
+pub(crate) fn on_threads<T: Send>(size: u32, rank: impl Fn(&'static Runtime) -> T + Sync) -> Vec<T> {
+    let runtimes = &*simulation::runtimes(size, size.into(), &Settings::default()).leak();
     let run = |runtime| {
         let result = rank(runtime);
         runtime.finalize().unwrap();
@@ -43,7 +43,19 @@ fn end_all() -> ! {
     std::process::abort()
 }
 
-fn bytes<T: Pod>(values: &mut [T]) -> Buffer<'_> {
+fn run(runtime: &Runtime, collective: canele_base::Result<Collective<'_>>) -> canele_base::Result<()> {
+    collective?.run(runtime)
+}
+
+/// Ways to put so many ranks on nodes: all on one, each on its own, in blocks, in turn, and unevenly.
+pub(super) fn placements(size: u32) -> [Vec<u32>; 5] {
+    let width = (2..size).find(|&width| size.is_multiple_of(width)).unwrap_or(4);
+    let homes: [&dyn Fn(u32) -> u32; 5] =
+        [&|_| 0, &|rank| rank, &|rank| rank / width, &|rank| rank % 3, &|rank| rank.isqrt() % 4];
+    homes.map(|home| (0..size).map(home).collect())
+}
+
+pub(super) fn bytes<T: Pod>(values: &mut [T]) -> Buffer<'_> {
     // SAFETY: the buffer borrows the slice, and every call here has ended when it returns.
     Buffer::bytes(unsafe { Address::new(values.as_mut_ptr().cast()) }, size_of_val(values))
 }
@@ -108,7 +120,7 @@ fn sweep(counts: &[u64], check: impl Fn(&Runtime, &Team, u64, u32, bool, bool) +
 fn a_broadcast_fills_any_layout() {
     sweep(&[0, 1, 700, 40_001], |runtime, team, count, root, sparse, _| {
         let mut words = Words::new(sparse, data(team.index(), count));
-        team.broadcast(runtime, words.buffer(), root).unwrap();
+        run(runtime, Collective::broadcast(team, words.buffer(), Root::Member(root))).unwrap();
         words.holds(data(root, count));
     });
 }
@@ -121,12 +133,17 @@ fn sums_are_right_in_any_layout_and_in_place() {
         let fresh = || Words::new(sparse, data(me, count));
 
         let (mut input, mut output) = (fresh(), fresh());
-        team.allreduce(runtime, (!in_place).then(|| input.buffer()), output.buffer(), &sum()).unwrap();
+        run(
+            runtime,
+            Collective::allreduce(team, (!in_place).then(|| input.buffer()), output.buffer(), &sum()),
+        )
+        .unwrap();
         output.holds(sums());
 
         let mut output = fresh();
         let own = (!in_place || me != root).then(|| input.buffer());
-        team.reduce(runtime, own, Some(output.buffer()), &sum(), root).unwrap();
+        run(runtime, Collective::reduce(team, own, Some(output.buffer()), &sum(), Root::Member(root)))
+            .unwrap();
         if me == root {
             output.holds(sums())
         } else {
@@ -153,11 +170,25 @@ fn a_users_operator_sees_its_own_layout_and_the_members_in_order() {
         let in_order = || zeros(count).map(|_| (1..=team.size().into()).reduce(append).unwrap());
 
         let (mut input, mut output) = (fresh(), fresh());
-        team.allreduce(runtime, (!in_place).then(|| input.buffer()), output.buffer(), &operator).unwrap();
+        run(
+            runtime,
+            Collective::allreduce(team, (!in_place).then(|| input.buffer()), output.buffer(), &operator),
+        )
+        .unwrap();
         output.holds(in_order());
 
         let mut output = fresh();
-        team.reduce(runtime, Some(input.buffer()), Some(output.buffer()), &operator, root).unwrap();
+        run(
+            runtime,
+            Collective::reduce(
+                team,
+                Some(input.buffer()),
+                Some(output.buffer()),
+                &operator,
+                Root::Member(root),
+            ),
+        )
+        .unwrap();
         if team.index() == root {
             output.holds(in_order());
         }
@@ -182,13 +213,34 @@ fn parts_reach_their_places() {
         let mut own = Words::new(!sparse, data(me, count));
 
         let mut all = blank();
-        team.allgather(runtime, (!in_place).then(|| own.buffer()), all.parts(count)).unwrap();
+        run(runtime, Collective::allgather(team, (!in_place).then(|| own.buffer()), all.parts(count)))
+            .unwrap();
         all.holds(everyones());
 
         let (mut all, apart) = (blank(), !in_place || me != root);
-        team.gather(runtime, apart.then(|| own.buffer()), Some(all.parts(count)), root).unwrap();
+        run(
+            runtime,
+            Collective::gather(
+                team,
+                apart.then(|| own.buffer()),
+                Some(all.parts(count)),
+                true,
+                Root::Member(root),
+            ),
+        )
+        .unwrap();
         let mut back = Words::new(sparse, zeros(count));
-        team.scatter(runtime, Some(all.parts(count)), apart.then(|| back.buffer()), root).unwrap();
+        run(
+            runtime,
+            Collective::scatter(
+                team,
+                apart.then(|| back.buffer()),
+                Some(all.parts(count)),
+                true,
+                Root::Member(root),
+            ),
+        )
+        .unwrap();
         if me == root {
             all.holds(everyones());
         }
@@ -199,7 +251,11 @@ fn parts_reach_their_places() {
         let between = |from: u32, to: u32| data(from * 10 + to, count);
         let fresh = |sparse| Words::new(sparse, (0..size).flat_map(|to| between(me, to)));
         let (mut input, mut output) = (fresh(!sparse), fresh(sparse));
-        team.alltoall(runtime, (!in_place).then(|| input.parts(count)), output.parts(count)).unwrap();
+        run(
+            runtime,
+            Collective::alltoall(runtime, team, (!in_place).then(|| input.parts(count)), output.parts(count)),
+        )
+        .unwrap();
         output.holds((0..size).flat_map(|from| between(from, me)));
     });
 }
@@ -210,7 +266,7 @@ fn listed_parts_may_differ_in_size_and_order() {
         let (mut own, mut all) = (vec![team.index() as u8; team.index() as usize], [9u8; 4]);
         let whole = bytes(&mut all);
         let parts = [0..0, 3..4, 0..2].map(|range| whole.elements(range));
-        team.allgather(runtime, Some(bytes(&mut own)), Parts::Listed(&parts)).unwrap();
+        run(runtime, Collective::allgather(team, Some(bytes(&mut own)), Parts::Listed(&parts))).unwrap();
         assert_eq!(all, [2, 2, 9, 1]);
     });
 }
@@ -221,7 +277,8 @@ fn a_split_orders_by_key_and_then_by_index() {
         let me = world.index();
         let team = world.split(runtime, (me != 3).then_some(me % 2), -i64::from(me / 4)).unwrap()?;
         let mut ranks = vec![me; team.size() as usize];
-        team.allgather(runtime, None, Parts::Equal(bytes(&mut ranks).elements(0..4))).unwrap();
+        run(runtime, Collective::allgather(&team, None, Parts::Equal(bytes(&mut ranks).elements(0..4))))
+            .unwrap();
         for (index, &rank) in (0..).zip(&ranks) {
             assert_eq!((team.rank(index), team.index_of(rank)), (rank, Some(index)));
         }
@@ -255,9 +312,9 @@ fn teams_made_by_several_threads_at_once_get_their_own_spaces() {
 fn members_that_disagree_on_a_count_get_errors_and_can_go_on() {
     let errors = job(9, |runtime, team| {
         let mut values = vec![1u64; if team.index() == 4 { 2 } else { 3 }];
-        let error = team.allreduce(runtime, None, bytes(&mut values), &sum()).unwrap_err();
+        let error = run(runtime, Collective::allreduce(team, None, bytes(&mut values), &sum())).unwrap_err();
         let mut one = [1u64];
-        team.allreduce(runtime, None, bytes(&mut one), &sum()).unwrap();
+        run(runtime, Collective::allreduce(team, None, bytes(&mut one), &sum())).unwrap();
         assert_eq!(one, [9]);
         error.to_string()
     });
@@ -270,11 +327,15 @@ fn members_that_disagree_on_a_count_get_errors_and_can_go_on() {
 fn a_part_that_is_too_long_is_cut_and_reported() {
     job(2, |runtime, team| {
         let (mut own, mut all) = (vec![7u8; 1 + team.index() as usize], [0u8; 3]);
-        let outcome = team.gather(
+        let outcome = run(
             runtime,
-            Some(bytes(&mut own)),
-            Some(Parts::Equal(bytes(&mut all[..2]).elements(0..1))),
-            0,
+            Collective::gather(
+                team,
+                Some(bytes(&mut own)),
+                Some(Parts::Equal(bytes(&mut all[..2]).elements(0..1))),
+                true,
+                Root::Member(0),
+            ),
         );
         if team.index() == 0 {
             assert_eq!((outcome.unwrap_err().kind(), all), (ErrorKind::Truncated, [7, 7, 0]));
@@ -287,13 +348,16 @@ fn bad_arguments_are_refused_before_anything_is_sent() {
     job(2, |runtime, team| {
         let (other, mut short, mut long) = (1 - team.index(), [0u8; 8], [0u8; 12]);
         for outcome in [
-            team.broadcast(runtime, Buffer::EMPTY, 2),
-            team.gather(runtime, None, None, other),
-            team.scatter(runtime, None, Some(Buffer::EMPTY), team.index()),
-            team.reduce(runtime, None, Some(Buffer::EMPTY), &sum(), other),
-            team.allreduce(runtime, Some(bytes(&mut short)), Buffer::EMPTY, &sum()),
-            team.allreduce(runtime, None, bytes(&mut long), &sum()),
-            team.alltoall(runtime, None, Parts::Listed(&[Buffer::EMPTY])),
+            run(runtime, Collective::broadcast(team, Buffer::EMPTY, Root::Member(2))),
+            run(runtime, Collective::gather(team, None, None, true, Root::Member(other))),
+            run(
+                runtime,
+                Collective::scatter(team, Some(Buffer::EMPTY), None, true, Root::Member(team.index())),
+            ),
+            run(runtime, Collective::reduce(team, None, Some(Buffer::EMPTY), &sum(), Root::Member(other))),
+            run(runtime, Collective::allreduce(team, Some(bytes(&mut short)), Buffer::EMPTY, &sum())),
+            run(runtime, Collective::allreduce(team, None, bytes(&mut long), &sum())),
+            run(runtime, Collective::alltoall(runtime, team, None, Parts::Listed(&[Buffer::EMPTY]))),
         ] {
             assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Argument);
         }

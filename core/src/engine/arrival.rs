@@ -1,5 +1,6 @@
 //! What each packet does when it arrives.
 
+use bytemuck::pod_read_unaligned;
 use canele_base::Rank;
 use canele_transports::{Appetite, Header, Packet, Span, Taker, Token};
 
@@ -34,15 +35,22 @@ unsafe impl Taker for State {
     fn ended(&mut self, token: Token, len: usize) {
         self.piece_ended(token, len);
     }
+
+    fn left(&mut self, source: Rank) {
+        self.hear_farewell(source);
+    }
+
+    fn parted(&mut self, guest: Rank) {
+        self.forget_offers(guest);
+    }
 }
 
 impl State {
     /// The receive that wants a packet as a slice of its message, and the slice's offset.
     fn slice_of(&self, source: Rank, header: Header) -> Option<(Request, usize)> {
-        if header == wire::HEAD_HEADER {
-            Some((self.peers[source as usize].head_for?, 0))
-        } else {
-            wire::data_of(header)
+        match wire::head_of(header) {
+            Some(offset) => Some((self.peers[source as usize].head_for?, offset)),
+            None => wire::data_of(header),
         }
     }
 
@@ -66,9 +74,9 @@ impl State {
         match Record::decode(&Packet { source, header, payload }) {
             Record::Data { receive, offset, bytes } => self.arrive_slice(receive, offset, bytes),
             Record::Lost(envelope) => self.arrive_lost(envelope),
-            Record::Head(bytes) => {
+            Record::Head { offset, bytes } => {
                 if let Some(receive) = self.peers[source as usize].head_for {
-                    self.arrive_slice(receive, 0, bytes);
+                    self.arrive_slice(receive, offset, bytes);
                 }
             }
             Record::Batch(batch) => {
@@ -82,6 +90,10 @@ impl State {
             Record::Lend { ours, theirs, offset, spans } => {
                 self.answered(ours, Route::Iovec.into());
                 self.chores.push_back(Chore::Copy(Loan::new(ours, theirs, offset, spans)));
+            }
+            Record::Share { ours, theirs, len, export, is_exchanging } => {
+                self.answered(ours, Route::Ipc.into());
+                self.borrow(ours, theirs, len, pod_read_unaligned(export), is_exchanging);
             }
             Record::Control(control) => self.obey(source, control),
         }

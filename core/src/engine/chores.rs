@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use canele_base::Result;
+use canele_base::{Rank, Result};
 
 use super::Engine;
 use super::iovec::Loan;
@@ -16,6 +16,8 @@ pub(super) enum Chore {
         offer: Offer,
     },
     Copy(Loan),
+    /// A guest has said farewell, which is answered once nothing moves between the two.
+    Farewell(Rank),
     Unstage {
         receive: Request,
         range: Range<usize>,
@@ -36,6 +38,12 @@ impl Engine {
                 Chore::Copy(loan) => {
                     self.copy_loan(loan);
                     break;
+                }
+                Chore::Farewell(guest) => {
+                    if !self.answer_farewell(guest) {
+                        self.state.chores.push_back(chore);
+                        break;
+                    }
                 }
                 Chore::Unstage { receive, range, block, failed } => {
                     let is_on_host = self.state.operations[receive].memory.device().is_none();

@@ -122,12 +122,7 @@ impl Engine {
             state.peers[peer as usize].span_limit = self.links.bulk(peer).map(|bulk| bulk.span_limit());
             let (range, route) = (loan.offset..loan.offset + loan.len(), Route::Copy(Cause::Unreachable));
             state.operations[ours].status.route = route;
-            let way = route.into();
-            match role {
-                Role::Send => state.outbox(peer).transfers.push_back(Transfer { ours, theirs, range, way }),
-                Role::Receive => state
-                    .tell(peer, Control::Want { send: theirs, receive: ours, range, way, keeps_head: false }),
-            }
+            state.outbox(peer).reroute(role, Transfer { ours, theirs, range, way: route.into() });
         }
         if let bytes @ 1.. = loan.copied {
             state.tell_and_settle(

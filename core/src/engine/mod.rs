@@ -9,9 +9,14 @@
 mod arrival;
 mod blocks;
 mod chores;
+mod copies;
+mod guests;
+mod inbox;
 mod iovec;
+mod ipc;
 mod operation;
 mod outbox;
+mod owned;
 mod peer;
 mod pieces;
 mod pipeline;
@@ -22,23 +27,29 @@ mod shortcut;
 mod staging;
 mod wire;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::task::{Poll, Waker};
 
 use blocks::Blocks;
 use canele_base::{Counter, Counters, Error, ErrorKind, MemoryKind, Rank, Result, Settings, report};
-use canele_datatype::{Streamer, Thresholds};
-use canele_gpu::Gpu;
+use canele_datatype::{Packer, Stores, Thresholds};
+use canele_gpu::{Gpu, Residence};
 use canele_transports::{Alarm, Awaited, Links, Span};
 use chores::Chore;
-use operation::{Operations, Stage};
+use copies::Copies;
+use guests::Guests;
+pub use guests::Name;
+use inbox::Inbox;
+use operation::{Heir, Operations, Role, Stage};
 use outbox::Outbox;
 use peer::Peer;
 use pieces::Piece;
+use pipeline::Influx;
 pub use receive::Claimed;
 use receive::Content;
 pub(crate) use receive::truncated;
+pub use shortcut::Receipt;
 use slab::Slab;
-use staging::DeviceCopy;
 
 use crate::buffer::Buffer;
 use crate::explain::{Drivers, Explainer, describe};
@@ -46,7 +57,7 @@ use crate::matching::{Arrived, Posted};
 use crate::memory::Memory;
 use crate::message::{Request, Status};
 use crate::race::{Clock, Races};
-use crate::route::Route;
+use crate::route::{self, Route};
 
 /// Sends and receives messages for one process.
 pub struct Engine {
@@ -54,14 +65,17 @@ pub struct Engine {
     state: State,
     /// Room for the spans of one copy.
     spans: Vec<Span>,
-    streamer: Streamer,
+    packer: Packer,
 }
 
 /// All but the links.
 struct State {
     rank: Rank,
+    size: u32,
     /// Whether an operation need not be classified, explained or refused.
     is_plain: bool,
+    /// Whether it need only be classified, at most.
+    is_quiet: bool,
     is_closed: bool,
     /// The receives that have taken the shortcut since one did not.
     shortcuts: u8,
@@ -70,21 +84,27 @@ struct State {
     operations: Operations,
     posted: Posted<Request>,
     arrived: Arrived<Content>,
+    /// By space.
+    inboxes: BTreeMap<u32, Inbox>,
+    /// The job's ranks, and then the guests.
     peers: Vec<Peer>,
+    guests: Guests,
     /// The peers whose outboxes hold something.
     busy: Vec<Rank>,
     #[allow(clippy::vec_box, reason = "they move to and from peers")]
     spare_outboxes: Vec<Box<Outbox>>,
     /// Work that needs a link, but never has to wait for one.
     chores: VecDeque<Chore>,
-    /// What the devices are doing, oldest first.
-    copies: VecDeque<DeviceCopy>,
+    copies: Copies,
     /// What fabrics are moving, by token.
     pieces: Slab<Piece>,
     blocks: Blocks,
     /// The rendezvous that have been answered, and have not ended.
     receiving: usize,
+    influx: Influx,
     races: Races,
+    /// How to write to shared memory where no race has told.
+    stores: Stores,
     /// The credit that each peer starts with.
     window: usize,
     is_crowded: bool,
@@ -109,25 +129,32 @@ impl Engine {
             iov: settings.iov_threshold as usize,
             copy_block: settings.copy_blocksize as usize,
         };
-        let window = peer::window(size);
+        let (window, stores) = (peer::window(size), Stores::likeliest());
+        links.set_lap(route::lap(stores));
         let state = State {
             rank,
+            size,
             is_plain: !gpu.is_on() && !settings.explain,
+            is_quiet: !settings.explain,
             is_closed: false,
             shortcuts: 0,
             looks: 1,
             operations: Operations::default(),
             posted: Posted::default(),
             arrived: Arrived::default(),
+            inboxes: BTreeMap::new(),
             peers: (0..size).map(|peer| Peer::new(peer, window, &mut links)).collect(),
+            guests: Guests::default(),
             busy: Vec::new(),
             spare_outboxes: Vec::new(),
             chores: VecDeque::new(),
-            copies: VecDeque::new(),
+            copies: Copies::default(),
             pieces: Slab::new(),
             blocks: Blocks::default(),
             receiving: 0,
+            influx: Influx::default(),
             races: Races::new(clock),
+            stores,
             is_crowded: false,
             window,
             gpu,
@@ -136,7 +163,7 @@ impl Engine {
             thresholds,
             settings: settings.clone(),
         };
-        Self { links, state, spans: Vec::new(), streamer: Streamer::default() }
+        Self { links, state, spans: Vec::new(), packer: Packer::default() }
     }
 
     /// This process's rank in the job.
@@ -148,12 +175,23 @@ impl Engine {
     /// How many processes the job has.
     #[inline]
     pub fn size(&self) -> u32 {
-        self.state.peers.len() as u32
+        self.state.size
     }
 
     /// What this process has done so far.
     pub fn counters(&self) -> &Counters {
         &self.state.counters
+    }
+
+    /// Where a counter stands, even one that a driver keeps.
+    pub fn current(&mut self, counter: Counter) -> u64 {
+        canele_transports::count_registrations(&mut self.state.counters);
+        self.state.counters[counter]
+    }
+
+    /// The settings in force.
+    pub fn settings(&self) -> &Settings {
+        &self.state.settings
     }
 
     /// Whether buffers may be on a device in this run.
@@ -162,10 +200,37 @@ impl Engine {
         self.state.gpu.is_on()
     }
 
+    /// Whose devices those may be.
+    pub fn gpu_vendors(&self) -> Vec<canele_base::Vendor> {
+        canele_base::Vendor::ALL.into_iter().filter(|&vendor| self.state.gpu.supports(vendor)).collect()
+    }
+
+    /// Whether messages to `peer` take a network, and not shared memory.
+    pub fn is_by_network(&self, peer: Rank) -> bool {
+        self.state.peers[peer as usize].is_by_network
+    }
+
     /// Where a buffer lives. It costs a driver call while GPU support is on.
     #[inline]
     pub fn memory_kind(&mut self, buffer: Buffer<'_>) -> Result<MemoryKind> {
-        Ok(self.state.gpu.locate(buffer.address().pointer(), buffer.count(), buffer.layout())?.kind())
+        let (base, residence) = (buffer.address().pointer(), buffer.residence());
+        Ok(self.state.gpu.locate_within(residence, base, buffer.count(), buffer.layout())?.kind())
+    }
+
+    /// Where a buffer of these parts lives, by one query if they lie together, and by none if they all say so
+    /// themselves. It is for [`Buffer::within`], while an operation keeps the memory from being freed.
+    pub fn residence(&mut self, parts: &[Buffer<'_>]) -> Result<Residence> {
+        if parts.iter().all(|part| part.residence().is_host()) {
+            return Ok(Residence::HOST);
+        }
+        if let [only] = parts
+            && only.residence().is_device()
+        {
+            return Ok(only.residence().clone());
+        }
+        self.state
+            .gpu
+            .residence(parts.iter().map(|part| (part.address().pointer(), part.count(), part.layout())))
     }
 
     /// In words, why and how `buffer` took `route` from or to `peer`.
@@ -178,6 +243,11 @@ impl Engine {
     #[inline(always)]
     pub fn is_done(&self, request: Request) -> bool {
         request == Request::DONE || self.state.operations[request].stage == Stage::Done
+    }
+
+    /// Whether an operation is under way between this process and itself.
+    pub(crate) fn is_pending_within(&self, request: Request) -> bool {
+        !self.is_done(request) && self.state.operations[request].peer() == self.state.rank
     }
 
     /// Whether an operation has met its match, and so will end with no further call but progress at both ends.
@@ -199,10 +269,41 @@ impl Engine {
         if request == Request::DONE { Some(Status::default()) } else { self.state.operations.take(request) }
     }
 
+    /// [`take`](Self::take), for a future.
+    pub fn poll_ended(&mut self, request: Request, waker: &Waker) -> Poll<Status> {
+        self.take(request).map(Poll::Ready).unwrap_or_else(|| {
+            self.state.operations.subscribe(request, waker);
+            Poll::Pending
+        })
+    }
+
+    /// A request that moves nothing, and is done only by [`end_task`](Self::end_task).
+    pub fn begin_task(&mut self) -> Request {
+        self.state.operations.add(Role::Send, Stage::Moving, Memory::on_host(Buffer::EMPTY), self.state.rank)
+    }
+
+    /// Ends what [`begin_task`](Self::begin_task) gave, and wakes the threads that may wait for it.
+    pub fn end_task(&mut self, request: Request) {
+        if !self.state.is_closed {
+            self.state.operations.finish(request);
+            self.links.wake();
+        }
+    }
+
+    /// Wakes the threads that sleep in a wait, so that they look again.
+    pub fn wake_sleepers(&self) {
+        self.links.wake();
+    }
+
+    /// Wakes this process's sleeping threads, when a task has done what one may wait for.
+    pub fn wake(&mut self) {
+        self.links.wake();
+    }
+
     /// Spends a request, and lets its operation go on.
     pub fn forget(&mut self, request: Request) {
         if self.take(request).is_none() {
-            self.state.operations[request].is_forgotten = true;
+            self.state.operations[request].heir = Heir::Nobody;
         }
     }
 
@@ -236,6 +337,7 @@ impl Engine {
     #[inline(never)]
     fn work(&mut self) -> Result<bool> {
         let worked = self.poll_devices() | self.flush()? | self.do_chores()?;
+        let worked = self.state.launch_copies(worked) | worked;
         self.links.flush();
         Ok(worked)
     }
@@ -251,9 +353,10 @@ impl Engine {
 
     /// Asks to be woken, unless something can advance that would ring no bell.
     pub(crate) fn arm(&mut self) -> Option<Alarm> {
-        let State { chores, copies, busy, .. } = &self.state;
+        let State { chores, copies, busy, gpu, .. } = &self.state;
         let awaited = if busy.is_empty() { Awaited::Packet } else { Awaited::PacketOrRoom };
-        (chores.is_empty() && copies.is_empty()).then(|| self.links.arm(awaited))?
+        let awaits_device = !copies.is_empty() || (!busy.is_empty() && gpu.is_uploading());
+        (chores.is_empty() && !awaits_device).then(|| self.links.arm(awaited))?
     }
 
     /// Whether nothing waits to leave, and no matched receive is unfinished.
@@ -261,13 +364,20 @@ impl Engine {
         !self.state.has_work() && self.state.receiving == 0
     }
 
+    /// Whether it is settled, and besides every send that was forgotten and every turn in a stream has ended.
+    pub fn is_at_rest(&self) -> bool {
+        self.is_settled()
+            && !self.state.gpu.is_awaited()
+            && !self.state.operations.has_forgotten_sends(self.state.rank)
+    }
+
     /// Lets go of every buffer and of the devices.
     pub(crate) fn close(&mut self) {
         self.links.close();
         let state = &mut self.state;
         state.gpu.finalize();
-        (state.is_plain, state.is_closed) = (false, true);
-        (state.posted, state.arrived) = Default::default();
+        (state.is_plain, state.is_quiet, state.is_closed) = (false, false, true);
+        (state.posted, state.arrived, state.inboxes) = Default::default();
         state.chores.clear();
         state.copies.clear();
         state.busy.clear();
@@ -279,6 +389,7 @@ impl Engine {
         let state = &mut self.state;
         state.explainer = None;
         canele_transports::count_registrations(&mut state.counters);
+        self.links.count(&mut state.counters);
         for (counter, value) in state.counters.matching(&state.settings.profile.take().unwrap_or_default()) {
             report(format_args!("rank {}: {} = {value}", state.rank, counter.name()));
         }
@@ -286,7 +397,35 @@ impl Engine {
 
     #[inline(always)]
     pub(crate) fn locate(&mut self, buffer: Buffer<'_>) -> Result<Memory> {
-        Memory::locate(buffer, &mut self.state.gpu)
+        Memory::locate(buffer, &mut self.state.gpu, &mut self.state.operations.spares)
+    }
+
+    /// `None` for a buffer that may take a shortcut, as one query at most shows it to be on the host. For any other,
+    /// all that is now known of where it lives.
+    #[inline(always)]
+    fn unless_on_host(&mut self, buffer: Buffer<'_>) -> Result<Option<Residence>> {
+        if self.state.is_plain {
+            return Ok(None);
+        }
+        let known = buffer.residence();
+        if self.state.is_quiet {
+            if known.is_host() || buffer.is_empty() {
+                return Ok(None);
+            } else if let Some(first) = buffer.contiguous().filter(|_| known.is_unknown()) {
+                return self.state.gpu.device_residence_at(first.pointer());
+            }
+        }
+        Ok(Some(known.clone()))
+    }
+
+    /// Wakes those of these ranks that sleep on this machine.
+    #[inline]
+    pub(crate) fn rouse(&self, peers: impl Iterator<Item = Rank>) {
+        self.links.rouse(peers);
+    }
+
+    pub(crate) fn gpu(&mut self) -> &mut Gpu {
+        &mut self.state.gpu
     }
 
     pub(crate) fn count(&mut self, counter: Counter) {
@@ -328,7 +467,7 @@ impl State {
         if self.is_closed {
             return closed();
         }
-        let message = format!("rank {peer} is not in the job; use a rank from 0 to {}", self.peers.len() - 1);
+        let message = format!("rank {peer} is not in the job; use a rank from 0 to {}", self.size - 1);
         Error::new(ErrorKind::Argument, message)
     }
 }

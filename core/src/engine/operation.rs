@@ -1,12 +1,19 @@
 //! The sends and receives that are under way, or whose status has not been taken.
 
+use std::collections::{HashMap, HashSet};
 use std::ops::{Index, IndexMut};
+use std::task::Waker;
 
 use canele_base::{Error, Rank};
 
+use super::owned::memory_of;
 use crate::buffer::Buffer;
-use crate::memory::Memory;
+use crate::memory::{Memory, Spares};
 use crate::message::{Request, Status};
+
+/// The most scratches that are kept for later messages, and the longest.
+const SPARE_SCRATCHES: usize = 64;
+const LONGEST_SPARE: usize = 32 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
@@ -24,11 +31,21 @@ pub(super) enum Stage {
     Queued,
     /// A rendezvous that has had no answer.
     Offered,
-    /// Matched.
+    /// Matched; or no message at all, but a task that has not ended.
     Moving,
     Done,
     /// No operation at all.
     Vacant,
+}
+
+/// Who learns that an operation has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Heir {
+    /// Whoever asks.
+    Caller,
+    /// A task, which must be woken.
+    Task,
+    Nobody,
 }
 
 pub(super) struct Operation {
@@ -37,21 +54,16 @@ pub(super) struct Operation {
     pub status: Status,
     /// The bytes of the message that this end has yet to account for.
     pub unsettled: usize,
-    /// The host's copy of a small message from or to a device.
-    pub scratch: Option<Box<[u8]>>,
+    /// The bytes of an owned message, or the host's copy of a small one from or to a device.
+    pub scratch: Option<Vec<u8>>,
     pub role: Role,
     pub stage: Stage,
-    pub is_forgotten: bool,
+    pub heir: Heir,
 }
 
 impl Operation {
     pub fn peer(&self) -> Rank {
         self.status.source
-    }
-
-    #[inline(never)]
-    fn let_go(&mut self) {
-        (self.memory, self.scratch) = (Memory::on_host(Buffer::EMPTY), None);
     }
 
     /// Notes a failure. The first is the one that is reported.
@@ -67,18 +79,71 @@ pub(super) struct Operations {
     slots: Vec<Operation>,
     /// These slots own nothing, and show neither an error nor a cancellation.
     vacant: Vec<Request>,
+    wakers: HashMap<Request, Waker>,
+    /// Those whose memory is on a device.
+    on_devices: HashSet<Request>,
+    /// With these, a warm device message allocates nothing.
+    pub spares: Spares,
+    scratches: Vec<Vec<u8>>,
 }
 
 impl Operations {
     #[inline(always)]
     pub fn add(&mut self, role: Role, stage: Stage, memory: Memory, peer: Rank) -> Request {
         let request = self.vacant.pop().unwrap_or_else(|| self.grow());
+        if memory.device().is_some() {
+            self.note_on_device(request);
+        }
         let slot = &mut self.slots[request.0 as usize];
-        (slot.role, slot.stage, slot.is_forgotten) = (role, stage, false);
+        (slot.role, slot.stage, slot.heir) = (role, stage, Heir::Caller);
         (slot.status.source, slot.status.len, slot.unsettled) = (peer, 0, memory.len());
         // What was there owns nothing. Saying so keeps the code for dropping it off this path.
         std::mem::forget(std::mem::replace(&mut slot.memory, memory));
         request
+    }
+
+    #[inline(never)]
+    fn note_on_device(&mut self, request: Request) {
+        self.on_devices.insert(request);
+    }
+
+    /// Those whose memory is on a device, until their status is taken.
+    pub fn on_devices(&self) -> impl ExactSizeIterator<Item = &Operation> {
+        self.on_devices.iter().map(|&request| &self[request])
+    }
+
+    /// An empty vector.
+    pub fn spare_scratch(&mut self) -> Vec<u8> {
+        self.scratches.pop().unwrap_or_default()
+    }
+
+    /// Queues an eager send whose bytes have come from its device.
+    pub fn send_from_scratch(&mut self, request: Request) {
+        let send = &mut self[request];
+        send.stage = Stage::Queued;
+        // SAFETY: the operation keeps the scratch until it is done, and is its only user.
+        let scratch = unsafe { memory_of(send.scratch.as_mut().expect("they have come there")) };
+        self.replace_memory(request, scratch);
+    }
+
+    fn replace_memory(&mut self, request: Request, new: Memory) {
+        let old = std::mem::replace(&mut self[request].memory, new);
+        if old.device().is_some() {
+            self.on_devices.remove(&request);
+            self.spares.keep(old);
+        }
+    }
+
+    #[inline(never)]
+    fn let_go(&mut self, request: Request) {
+        self.replace_memory(request, Memory::on_host(Buffer::EMPTY));
+        if let Some(mut scratch) = self[request].scratch.take()
+            && scratch.capacity() <= LONGEST_SPARE
+            && self.scratches.len() < SPARE_SCRATCHES
+        {
+            scratch.clear();
+            self.scratches.push(scratch);
+        }
     }
 
     #[cold]
@@ -90,7 +155,7 @@ impl Operations {
             scratch: None,
             role: Role::Send,
             stage: Stage::Vacant,
-            is_forgotten: false,
+            heir: Heir::Caller,
         });
         Request(self.slots.len() as u32 - 1)
     }
@@ -99,14 +164,32 @@ impl Operations {
     pub fn finish(&mut self, request: Request) {
         let operation = &mut self[request];
         operation.stage = Stage::Done;
-        if operation.is_forgotten {
-            self.discard(request);
+        if operation.heir != Heir::Caller {
+            self.bequeath(request);
         }
     }
 
     #[cold]
-    fn discard(&mut self, request: Request) {
-        self.take(request);
+    fn bequeath(&mut self, request: Request) {
+        if let Some(waker) = self.wakers.remove(&request) {
+            waker.wake();
+        }
+        if self[request].heir == Heir::Nobody {
+            self.take(request);
+        }
+    }
+
+    /// Whether a send to another process is under way, from the memory of a caller that has forgotten it.
+    pub fn has_forgotten_sends(&self, own: Rank) -> bool {
+        let is_borrowed = |slot: &&Operation| slot.role == Role::Send && slot.scratch.is_none();
+        let mut sends = self.slots.iter().filter(is_borrowed);
+        sends.any(|send| send.heir == Heir::Nobody && send.stage != Stage::Vacant && send.peer() != own)
+    }
+
+    /// Has `waker` woken when the operation ends.
+    pub fn subscribe(&mut self, request: Request, waker: &Waker) {
+        self[request].heir = Heir::Task;
+        self.wakers.insert(request, waker.clone());
     }
 
     pub fn cancel(&mut self, request: Request) {
@@ -123,13 +206,20 @@ impl Operations {
         }
         slot.stage = Stage::Vacant;
         if slot.memory.owns_anything() || slot.scratch.is_some() {
-            slot.let_go();
+            self.let_go(request);
         }
+        let slot = &mut self[request];
         let Status { source, tag, len, route, ref mut cancelled, ref mut error } = slot.status;
         let status =
             Status { source, tag, len, route, cancelled: std::mem::take(cancelled), error: error.take() };
         self.vacant.push(request);
         Some(status)
+    }
+
+    /// The operations that have a peer and have not ended, each with that peer and its stage.
+    pub fn under_way(&self) -> impl Iterator<Item = (Request, Rank, Stage)> {
+        let all = (0..).zip(&self.slots).map(|(index, slot)| (Request(index), slot.peer(), slot.stage));
+        all.filter(|(.., stage)| !matches!(stage, Stage::Posted | Stage::Done | Stage::Vacant))
     }
 
     pub fn fail_all(&mut self, error: &Error) {
@@ -139,6 +229,7 @@ impl Operations {
             operation.fail(error.clone());
             operation.stage = Stage::Done;
         }
+        self.wakers.drain().for_each(|(_, waker)| waker.wake());
     }
 }
 

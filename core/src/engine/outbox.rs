@@ -10,7 +10,7 @@ use std::ops::Range;
 use canele_base::settings::Strategy;
 use canele_base::{Counter, Rank, Result};
 
-use super::operation::Stage;
+use super::operation::{Role, Stage};
 use super::pieces::Backlog;
 use super::wire::{self, Batch, Control, Encoded};
 use super::{Engine, State};
@@ -38,6 +38,18 @@ impl Outbox {
             && self.messages.is_empty()
             && self.transfers.is_empty()
             && self.backlog.is_empty()
+    }
+
+    /// Has some bytes that one route has refused go by another: a sender sends them, and a receiver asks for them.
+    pub fn reroute(&mut self, role: Role, transfer: Transfer) {
+        match role {
+            Role::Send => self.transfers.push_back(transfer),
+            Role::Receive => {
+                let Transfer { ours: receive, theirs: send, range, way } = transfer;
+                self.controls
+                    .push_back((Control::Want { send, receive, range, way, keeps_head: false }, None));
+            }
+        }
     }
 }
 
@@ -225,6 +237,7 @@ impl Engine {
         let before = transfer.range.start;
         match transfer.way.route {
             Route::Iovec => self.lend(peer, transfer),
+            Route::Ipc => return self.export(peer, outbox),
             Route::Staged => {
                 let filled = self.stage(peer, transfer);
                 outbox.controls.extend(filled);

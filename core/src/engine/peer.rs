@@ -18,6 +18,8 @@ const EAGER_LIMIT: usize = 16 << 10;
 pub(super) struct Peer {
     /// Shorter messages may be eager. It is 0 until the link is connected.
     pub eager_below: usize,
+    /// The longest run of host memory that may be, in [`Mode::Overlapped`](crate::message::Mode::Overlapped).
+    pub overlapped_up_to: u32,
     pub credit: usize,
     owed: usize,
     /// Whether messages wait in the outbox, which no later one may overtake.
@@ -36,6 +38,8 @@ pub(super) struct Peer {
     pub expected: u8,
     pub blocks: [u8; 2],
     pub is_bulk_tried: bool,
+    /// Whether it is a guest that has gone, and so is not to be called only to be repaid.
+    has_left: bool,
     pub limits: Limits,
     pub outbox: Option<Box<Outbox>>,
 }
@@ -63,14 +67,22 @@ impl Fabric {
 }
 
 impl Peer {
+    /// Whether a rendezvous goes in a fabric's pieces, and not in packets.
+    pub fn takes_pieces(&self, len: usize, route: Route) -> bool {
+        self.fabric
+            .is_some_and(|fabric| len > fabric.packets_up_to as usize || !matches!(route, Route::Copy(_)))
+    }
+
     pub fn new(rank: Rank, credit: usize, links: &mut Links) -> Self {
         Self {
             eager_below: 0,
+            overlapped_up_to: 0,
             credit,
             owed: 0,
             is_held: false,
             offers: 0,
             is_bulk_tried: false,
+            has_left: false,
             head_for: None,
             span_limit: links.bulk(rank).map(|bulk| bulk.span_limit()),
             is_by_network: links.is_by_network(rank),
@@ -81,6 +93,16 @@ impl Peer {
             limits: Limits::default(),
             outbox: None,
         }
+    }
+
+    /// Makes whatever is sent to it next ask the link first.
+    pub fn hang_up(&mut self) {
+        (self.eager_below, self.has_left) = (0, true);
+    }
+
+    /// Forgets the accounts of a connection that has closed.
+    pub fn start_afresh(&mut self, credit: usize) {
+        (self.credit, self.owed, self.offers, self.head_for) = (credit, 0, 0, None);
     }
 }
 
@@ -126,10 +148,13 @@ impl Engine {
         let peer = &mut self.state.peers[rank as usize];
         if peer.eager_below == 0 {
             peer.limits = self.links.link(rank).connect(rank)?;
+            peer.has_left = false;
             let limit = self.state.settings.eager_limit.map(|limit| limit as usize);
             peer.eager_below = peer.limits.packet.min(limit.unwrap_or(EAGER_LIMIT)) + 1;
             let for_host = if self.state.is_crowded { usize::MAX } else { peer.limits.eager };
             peer.limits.eager = peer.limits.packet.min(limit.unwrap_or(for_host));
+            let is_fixed = limit.is_some() || peer.limits.is_network;
+            peer.overlapped_up_to = if is_fixed { peer.limits.eager } else { peer.limits.packet } as u32;
         }
         Ok(())
     }
@@ -146,7 +171,7 @@ impl State {
     pub(super) fn repay(&mut self, rank: Rank, len: usize) {
         let peer = &mut self.peers[rank as usize];
         peer.owed += cost(len);
-        if peer.owed >= self.window / 4 {
+        if peer.owed >= self.window / 4 && !peer.has_left {
             let credit = std::mem::take(&mut peer.owed);
             self.tell(rank, Control::Credit(credit));
         }

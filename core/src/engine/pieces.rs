@@ -19,11 +19,12 @@ use canele_transports::{Declined, Direct, Links, Span, Target, Token};
 use super::operation::Role;
 use super::outbox::Outbox;
 use super::receive::unreadable;
+use super::staging::Purpose;
 use super::wire::Control;
 use super::{Engine, State};
 use crate::memory::Runs;
 use crate::message::Request;
-use crate::route::{Cut, Route};
+use crate::route::Cut;
 
 /// The most pieces that are expected of one peer.
 const WINDOW: u8 = 64;
@@ -256,14 +257,11 @@ impl State {
         block: Region,
         token: Token,
     ) -> bool {
-        let operation = &mut self.operations[request];
+        let operation = &self.operations[request];
         if operation.memory.device().is_some() {
-            let is_staged = !block.is_on_device();
-            if is_staged {
-                operation.status.route = Route::Staged;
-            }
-            self.counters[if is_staged { Counter::StagedBlocks } else { Counter::DeviceBlocks }] += 1;
-            self.start_block(direction, request, offset, block, token);
+            self.counters
+                [if block.is_on_device() { Counter::DeviceBlocks } else { Counter::StagedBlocks }] += 1;
+            self.copy_block(request, offset, block, Purpose::Piece { token, len: block.len });
             return false;
         }
         let (memory, start) =
@@ -289,13 +287,14 @@ impl State {
         self.settle(request, range.len());
     }
 
-    /// Whether a link that has declined is to be tried again. It may refuse a block only because the program's own
-    /// memory has taken all that can be pinned, until those pieces end.
+    /// Whether a link that has declined is to be tried again. A block that the pool cannot do without may have been
+    /// refused just because the program's own memory has taken all that can be pinned, until those pieces end.
     fn may_pass(&self, declined: Declined, block: Option<Region>) -> bool {
         let lies = |(_, piece): (_, &Piece)| {
             matches!(piece, Piece::Expected { block: None, .. } | Piece::Delivered { block: None, .. })
         };
-        declined == Declined::Busy || (block.is_some() && self.pieces.iter().any(lies))
+        let is_needed = |block| !self.blocks.can_forgo(block);
+        declined == Declined::Busy || (block.is_some_and(is_needed) && self.pieces.iter().any(lies))
     }
 
     /// Notes that the link has refused a block, or else the operation's own memory.

@@ -1,18 +1,41 @@
 //! The route `copy`: the sender packs slices straight into the link, and the receiver unpacks each at once.
 //!
-//! An answer to an offer takes a round trip, which the sender spends on the first slice, the head. A receiver
+//! An answer to an offer takes a round trip, which the sender spends on the first slices, the head. A receiver
 //! that had a match for the offer and wants this route keeps the head; any other drops it unread.
 
 use canele_base::{Counter, Rank};
+use canele_datatype::Stores;
 use canele_transports::Header;
 
 use super::outbox::Transfer;
 use super::{Engine, State, wire};
 use crate::message::Request;
-use crate::route::{self, Route, Stores};
+use crate::route::{self, Route};
 
 /// The most that one step sends, so that packets are also received meanwhile.
 const STEP: usize = 256 << 10;
+/// So many bytes, with their source beside them, take more than a core's share of the last cache.
+const UNCACHED_FROM: usize = 8 << 20;
+
+/// The bytes of the rendezvous that are being received.
+#[derive(Default)]
+pub(super) struct Influx {
+    bytes: usize,
+    /// Whether they have been too many for the cache, since there were last none.
+    is_flood: bool,
+}
+
+impl Influx {
+    pub fn add(&mut self, len: usize) {
+        self.bytes += len;
+        self.is_flood |= self.bytes >= UNCACHED_FROM;
+    }
+
+    pub fn remove(&mut self, len: usize) {
+        self.bytes -= len;
+        self.is_flood &= self.bytes > 0;
+    }
+}
 
 impl Engine {
     /// Follows an offer that has just left with its head, if the peer is likely to keep that.
@@ -20,13 +43,23 @@ impl Engine {
         let memory = &self.state.operations[send].memory;
         let peer = &self.state.peers[self.state.operations[send].peer() as usize];
         let way = peer.last_asked;
-        if !matches!(way.route, Route::Copy(_)) || peer.offers > 1 || memory.device().is_some() {
+        let is_by_packets =
+            matches!(way.route, Route::Copy(_)) && !peer.takes_pieces(memory.len(), way.route);
+        if !is_by_packets || peer.offers > 1 || memory.device().is_some() {
             return;
         }
-        let len = self.slice(send);
-        if len < memory.len() && self.send_slice(send, wire::HEAD_HEADER, 0, len, way.stores) {
-            self.state.operations[send].status.len = len;
+        // The last slice stays, so that the receive cannot end before its answer has left.
+        let slice = self.state.slice(send);
+        let most = memory.len().saturating_sub(1).min(if peer.limits.is_network {
+            slice
+        } else {
+            peer.limits.packet
+        });
+        let mut sent = 0;
+        while sent + slice <= most && self.send_slice(send, wire::head(sent), sent, slice, way.stores) {
+            sent += slice;
         }
+        self.state.operations[send].status.len = sent;
     }
 
     /// Takes one step of a transfer.
@@ -37,7 +70,7 @@ impl Engine {
         let slice = if is_whole {
             route::capped(limits.packet, self.state.thresholds.copy_block)
         } else {
-            self.slice(*ours)
+            self.state.slice(*ours)
         };
         while range.start < range.end.min(first + STEP) {
             let len = slice.min(range.len());
@@ -47,16 +80,10 @@ impl Engine {
             self.count(Counter::CopyBlocks);
             range.start += len;
         }
-        if range.start == range.end && way.stores == Stores::Cached {
+        if range.start == range.end && way.stores == Stores::Plain {
             self.links.prepare(peer, range.end);
         }
         self.state.settle(*ours, range.start - first);
-    }
-
-    fn slice(&self, send: Request) -> usize {
-        let State { operations, peers, thresholds, .. } = &self.state;
-        let (buffer, peer) = (operations[send].memory.host(), &peers[operations[send].peer() as usize]);
-        route::slice(buffer.len(), buffer.grain(), thresholds.copy_block, &peer.limits)
     }
 
     fn send_slice(
@@ -73,23 +100,35 @@ impl Engine {
         {
             return self.links.link(send.peer()).send_bytes(send.peer(), header, bytes);
         }
-        self.links.send(send.peer(), header, len, |room| match stores {
-            Stores::Cached => send.memory.host().pack(offset, room),
-            Stores::Streamed => send.memory.host().stream(offset, room, &mut self.streamer),
+        self.links.send(send.peer(), header, len, |room| {
+            send.memory.host().pack_by(stores, offset, room, &mut self.packer)
         })
     }
 }
 
 impl State {
+    fn slice(&self, send: Request) -> usize {
+        let Self { operations, peers, thresholds, .. } = self;
+        let (buffer, peer) = (operations[send].memory.host(), &peers[operations[send].peer() as usize]);
+        route::slice(buffer.len(), buffer.grain(), thresholds.copy_block, self.stores, &peer.limits)
+    }
+
+    /// How to write the slices of a rendezvous to its buffer. What no cache would keep goes past them, unread.
+    pub(super) fn landing_stores(&self) -> Stores {
+        if self.influx.is_flood { Stores::Streamed } else { self.stores }
+    }
+
     pub(super) fn arrive_slice(&mut self, receive: Request, offset: usize, bytes: &[u8]) {
-        self.operations[receive].memory.host().unpack_slice(offset, bytes);
+        self.operations[receive].memory.host().unpack_by(self.landing_stores(), offset, bytes);
         self.settle(receive, bytes.len());
     }
 
     /// Accounts for a head that the receiver has kept, and returns its length: 0 if none was sent.
     pub(super) fn settle_head(&mut self, send: Request) -> usize {
         let len = std::mem::take(&mut self.operations[send].status.len);
-        self.counters[Counter::CopyBlocks] += u64::from(len > 0);
+        if len > 0 {
+            self.counters[Counter::CopyBlocks] += (len / self.slice(send)) as u64;
+        }
         self.settle(send, len);
         len
     }

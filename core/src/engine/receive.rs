@@ -15,12 +15,24 @@ use crate::route::Route;
 /// A payload that is short on every link, and is kept without an allocation.
 const SHORT: usize = 48;
 
+pub(super) type Payload = SmallVec<[u8; SHORT]>;
+
 /// What has come of a message that no receive has taken.
 pub(super) enum Content {
-    Bytes(SmallVec<[u8; SHORT]>),
+    Bytes(Payload),
     Offer(Offer),
     /// Nothing, since the sender failed.
     Lost,
+}
+
+impl Content {
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Bytes(bytes) => bytes.len(),
+            Self::Offer(offer) => offer.len,
+            Self::Lost => 0,
+        }
+    }
 }
 
 /// A message that only [`Engine::receive_claimed`] can receive.
@@ -40,18 +52,27 @@ pub(super) fn route_of(len: usize) -> Route {
 }
 
 fn probed((envelope, content): &(Envelope, Content)) -> Status {
-    let len = match content {
-        Content::Bytes(bytes) => bytes.len(),
-        Content::Offer(offer) => offer.len,
-        Content::Lost => 0,
-    };
-    Status { source: envelope.peer, tag: envelope.tag, len, ..Status::default() }
+    Status { source: envelope.peer, tag: envelope.tag, len: content.len(), ..Status::default() }
 }
 
 impl Engine {
     /// Starts a receive. The request is never [`Request::DONE`].
     #[inline(always)]
     pub fn start_receive(&mut self, buffer: Buffer<'_>, from: Pattern) -> Result<Request> {
+        match self.unless_on_host(buffer)? {
+            Some(residence) => self.post_elsewhere(buffer.within(&residence), from),
+            None => self.post(buffer.on_host(), from),
+        }
+    }
+
+    /// [`post`](Self::post), out of the way of the host's path.
+    #[inline(never)]
+    pub(super) fn post_elsewhere(&mut self, buffer: Buffer<'_>, from: Pattern) -> Result<Request> {
+        self.post(buffer, from)
+    }
+
+    #[inline(always)]
+    pub(super) fn post(&mut self, buffer: Buffer<'_>, from: Pattern) -> Result<Request> {
         self.state.check(from.source.unwrap_or(0))?;
         let memory = self.locate(buffer)?;
         Ok(self.receive_located(memory, from))
@@ -114,10 +135,12 @@ impl State {
 
     #[inline(never)]
     fn keep(&mut self, space: u32, peer: Rank, tag: u64, bytes: &[u8]) {
+        let envelope = Envelope { space, peer, tag };
+        if self.is_note(&envelope) {
+            return self.arrive_note(envelope, Content::Bytes(SmallVec::from_slice(bytes)));
+        }
         self.counters[Counter::Unexpected] += 1;
-        if let Content::Bytes(kept) =
-            self.arrived.push(Envelope { space, peer, tag }, Content::Bytes(SmallVec::new()))
-        {
+        if let Content::Bytes(kept) = self.arrived.push(envelope, Content::Bytes(SmallVec::new())) {
             kept.reserve_exact(bytes.len());
             kept.extend_from_slice(bytes);
         }
@@ -127,6 +150,9 @@ impl State {
         self.peers[envelope.peer as usize].head_for = None;
         if let Some(receive) = self.posted.take(&envelope) {
             return self.deliver_offer(receive, envelope, offer, true);
+        }
+        if self.is_note(&envelope) {
+            return self.arrive_note(envelope, Content::Offer(offer));
         }
         self.counters[Counter::Unexpected] += 1;
         self.arrived.push(envelope, Content::Offer(offer));
@@ -140,7 +166,7 @@ impl State {
     }
 
     #[inline(never)]
-    fn deliver_content(&mut self, receive: Request, envelope: Envelope, content: &Content) {
+    pub(super) fn deliver_content(&mut self, receive: Request, envelope: Envelope, content: &Content) {
         match content {
             Content::Bytes(bytes) => self.deliver(receive, envelope, bytes),
             Content::Offer(offer) => self.deliver_offer(receive, envelope, *offer, false),

@@ -20,6 +20,13 @@ impl State {
         let span_limit = fabric.map(|fabric| fabric.span_limit.into()).or(span_limit).unwrap_or(usize::MAX);
         let takes_host = fabric.is_none_or(|fabric| fabric.takes_host);
         let end = memory.end(&self.thresholds, span_limit, |device| self.takes_device(peer, device));
+        if let Some(device) = memory.device().filter(|device| device.can_borrow())
+            && let Some(neighbour) = self.neighbour(peer)
+        {
+            // A list is the last choice to be lent, since the borrower must then read its table from afar too.
+            let mean_block = if device.is_listed() { 0 } else { end.mean_block };
+            return End { place: Place::NearDevice, is_dense: device.can_be_lent_to(neighbour), mean_block };
+        }
         End { is_dense: end.is_dense && (takes_host || end.place != Place::Host), ..end }
     }
 
@@ -34,6 +41,7 @@ impl State {
         }
         operation.status.route = way.route;
         self.receiving += 1;
+        self.influx.add(len);
         self.counters[way.route.counter()] += 1;
         self.counters[Counter::DeviceReceives] += u64::from(operation.memory.device().is_some());
         if let Some(explainer) = &mut self.explainer {
@@ -50,13 +58,11 @@ impl State {
                 bytes,
             );
         }
-        let is_in_pieces = self.peers[peer as usize].fabric.is_some_and(|fabric| {
-            len > fabric.packets_up_to as usize || !matches!(way.route, Route::Copy(_))
-        });
+        let is_in_pieces = self.peers[peer as usize].takes_pieces(len, way.route);
         match way.route {
             _ if len == 0 => {}
             _ if is_in_pieces => {
-                let cut = Cut::new(&facts, self.thresholds.copy_block);
+                let cut = Cut::new(&facts, self.thresholds.copy_block, self.is_exchanging());
                 self.outbox(peer).backlog.intakes.push_back(Intake {
                     receive,
                     send: offer.send,
@@ -65,6 +71,7 @@ impl State {
                 });
             }
             Route::Iovec => self.begin_iovec(receive, offer),
+            Route::Ipc => self.begin_ipc(receive, offer, &facts),
             route => {
                 let keeps_head = is_fresh && len == offer.len && matches!(route, Route::Copy(_));
                 if keeps_head {
@@ -87,7 +94,7 @@ impl State {
             _ => Reach::WhereFaster,
         };
         let (receiver, large_threshold) = (self.end(&operation.memory, rank), self.thresholds.large);
-        Facts { len, sender: offer.end, receiver, reach, large_threshold }
+        Facts { len, sender: offer.end, receiver, reach, large_threshold, stores: self.stores }
     }
 
     fn choose(&mut self, rank: Rank, facts: &Facts) -> Way {
@@ -114,7 +121,10 @@ impl State {
         let offers = &mut self.peers[operation.peer() as usize].offers;
         match operation.role {
             Role::Send => *offers -= 1,
-            Role::Receive => self.receiving -= 1,
+            Role::Receive => {
+                self.receiving -= 1;
+                self.influx.remove(operation.status.len);
+            }
         }
         if *offers == 0 && self.receiving == 0 {
             self.races.end(operation.peer());

@@ -1,6 +1,7 @@
 //! Starts sends, and takes them back.
 
 use canele_base::{Counter, Result};
+use canele_datatype::Stores;
 
 use super::operation::{Role, Stage};
 use super::outbox::Message;
@@ -15,10 +16,13 @@ impl Engine {
     /// Starts a send. A small one usually ends at once, and gives [`Request::DONE`].
     #[inline(always)]
     pub fn start_send(&mut self, buffer: Buffer<'_>, to: Envelope, mode: Mode) -> Result<Request> {
-        if self.state.is_plain && mode == Mode::Standard && self.send_at_once(HostBuffer::new(buffer), to) {
+        if let Some(residence) = self.unless_on_host(buffer)? {
+            return self.locate_and_send(buffer.within(&residence), to, mode);
+        }
+        if mode != Mode::Synchronous && self.send_at_once(HostBuffer::new(buffer), to) {
             return Ok(Request::DONE);
         }
-        self.locate_and_send(buffer, to, mode)
+        self.locate_and_send(buffer.on_host(), to, mode)
     }
 
     /// The small-message path. It makes no request, no allocation and no system call.
@@ -34,13 +38,13 @@ impl Engine {
                 wire::eager(&to),
                 len,
                 #[inline(always)]
-                |room| buffer.pack(0, room),
+                |room| buffer.pack_by(self.state.stores, 0, room, &mut self.packer),
             );
         if sent {
             peer.credit -= peer::cost(len);
             let route = route::eager(len, &peer.limits);
             self.state.counters[route.counter()] += 1;
-            if route == Route::Eager {
+            if route == Route::Eager && (len < Stores::MATTER_FROM || self.state.stores == Stores::Plain) {
                 self.links.prepare(to.peer, len);
             }
         }
@@ -59,7 +63,12 @@ impl Engine {
         self.connect(to.peer)?;
         self.state.counters[Counter::DeviceSends] += u64::from(memory.device().is_some());
         let (peer, len) = (&self.state.peers[to.peer as usize], memory.len());
-        let is_small = len < peer.eager_below || (len <= peer.limits.eager && memory.device().is_none());
+        // Half the credit is kept for short messages, whose senders may count on not waiting.
+        let is_spared_a_pipeline = mode == Mode::Overlapped
+            && memory.buffer().layout().is_none()
+            && peer.credit >= peer::cost(len) + self.state.window / 2;
+        let on_host = if is_spared_a_pipeline { peer.overlapped_up_to as usize } else { peer.limits.eager };
+        let is_small = len < peer.eager_below || (len <= on_host && memory.device().is_none());
         if mode == Mode::Synchronous || !is_small {
             Ok(self.offer(memory, to))
         } else if peer::cost(len) > peer.credit && !self.find_credit(to.peer, peer::cost(len))? {
@@ -78,7 +87,7 @@ impl Engine {
             explainer.note("sends", &memory, route, to.peer);
         }
         let request = match memory.device() {
-            Some(device) => self.state.fetch(device, to.peer),
+            Some(_) => self.state.fetch(memory, to.peer),
             None if self.send_at_once(memory.host(), to) => return Request::DONE,
             None if self.send_whole(memory.host(), to) => return Request::DONE,
             None => self.state.operations.add(Role::Send, Stage::Queued, memory, to.peer),
@@ -89,16 +98,19 @@ impl Engine {
         request
     }
 
-    /// Sends a message that is eager only on a network or a crowded machine, for which there is credit.
+    /// Sends a message that is eager only in host memory, for which there is credit.
     #[inline(never)]
     fn send_whole(&mut self, buffer: HostBuffer<'_>, to: Envelope) -> bool {
         let (peer, len) = (&mut self.state.peers[to.peer as usize], buffer.len());
+        let stores = if peer.limits.is_network { Stores::Plain } else { self.state.stores };
         let (link, header) = (self.links.link(to.peer), wire::eager(&to));
         let sent = len >= peer.eager_below
             && !peer.is_held
-            && match buffer.bytes(0, len) {
+            && match buffer.bytes(0, len).filter(|_| peer.limits.is_network) {
                 Some(bytes) => link.send_bytes(to.peer, header, bytes),
-                None => link.send(to.peer, header, len, &mut |room| buffer.pack(0, room)),
+                None => link.send(to.peer, header, len, &mut |room| {
+                    buffer.pack_by(stores, 0, room, &mut self.packer)
+                }),
             };
         if sent {
             peer.credit -= peer::cost(len);

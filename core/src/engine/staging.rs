@@ -4,31 +4,22 @@
 //! another. A small message goes through a scratch copy instead, so that it can be eager.
 
 use std::ops::Range;
-use std::task::Poll;
 
-use canele_base::{Backing, Counter, Rank, Region, Result};
-use canele_gpu::{DeviceBuffer, Direction, Gpu, Ticket};
+use canele_base::{Backing, Counter, Rank, Region};
 use canele_transports::{Block, Token};
 
+use super::copies::{DeviceCopy, Far, Haste};
 use super::operation::{Role, Stage};
 use super::outbox::Transfer;
 use super::receive::unreadable;
 use super::wire::Control;
 use super::{Engine, State, peer};
-use crate::buffer::{Address, Buffer};
 use crate::memory::Memory;
 use crate::message::Request;
-use crate::route;
+use crate::route::{self, FACES, Route};
 
-/// A copy that a device has been asked for, and what follows it.
-pub(super) struct DeviceCopy {
-    /// An error if it could not even start.
-    ticket: Result<Ticket>,
-    request: Request,
-    purpose: Purpose,
-}
-
-enum Purpose {
+/// What follows a device's copy.
+pub(super) enum Purpose {
     /// From a small send to its scratch.
     Fetch,
     /// From a small receive's scratch.
@@ -47,20 +38,29 @@ enum Purpose {
         token: Token,
         len: usize,
     },
+    /// To or from the buffer that the peer has lent.
+    Loan {
+        theirs: Request,
+        len: usize,
+    },
 }
 
 impl State {
     /// Starts an eager send from a device.
-    pub(super) fn fetch(&mut self, device: &DeviceBuffer, peer: Rank) -> Request {
-        let request = self.operations.add(Role::Send, Stage::Fetching, Memory::on_host(Buffer::EMPTY), peer);
-        let (send, len) = (&mut self.operations[request], device.len());
-        let scratch = send.scratch.insert(vec![0; len].into()).as_mut_ptr();
-        // SAFETY: the operation keeps the scratch until it is done, and is its only user.
-        let address = unsafe { Address::new(scratch) };
-        (send.memory, send.unsettled) = (Memory::on_host(Buffer::bytes(address, len)), len);
-        // SAFETY: as above, and the send is not done before the ticket is retired.
-        let ticket = unsafe { self.gpu.start(Direction::ToHost, device, 0, scratch, len) };
-        self.copies.push_back(DeviceCopy { ticket, request, purpose: Purpose::Fetch });
+    pub(super) fn fetch(&mut self, memory: Memory, peer: Rank) -> Request {
+        let mut scratch = self.operations.spare_scratch();
+        scratch.resize(memory.len(), 0);
+        let is_read = self.gpu.read_at_once(memory.device().expect("it is on a device"), &mut scratch);
+        // A plain copy that has no company gains nothing by waiting.
+        let is_alone = self.copies.is_empty() && memory.buffer().layout().is_none();
+        let request = self.operations.add(Role::Send, Stage::Fetching, memory, peer);
+        let far = packed(self.operations[request].scratch.insert(scratch));
+        if is_read {
+            self.operations.send_from_scratch(request);
+        } else {
+            let haste = if is_alone { Haste::Alone } else { Haste::Urgent };
+            self.copy(DeviceCopy { request, far, purpose: Purpose::Fetch }, haste);
+        }
         request
     }
 
@@ -68,34 +68,31 @@ impl State {
     #[inline(never)]
     pub(super) fn store(&mut self, request: Request, bytes: &[u8]) {
         self.counters[Counter::DeviceReceives] += 1;
-        let receive = &mut self.operations[request];
-        let Some(device) = receive.memory.device().filter(|_| !bytes.is_empty()) else {
+        let device = self.operations[request].memory.device().expect("it is on a device");
+        // SAFETY: the buffer is the receive's, and `bytes` have been cut to fit it.
+        if bytes.is_empty() || unsafe { self.gpu.write_at_once(device, bytes) } {
             return self.operations.finish(request);
-        };
+        }
+        let mut scratch = self.operations.spare_scratch();
+        scratch.extend_from_slice(bytes);
+        let receive = &mut self.operations[request];
         receive.stage = Stage::Moving;
-        let scratch = receive.scratch.insert(bytes.into()).as_mut_ptr();
-        // SAFETY: the operation keeps the scratch, and is not done before the ticket is retired.
-        let ticket = unsafe { self.gpu.start(Direction::FromHost, device, 0, scratch, bytes.len()) };
-        self.copies.push_back(DeviceCopy { ticket, request, purpose: Purpose::Store });
+        let far = packed(receive.scratch.insert(scratch));
+        self.copy(DeviceCopy { request, far, purpose: Purpose::Store }, Haste::Patient);
     }
 
-    /// Starts to move the bytes from `offset` on to or from the block of a piece.
-    pub(super) fn start_block(
-        &mut self,
-        direction: Direction,
-        request: Request,
-        offset: usize,
-        block: Region,
-        token: Token,
-    ) {
-        let device = self.operations[request].memory.device().expect("it is on a device");
-        // SAFETY: the piece keeps the block and these bytes until the ticket is retired, and pools outlive the GPU.
-        let ticket = unsafe { self.gpu.start_with(direction, device, offset as u64, block) };
-        self.copies.push_back(DeviceCopy {
-            ticket,
-            request,
-            purpose: Purpose::Piece { token, len: block.len },
-        });
+    /// Has the device move the bytes of a rendezvous from `offset` on, to or from a block.
+    pub(super) fn copy_block(&mut self, request: Request, offset: usize, block: Region, purpose: Purpose) {
+        let operation = &mut self.operations[request];
+        // Whatever route was chosen, it may have been refused since.
+        if !block.is_on_device() {
+            operation.status.route = Route::Staged;
+        }
+        let len = if operation.role == Role::Send { operation.memory.len() } else { operation.status.len };
+        // Only a kernel is worth sharing, and the chunks of a pipeline must each end as soon as they can.
+        let shares = block.len == len && operation.memory.buffer().layout().is_some();
+        let haste = if shares { Haste::Patient } else { Haste::Alone };
+        self.copy(DeviceCopy { request, far: Far::Packed(offset, block), purpose }, haste);
     }
 }
 
@@ -106,52 +103,54 @@ impl Engine {
         peer: Rank,
         transfer: &mut Transfer,
     ) -> Option<(Control, Option<(Request, usize)>)> {
-        let State { operations, peers, thresholds, counters, gpu, copies, .. } = &mut self.state;
-        let (request, receive, memory) = (transfer.ours, transfer.theirs, &operations[transfer.ours].memory);
-        let chunk = route::chunk(memory.len(), thresholds.copy_block, &peers[peer as usize].limits);
+        let (request, receive, state) = (transfer.ours, transfer.theirs, &mut self.state);
+        let (memory, peer::Peer { limits, offers, .. }) =
+            (&state.operations[request].memory, &state.peers[peer as usize]);
+        let filler = match memory.device() {
+            None => route::Filler::Host,
+            Some(_) if state.is_exchanging() && *offers <= FACES => route::Filler::DeviceInExchange,
+            Some(_) => route::Filler::Device,
+        };
+        let chunk = route::chunk(memory.len(), filler, state.thresholds.copy_block, limits);
         while !transfer.range.is_empty() {
             let block = self.links.link(peer).borrow_block(peer)?;
             let range = transfer.range.start..transfer.range.end.min(transfer.range.start + chunk);
+            let (offset, len) = (range.start, range.len());
             transfer.range.start = range.end;
-            counters[Counter::StagedBlocks] += 1;
-            let Some(device) = memory.device() else {
+            state.counters[Counter::StagedBlocks] += 1;
+            if filler == route::Filler::Host {
                 // SAFETY: the block is ours alone until its record leaves, and no chunk is longer.
-                let room =
-                    unsafe { std::slice::from_raw_parts_mut(block.memory.start().cast(), range.len()) };
-                memory.host().pack(range.start, room);
-                self.links.link(peer).ship_block(peer, block.number, range.len());
-                let settles = Some((request, range.len()));
-                return Some((
-                    Control::Staged { receive, range, block: block.number, failed: false },
-                    settles,
-                ));
-            };
-            let ticket = start(gpu, Direction::ToHost, device, &range, block);
-            copies.push_back(DeviceCopy {
-                ticket,
+                let room = unsafe { std::slice::from_raw_parts_mut(block.memory.start().cast(), len) };
+                state.operations[request].memory.host().pack(offset, room);
+                self.links.link(peer).ship_block(peer, block.number, len);
+                let record = Control::Staged { receive, range, block: block.number, failed: false };
+                return Some((record, Some((request, len))));
+            }
+            state.copy_block(
                 request,
-                purpose: Purpose::Fill { receive, range, block: block.number },
-            });
+                offset,
+                region(block, len),
+                Purpose::Fill { receive, range, block: block.number },
+            );
         }
         None
     }
 
     /// Drains a block that the sender has filled.
     pub(super) fn unstage(&mut self, request: Request, range: Range<usize>, number: u8, failed: bool) {
-        let receive = &mut self.state.operations[request];
+        let (stores, receive) = (self.state.landing_stores(), &mut self.state.operations[request]);
         let (peer, bytes) = (receive.peer(), range.len());
         let block = self.links.link(peer).find_block(peer, number);
         assert!(bytes <= block.memory.len);
         if failed {
             receive.fail(unreadable(peer));
-        } else if let Some(device) = receive.memory.device() {
-            let ticket = start(&mut self.state.gpu, Direction::FromHost, device, &range, block);
+        } else if receive.memory.device().is_some() {
             let purpose = Purpose::Drain { bytes, block: number };
-            return self.state.copies.push_back(DeviceCopy { ticket, request, purpose });
+            return self.state.copy_block(request, range.start, region(block, bytes), purpose);
         } else {
             // SAFETY: the sender has filled this much of the block, which is ours until we release it.
             let filled = unsafe { std::slice::from_raw_parts(block.memory.start(), bytes) };
-            receive.memory.host().unpack(range.start, filled);
+            receive.memory.host().unpack_by(stores, range.start, filled);
         }
         self.links.link(peer).release_block(peer, number);
         self.state.settle(request, bytes);
@@ -159,22 +158,24 @@ impl Engine {
 
     /// Follows up the copies that have ended, oldest first, and tells whether there were any.
     pub(super) fn poll_devices(&mut self) -> bool {
-        let before = self.state.copies.len();
-        while let Some(DeviceCopy { ticket, .. }) = self.state.copies.front()
-            && let Poll::Ready(outcome) = ticket
-                .clone()
-                .map_or_else(|error| Poll::Ready(Err(error)), |ticket| self.state.gpu.poll(ticket))
-        {
-            let DeviceCopy { request, purpose, .. } = self.state.copies.pop_front().expect("it has a front");
+        let mut worked = false;
+        while let Some((request, purpose, outcome)) = self.state.ended_copy() {
+            worked = true;
             let operation = &mut self.state.operations[request];
-            let (peer, failed) = (operation.peer(), outcome.map_err(|error| operation.fail(error)).is_err());
+            let (peer, failed) = (operation.peer(), outcome.is_err());
+            if let Err(error) = outcome
+                && !matches!(purpose, Purpose::Loan { .. })
+            {
+                operation.fail(error);
+            }
             match purpose {
+                Purpose::Loan { theirs, len } => self.state.return_loan(request, theirs, len, !failed),
                 Purpose::Fetch => {
-                    operation.stage = Stage::Queued;
                     // Its bytes will not be sent, so the receiver will never repay them.
                     if failed {
                         self.state.peers[peer as usize].credit += peer::cost(operation.unsettled);
                     }
+                    self.state.operations.send_from_scratch(request);
                 }
                 Purpose::Store => self.state.operations.finish(request),
                 Purpose::Fill { receive, range, block } => {
@@ -194,21 +195,18 @@ impl Engine {
                 }
             }
         }
-        self.state.copies.len() < before
+        worked
     }
 }
 
-/// Starts a copy between some packed bytes of an operation's buffer and a block that this end holds.
-fn start(
-    gpu: &mut Gpu,
-    direction: Direction,
-    device: &DeviceBuffer,
-    range: &Range<usize>,
-    block: Block,
-) -> Result<Ticket> {
+/// The scratch of a small message, as the far side of its copy.
+fn packed(scratch: &mut Vec<u8>) -> Far {
+    let address = scratch.as_mut_ptr().expose_provenance();
+    Far::Packed(0, Region { address, len: scratch.len(), backing: Backing::Host })
+}
+
+/// The first `len` bytes of a link's block.
+fn region(block: Block, len: usize) -> Region {
     let backing = Backing::Pool { start: block.area.address, len: block.area.len };
-    let packed = Region { address: block.memory.address, len: range.len(), backing };
-    // SAFETY: a link's blocks stay mapped for as long as the engine, which finalizes the GPU first. The block is
-    // not passed on, nor are these bytes settled, before the ticket is retired.
-    unsafe { gpu.start_with(direction, device, range.start as u64, packed) }
+    Region { address: block.memory.address, len, backing }
 }

@@ -6,11 +6,13 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice, pod_read_unaligned};
+use canele_datatype::Stores;
+use canele_gpu::Export;
 use canele_transports::{Header, Packet, Span, Target};
 
 use super::pieces::Order;
 use crate::message::{Envelope, Request};
-use crate::route::{End, Place, Route, Stores, Way};
+use crate::route::{End, Place, Route, Way};
 
 /// A whole message. The header has its space and tag.
 pub(super) const EAGER: u8 = 0;
@@ -27,8 +29,7 @@ const CREDIT: u8 = 10;
 const HEAD: u8 = 11;
 const LOST: u8 = 12;
 const ASK: u8 = 13;
-
-pub(super) const HEAD_HEADER: Header = Header { kind: HEAD, narrow: 0, wide: 0 };
+const SHARE: u8 = 14;
 
 /// Any packet but an eager message.
 pub(super) enum Record<'a> {
@@ -36,8 +37,11 @@ pub(super) enum Record<'a> {
     Batch(Batch<'a>),
     /// A message whose bytes stay with the sender until a receive has matched.
     Offer(Envelope, Offer),
-    /// The first bytes of the message that was offered just before.
-    Head(&'a [u8]),
+    /// One of the first slices of the message that was offered just before.
+    Head {
+        offset: usize,
+        bytes: &'a [u8],
+    },
     /// Stands for an eager message that its sender's device failed to give.
     Lost(Envelope),
     /// A slice of a pipelined copy.
@@ -52,6 +56,15 @@ pub(super) enum Record<'a> {
         theirs: Request,
         offset: usize,
         spans: Vec<Span>,
+    },
+    /// The bytes of an [`Export`], whose first `len` our device is to copy from or to.
+    Share {
+        ours: Request,
+        theirs: Request,
+        len: usize,
+        export: &'a [u8],
+        /// Whether the peer has other device messages under way, and so does not wait for this one alone.
+        is_exchanging: bool,
     },
     Control(Control),
 }
@@ -119,6 +132,15 @@ pub(super) fn data_of(header: Header) -> Option<(Request, usize)> {
     (header.kind == DATA).then_some((Request(header.narrow), header.wide as usize))
 }
 
+pub(super) fn head(offset: usize) -> Header {
+    Header { kind: HEAD, narrow: 0, wide: offset as u64 }
+}
+
+/// What was given to [`head`], if that made this header.
+pub(super) fn head_of(header: Header) -> Option<usize> {
+    (header.kind == HEAD).then_some(header.wide as usize)
+}
+
 pub(super) fn lost(to: &Envelope) -> Encoded {
     (Header { kind: LOST, ..eager(to) }, [0; 4])
 }
@@ -139,6 +161,19 @@ pub(super) fn lend(
     (header, size_of::<usize>() + size_of_val(spans), write)
 }
 
+/// The same for a [`Record::Share`].
+pub(super) fn share(
+    theirs: Request,
+    ours: Request,
+    len: usize,
+    export: &Export,
+    is_exchanging: bool,
+) -> (Header, usize, impl FnOnce(&mut [MaybeUninit<u8>])) {
+    let header = Header { kind: SHARE, narrow: theirs.0, wide: (len as u64) << 1 | u64::from(is_exchanging) };
+    let write = move |room: &mut [MaybeUninit<u8>]| _ = put(put(room, &[ours.0]), &[*export]);
+    (header, size_of::<u32>() + size_of::<Export>(), write)
+}
+
 /// How many spans a [`Record::Lend`] of at most `len` bytes can hold.
 pub(super) fn lend_capacity(len: usize) -> usize {
     (len - size_of::<usize>()) / size_of::<Span>()
@@ -155,7 +190,7 @@ impl Offer {
     }
 
     fn decode([send, len, end, address]: [usize; 4]) -> Self {
-        let place = [Place::Host, Place::Device, Place::OpenDevice][end & 3];
+        let place = [Place::Host, Place::Device, Place::OpenDevice, Place::NearDevice][end & 3];
         let end = End { place, is_dense: end & 4 != 0, mean_block: end >> 3 };
         Self { send: Request(send as u32), len, end, address: (address != 0).then_some(address) }
     }
@@ -171,9 +206,7 @@ impl Control {
                     range.start,
                     range.end,
                     receive.0 as usize,
-                    number(route) << 2
-                        | usize::from(keeps_head) << 1
-                        | usize::from(stores == Stores::Streamed),
+                    number(route) << 3 | usize::from(keeps_head) << 2 | stores as usize,
                 ],
             ),
             Self::Ask { order: Order { send, ref range, target, lies }, route } => {
@@ -196,14 +229,13 @@ impl Control {
         let request = Request(narrow);
         match kind {
             WANT => {
-                let way =
-                    Way { route: Route::ALL[d >> 2], stores: [Stores::Cached, Stores::Streamed][d & 1] };
+                let way = Way { route: Route::ALL[d >> 3], stores: Stores::ALL[d & 3] };
                 Self::Want {
                     send: request,
                     receive: Request(c as u32),
                     range: a..b,
                     way,
-                    keeps_head: d & 2 != 0,
+                    keeps_head: d & 4 != 0,
                 }
             }
             ASK => {
@@ -232,7 +264,7 @@ impl<'a> Record<'a> {
         let (request, offset) = (Request(narrow), wide as usize);
         match kind {
             DATA => Self::Data { receive: request, offset, bytes: payload },
-            HEAD => Self::Head(payload),
+            HEAD => Self::Head { offset, bytes: payload },
             LOST => Self::Lost(envelope(packet)),
             OFFER => Self::Offer(envelope(packet), Offer::decode(pod_read_unaligned(payload))),
             BATCH => Self::Batch(Batch { source: packet.source, rest: payload }),
@@ -241,6 +273,16 @@ impl<'a> Record<'a> {
                 let theirs = Request(pod_read_unaligned::<usize>(theirs) as u32);
                 let spans = spans.chunks_exact(size_of::<Span>()).map(pod_read_unaligned).collect();
                 Self::Lend { ours: request, theirs, offset, spans }
+            }
+            SHARE => {
+                let (theirs, export) = payload.split_at(size_of::<u32>());
+                Self::Share {
+                    ours: request,
+                    theirs: Request(pod_read_unaligned(theirs)),
+                    len: offset >> 1,
+                    export,
+                    is_exchanging: offset & 1 != 0,
+                }
             }
             _ => Self::Control(Control::decode(packet.header, pod_read_unaligned(payload))),
         }

@@ -2,10 +2,12 @@
 
 mod endings;
 mod flow;
+mod inbox;
 mod overlap;
 mod pieces;
 mod protocols;
 mod rails;
 mod support;
+mod tasks;
 mod threads;
 mod traffic;

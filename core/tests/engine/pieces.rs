@@ -83,3 +83,34 @@ fn a_message_goes_on_through_blocks_when_no_more_can_be_pinned() {
     cross(8 << 20, 2);
     assert!(job.total(Counter::Refusals) > 0 && job.total(Counter::CopyBlocks) > 0);
 }
+
+/// Four ranks on simulated verbs devices.
+fn over_verbs(driver: &str, pin_limit: usize) -> Job {
+    let (settings, _) =
+        Settings::parse([("NMAD_DRIVER", driver), ("NMAD_RCACHE_POLICY", "nocache")]).unwrap();
+    let links =
+        Cluster::new(&Switch::new(1), 4, &settings).join_all(Card { pin_limit, ..Card::default() }).unwrap();
+    Job(simulation::runtimes_over(links, &settings, |_| Gpu::new(&crate::support::settings())))
+}
+
+#[test]
+fn all_ranks_exchange_at_once_however_little_more_can_be_pinned() {
+    const LEN: usize = 600_000;
+    for (driver, mebibytes) in [("iblr2", 13), ("ibcopy", 16), ("ibrcache", 17), ("ibsendrecv", 20)] {
+        let job = over_verbs(driver, mebibytes << 20);
+        let pairs = (0..4).flat_map(|from| (1..4).map(move |step| (from, (from + step) % 4)));
+        let messages = pairs.flat_map(|pair| [Shape::Contiguous, Shape::Dense].map(|shape| (pair, shape)));
+        let start = |(((from, to), shape), seed): ((_, Shape), u64)| {
+            let [source, target] = [seed, !seed].map(|seed| Area::new(shape.sample(LEN, seed), seed));
+            let (send, receive) =
+                (job.send(from, &source, at(to, 0), Mode::Standard), job.receive(to, &target, at(from, 0)));
+            ([(from, send), (to, receive)], source, target)
+        };
+        let started: Vec<_> = messages.zip(0..).map(start).collect();
+        for (requests, source, target) in &started {
+            assert_eq!(requests.map(|(rank, request)| job.wait(rank, request).error), [None, None]);
+            assert!(target.holds(&source.message()), "{driver}");
+        }
+        assert!(job.total(Counter::Refusals) > 0, "{driver}");
+    }
+}

@@ -19,9 +19,8 @@ fn job(networks: impl Iterator<Item = Vec<Links>>, settings: &Settings, clock: &
     Job(simulation::runtimes_over(links.into(), settings, |_| Gpu::new(settings)))
 }
 
-/// The part of the rails' summed bandwidth that a message of 16 MiB gets, by simulated time, after two others.
-fn efficiency(driver: &str, strategy: &str, gigabytes: &[f64]) -> f64 {
-    const LEN: usize = 16 << 20;
+/// The simulated times of three messages of `len` bytes, one after the other.
+fn times(driver: &str, strategy: &str, gigabytes: &[f64], len: usize) -> [Duration; 3] {
     /// What a turn of both ranks' progress takes, in nanoseconds.
     const TURN: u64 = 500;
     let nanoseconds = Arc::new(AtomicU64::new(0));
@@ -37,8 +36,8 @@ fn efficiency(driver: &str, strategy: &str, gigabytes: &[f64]) -> f64 {
     };
     let job = job(gigabytes.iter().map(network), &settings, &clock);
 
-    let [.., time] = [1, 2, 3].map(|seed| {
-        let (source, target, began) = (Area::bytes(LEN, seed), Area::bytes(LEN, !seed), clock());
+    [1, 2, 3].map(|seed| {
+        let (source, target, began) = (Area::bytes(len, seed), Area::bytes(len, !seed), clock());
         let (receive, send) =
             (job.receive(1, &target, at(0, 0)), job.send(0, &source, at(1, 0), Mode::Standard));
         for (rank, request) in [(1, receive), (0, send)] {
@@ -50,10 +49,24 @@ fn efficiency(driver: &str, strategy: &str, gigabytes: &[f64]) -> f64 {
         }
         assert!(seed < 3 || target.holds(&source.message()));
         clock() - began
-    });
+    })
+}
+
+/// The part of the rails' summed bandwidth that a message of 16 MiB gets, after two others.
+fn efficiency(driver: &str, strategy: &str, gigabytes: &[f64]) -> f64 {
+    const LEN: usize = 16 << 20;
+    let [.., time] = times(driver, strategy, gigabytes, LEN);
     let efficiency = LEN as f64 / time.as_secs_f64() / (gigabytes.iter().sum::<f64>() * 1e9);
     println!("{driver} {strategy} over {gigabytes:?} GB/s: {:.1}% of the sum", 100.0 * efficiency);
     efficiency
+}
+
+#[test]
+fn no_byte_of_a_message_in_pieces_crosses_twice() {
+    for len in [65 << 10, 128 << 10] {
+        let [.., time] = times("iblr2", "", &[0.1], len);
+        assert!(time.as_secs_f64() < 1.1 * len as f64 / 0.1e9, "{len} B take {time:?}");
+    }
 }
 
 #[test]

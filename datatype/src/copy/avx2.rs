@@ -15,9 +15,9 @@ pub(super) fn kernels() -> Option<&'static Kernels> {
 }
 
 #[target_feature(enable = "avx2")]
-unsafe fn rows(from: Side, to: Side, len: usize, count: usize) {
+pub(super) unsafe fn rows(from: Side, to: Side, len: usize, count: usize) {
     // SAFETY: the contract is the same.
-    unsafe { super::rows::copy(from, to, len, count) }
+    unsafe { super::rows::copy::<32>(from, to, len, count) }
 }
 
 #[target_feature(enable = "avx2")]
@@ -27,7 +27,7 @@ unsafe fn moves<const PACK: bool>(moves: &Moves, sparse: *mut u8, packed: *mut u
 }
 
 #[target_feature(enable = "avx2")]
-unsafe fn transpose(from: Side, to: Side, cell: usize, rows: usize, columns: usize) {
+pub(super) unsafe fn transpose(from: Side, to: Side, cell: usize, rows: usize, columns: usize) {
     // SAFETY: the contract is the same, and this function has AVX2.
     unsafe { super::transpose::copy::<Lanes>(from, to, cell, rows, columns) }
 }

@@ -16,12 +16,40 @@ const PIECE: usize = 2048;
 pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise.
     unsafe {
-        if len > PIECE && (1..32).contains(&(to.addr().wrapping_sub(from.addr()) % 4096)) {
+        if len > PIECE && trails_closely(from, to) {
             in_pieces(from, to, len);
         } else {
             copy_nonoverlapping(from, to, len);
         }
     }
+}
+
+/// [`copy_bytes`], by `rep movsb` wherever the processor has that and it is not the slow case.
+///
+/// # Safety
+/// As for [`copy_nonoverlapping`].
+#[inline]
+pub unsafe fn copy_string(from: *const u8, to: *mut u8, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if !trails_closely(from, to) {
+        // SAFETY: it copies just the bytes for which the caller vouches, upwards since the direction flag is clear.
+        return unsafe {
+            std::arch::asm!(
+                "rep movsb",
+                inout("rsi") from => _,
+                inout("rdi") to => _,
+                inout("rcx") len => _,
+                options(nostack, preserves_flags),
+            )
+        };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { copy_bytes(from, to, len) }
+}
+
+#[inline(always)]
+fn trails_closely(from: *const u8, to: *mut u8) -> bool {
+    (1..32).contains(&(to.addr().wrapping_sub(from.addr()) % 4096))
 }
 
 #[inline(never)]

@@ -19,6 +19,7 @@ mod transpose;
 mod walk;
 
 pub use bytes::copy_bytes;
+pub(crate) use bytes::copy_string;
 
 use std::ops::Range;
 
@@ -75,7 +76,7 @@ type MovesKernel = unsafe fn(&Moves, *mut u8, *mut u8, Range<usize>);
 type SieveKernel = unsafe fn(Sieve, *mut u8, *mut u8, usize) -> usize;
 
 static PORTABLE: Kernels = Kernels {
-    rows: rows::copy,
+    rows: rows::copy::<32>,
     transpose: transpose::copy::<transpose::Scalar>,
     moves: [Moves::copy::<false>, Moves::copy::<true>],
     sieve: [None, None],

@@ -95,7 +95,7 @@ impl Moves {
                     && step.start < done
                 {
                     let (from, to) = step.ends::<PACK>(sparse, packed);
-                    rows::long(from, to, *len as usize);
+                    rows::long::<32>(from, to, *len as usize);
                     long = rest;
                 }
             }

@@ -11,12 +11,12 @@ use super::copy_bytes;
 /// From this length on, the C library's copy is worth its call.
 const LONG: usize = 2048;
 
-/// Copies `count` blocks of `len` bytes, which must be one or more.
+/// Copies `count` blocks of `len` bytes, which must be one or more. A vector has `WIDTH` bytes.
 ///
 /// # Safety
 /// Each block must be readable at `from` and writable at `to`, and the two sides apart.
 #[inline(always)]
-pub(super) unsafe fn copy(from: Side, to: Side, len: usize, count: usize) {
+pub(super) unsafe fn copy<const WIDTH: usize>(from: Side, to: Side, len: usize, count: usize) {
     // SAFETY: the caller vouches for the blocks, and each arm's moves fit the lengths that it matches.
     unsafe {
         match len {
@@ -36,7 +36,7 @@ pub(super) unsafe fn copy(from: Side, to: Side, len: usize, count: usize) {
             49..=64 => fixed::<32, 32>(from, to, len, count),
             65..=96 => fixed::<64, 32>(from, to, len, count),
             97..=128 => fixed::<64, 64>(from, to, len, count),
-            _ => (0..count).for_each(|index| long(from.skip(index).at, to.skip(index).at, len)),
+            _ => (0..count).for_each(|index| long::<WIDTH>(from.skip(index).at, to.skip(index).at, len)),
         }
     }
 }
@@ -121,21 +121,21 @@ pub(super) unsafe fn single(from: *const u8, to: *mut u8, len: usize) {
 /// # Safety
 /// As for [`copy_nonoverlapping`].
 #[inline(always)]
-pub(super) unsafe fn long(from: *const u8, to: *mut u8, len: usize) {
+pub(super) unsafe fn long<const WIDTH: usize>(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: every move ends at or before `len`.
     unsafe {
         if len >= LONG {
             return copy_bytes(from, to, len);
         }
-        copy_nonoverlapping(from, to, 32);
-        let mut done = 32 - to.addr() % 32;
-        while done + 64 < len {
-            copy_nonoverlapping(from.add(done), to.add(done), 64);
-            done += 64;
+        copy_nonoverlapping(from, to, WIDTH);
+        let mut done = WIDTH - to.addr() % WIDTH;
+        while done + 2 * WIDTH < len {
+            copy_nonoverlapping(from.add(done), to.add(done), 2 * WIDTH);
+            done += 2 * WIDTH;
         }
-        if done + 32 < len {
-            copy_nonoverlapping(from.add(done), to.add(done), 32);
+        if done + WIDTH < len {
+            copy_nonoverlapping(from.add(done), to.add(done), WIDTH);
         }
-        copy_nonoverlapping(from.add(len - 32), to.add(len - 32), 32);
+        copy_nonoverlapping(from.add(len - WIDTH), to.add(len - WIDTH), WIDTH);
     }
 }

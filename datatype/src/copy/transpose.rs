@@ -12,6 +12,8 @@ pub(super) trait Registers {
     /// The bytes that it reads from each row, and writes to each.
     const READS: usize;
     const WRITES: usize;
+    /// The bytes that go to each row of the target in one pass over the source's columns.
+    const BAND: usize = LINE;
 
     /// Transposes `WRITES / CELL` rows of `READS / CELL` cells.
     ///
@@ -61,13 +63,19 @@ pub(super) unsafe fn copy<R: Registers>(from: Side, to: Side, cell: usize, rows:
 
 /// Both sides of the part that begins at a row and a column of the source.
 #[inline(always)]
-fn part<const CELL: usize>(from: Side, to: Side, row: usize, column: usize) -> (Side, Side) {
+pub(super) fn part<const CELL: usize>(from: Side, to: Side, row: usize, column: usize) -> (Side, Side) {
     (from.skip(row).shift((column * CELL) as isize), to.skip(column).shift((row * CELL) as isize))
 }
 
+/// [`copy`], for cells of one size.
 #[inline(always)]
-unsafe fn by_tiles<R: Registers, const CELL: usize>(from: Side, to: Side, rows: usize, columns: usize) {
-    let (high, wide, tile) = (R::WRITES / CELL, R::READS / CELL, LINE / CELL);
+pub(super) unsafe fn by_tiles<R: Registers, const CELL: usize>(
+    from: Side,
+    to: Side,
+    rows: usize,
+    columns: usize,
+) {
+    let (high, wide, tile) = (R::WRITES / CELL, R::READS / CELL, R::BAND / CELL);
     let (even_rows, even_columns) = (rows - rows % high, columns - columns % wide);
     let mut top = 0;
     while top < even_rows {

@@ -106,13 +106,15 @@ impl Sample {
 
     /// What packing `memory` should give.
     pub fn pack(&self, memory: &[u8]) -> Vec<u8> {
-        self.runs.iter().flat_map(|run| &memory[run.clone()]).copied().collect()
+        self.runs.iter().map(|run| &memory[run.clone()]).collect::<Vec<_>>().concat()
     }
 
     /// What unpacking should do to `memory`. `packed` may be shorter than the message.
-    pub fn unpack(&self, packed: &[u8], memory: &mut [u8]) {
-        for (index, &byte) in self.runs.iter().cloned().flatten().zip(packed) {
-            memory[index] = byte;
+    pub fn unpack(&self, mut packed: &[u8], memory: &mut [u8]) {
+        for run in &self.runs {
+            let (bytes, rest) = packed.split_at(run.len().min(packed.len()));
+            memory[run.start..][..bytes.len()].copy_from_slice(bytes);
+            packed = rest;
         }
     }
 }

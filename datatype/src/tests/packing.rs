@@ -9,7 +9,7 @@ use super::guarded::Guarded;
 use super::seeded;
 use crate::copy::Kernels;
 use crate::model::Sample;
-use crate::{Cursor, Streamer};
+use crate::{Cursor, Packer, Stores};
 
 proptest! {
     #![proptest_config(seeded(2000))]
@@ -41,6 +41,15 @@ proptest! {
         }
         prop_assert_eq!(cursor.remaining(), 0);
     }
+
+    #[test]
+    fn a_layout_ascends_if_its_listed_blocks_do(seed: u64) {
+        let sample = Sample::any(seed);
+        let (layout, mut runs) = (sample.datatype.layout(), Vec::new());
+        let bytes = layout.list(0..layout.size(), usize::MAX, |offset, len| runs.push(offset..offset + len as isize));
+        prop_assert_eq!(bytes, layout.size());
+        prop_assert_eq!(layout.ascends(), runs.is_sorted_by(|a, b| a.end <= b.start), "{:?}", sample);
+    }
 }
 
 fn noise(rng: &mut Rng, len: usize) -> Vec<u8> {
@@ -65,25 +74,25 @@ fn slices(rng: &mut Rng, len: usize) -> Vec<Range<usize>> {
 /// Checks each form of the kernels that this processor can run, and the streamer.
 pub fn check(sample: &Sample, rng: &mut Rng) {
     Kernels::available().for_each(|kernels| check_with(kernels, sample, rng));
-    check_streamed(sample, rng);
+    Stores::ALL.into_iter().for_each(|stores| check_stores(stores, sample, rng));
 }
 
-fn check_streamed(sample: &Sample, rng: &mut Rng) {
+fn check_stores(stores: Stores, sample: &Sample, rng: &mut Rng) {
     let contents = noise(rng, sample.memory_len());
     let (packed, mut memory) = (sample.pack(&contents), Guarded::new(&contents, rng.bool()));
     memory.protect_gaps(&sample.runs);
     // SAFETY: `memory` holds every selected byte.
     let mut cursor =
         unsafe { Cursor::new(sample.datatype.layout(), sample.base(memory.start()), sample.count) };
-    let mut streamer = Streamer::default();
+    let mut packer = Packer::default();
     for slice in slices(rng, packed.len()) {
         let mut buffer = Guarded::new(&noise(rng, slice.len()), rng.bool());
         let max = if slice.end == packed.len() { usize::MAX } else { slice.len() };
         cursor.seek(slice.start);
         // SAFETY: the buffer is as long as the slice.
-        assert_eq!(unsafe { streamer.pack(&mut cursor, buffer.start(), max) }, slice.len());
+        assert_eq!(unsafe { packer.pack(stores, &mut cursor, buffer.start(), max) }, slice.len());
         assert_eq!(cursor.position(), slice.end);
-        assert!(*buffer.bytes() == packed[slice.clone()], "streaming {slice:?} of {sample:?}");
+        assert!(*buffer.bytes() == packed[slice.clone()], "{stores:?} stores of {slice:?} of {sample:?}");
     }
 }
 

@@ -1,78 +1,77 @@
-//! A block in a GPU's memory, and the kernel that advances it. This is all of the example's CUDA.
+//! A block in a GPU's memory, and the kernel that advances it.
 
 use std::mem;
-use std::sync::Arc;
 
 use canele::ViewMut;
-use cudarc::driver::{
-    CudaContext, CudaFunction, CudaSlice, CudaStream, DevicePtrMut, LaunchConfig, PushKernelArg,
-};
+use canele_base::Settings;
 
 use super::twin;
 use crate::Result;
+use crate::gpu::{Allocator, Gpu, Kernel, Source};
+
+const STENCIL: Source = Source {
+    name: c"stencil",
+    parameters: 5,
+    code: include_str!("kernel.cu"),
+    ptx: include_str!("kernel.ptx"),
+    twin: twin::stencil,
+};
 
 pub struct DeviceGrid {
-    stream: Arc<CudaStream>,
-    kernel: CudaFunction,
+    gpu: Gpu,
+    kernel: Kernel,
     /// The cells along each axis, without the ghosts.
     size: [usize; 3],
-    present: CudaSlice<f64>,
-    next: CudaSlice<f64>,
-    /// The GPU, in words.
-    pub device: String,
+    /// The cells of each grid, with the ghosts.
+    len: usize,
+    present: *mut f64,
+    next: *mut f64,
 }
 
-/// Makes a GPU's context current. Ranks take the GPUs in turn.
-pub fn choose_gpu(turn: usize) -> Result<Arc<CudaContext>> {
-    // SAFETY: a driver's initialisers may be run at any time.
-    if !unsafe { cudarc::driver::sys::is_culib_present() } {
-        return Err("there is no CUDA driver; to emulate one, use mpiexec --emulate-gpu cuda".into());
-    }
-    Ok(CudaContext::new(turn % CudaContext::device_count()?.max(1) as usize)?)
+/// Chooses this thread's GPU. Ranks take the GPUs in turn.
+pub fn choose_gpu(turn: usize) -> Result<Gpu> {
+    Gpu::choose(turn, &Settings::from_env()?.0)
 }
 
 impl DeviceGrid {
     /// Uploads `cells`, which are those of a block of `size` and its ghosts.
-    pub fn new(context: Arc<CudaContext>, size: [usize; 3], cells: &[f64]) -> Result<Self> {
+    pub fn new(gpu: Gpu, size: [usize; 3], cells: &[f64]) -> Result<Self> {
         assert_eq!(cells.len(), size.iter().map(|cells| cells + 2).product());
-        let kind = if twin::register()? { "emulated" } else { "real" };
-        let stream = context.new_stream()?;
-        let grid = Self {
-            kernel: context.load_module(include_str!("kernel.ptx").into())?.load_function("stencil")?,
-            size,
-            present: stream.clone_htod(cells)?,
-            next: stream.alloc_zeros(cells.len())?,
-            device: format!("{} ({kind})", context.name()?),
-            stream,
+        let upload = || -> Result<*mut f64> {
+            let grid = gpu.allocate(Allocator::Device, size_of_val(cells))?;
+            // SAFETY: the grid is new, and as long as `cells`.
+            unsafe { gpu.copy(grid, cells.as_ptr().cast(), size_of_val(cells)) }?;
+            Ok(grid.cast())
         };
-        // The copy reads `cells` until it ends.
-        grid.stream.synchronize()?;
-        Ok(grid)
+        let (present, next) = (upload()?, upload()?);
+        Ok(Self { kernel: gpu.load(&STENCIL)?, gpu, size, len: cells.len(), present, next })
     }
 
-    /// The cells, for Canelé, which knows nothing of streams: so this waits for the kernel.
-    pub fn view(&mut self) -> Result<ViewMut<'_, f64>> {
-        let len = self.present.len();
-        let (address, _) = self.present.device_ptr_mut(&self.stream);
-        self.stream.synchronize()?;
-        // SAFETY: no work on the slice is queued, and none can be while the view borrows it.
-        Ok(unsafe { ViewMut::from_raw_parts(address as *mut f64, len) })
+    /// The GPU, in words.
+    pub fn device(&self) -> String {
+        format!("{} ({})", self.gpu.name, if self.gpu.is_emulated() { "emulated" } else { "real" })
     }
 
-    /// Queues one step of the stencil. The ghosts are then stale.
+    /// The cells, for Canelé.
+    pub fn view(&mut self) -> ViewMut<'_, f64> {
+        // SAFETY: all work on the grid has ended, and none can begin while the view borrows it.
+        unsafe { ViewMut::from_raw_parts(self.present, self.len) }
+    }
+
+    /// Takes one step of the stencil. The ghosts are then stale.
     pub fn step(&mut self) -> Result<()> {
         let [nz, ny, nx] = self.size;
-        let mut launch = self.stream.launch_builder(&self.kernel);
-        launch.arg(&self.present).arg(&mut self.next).arg(&nz).arg(&ny).arg(&nx);
-        // SAFETY: these are the kernel's parameters, and both grids have the size that it is told.
-        unsafe { launch.launch(LaunchConfig::for_num_elems((nz * ny * nx) as u32)) }?;
+        let parameters = [self.present as usize, self.next as usize, nz, ny, nx];
+        // SAFETY: both grids have the size that the kernel is told, and no view borrows them.
+        unsafe { self.gpu.run(&self.kernel, nz * ny * nx, &parameters) }?;
         mem::swap(&mut self.present, &mut self.next);
         Ok(())
     }
 
     pub fn download(&self) -> Result<Vec<f64>> {
-        let cells = self.stream.clone_dtoh(&self.present)?;
-        self.stream.synchronize()?;
+        let mut cells = vec![0.0; self.len];
+        // SAFETY: the vector is new, and as long as the grid.
+        unsafe { self.gpu.copy(cells.as_mut_ptr().cast(), self.present.cast(), size_of_val(&*cells)) }?;
         Ok(cells)
     }
 }

@@ -39,12 +39,12 @@ pub fn run() -> Result<()> {
             println!(
                 "A 7-point stencil on {EDGE} x {EDGE} x {EDGE} doubles, shared by {x} x {y} x {z} ranks"
             );
-            println!("Rank 0 has its box on {}", grid.device);
+            println!("Rank 0 has its box on {}", grid.device());
         }
         for step in 0..STEPS {
-            let arrivals = exchange(world, &faces, &halo, grid.view()?)?;
+            let arrivals = exchange(world, &faces, &halo, grid.view())?;
             if step == 0 && world.rank() == 0 {
-                print_routes(world, &faces, &arrivals, grid.view()?.into())?;
+                print_routes(world, &faces, &arrivals, grid.view().into())?;
             }
             grid.step()?;
         }

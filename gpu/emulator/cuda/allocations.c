@@ -1,8 +1,6 @@
 /* Plain, managed, pinned and registered memory. */
 #include "face.h"
 
-enum { PITCH_UNIT = 512 };
-
 CUresult cuMemGetInfo_v2(size_t *available, size_t *total) {
     ENTER(NEED_CONTEXT);
     if (available) *available = settings.memory - device_memory_used(context_current()->device);
@@ -25,10 +23,8 @@ CUresult cuMemAlloc_v2(CUdeviceptr *start, size_t size) {
 
 CUresult cuMemAllocPitch_v2(CUdeviceptr *start, size_t *pitch, size_t width, size_t height, unsigned element) {
     ENTER(NEED_CONTEXT);
-    REQUIRE(pitch && width <= LARGEST_PITCH && (element == 4 || element == 8 || element == 16));
-    size_t size;
-    *pitch = (width + PITCH_UNIT - 1) / PITCH_UNIT * PITCH_UNIT;
-    return __builtin_mul_overflow(*pitch, height, &size) ? NO_MEMORY : allocate(PLAIN, start, size);
+    REQUIRE(element == 4 || element == 8 || element == 16);
+    return memory_allocate_pitched((address *)start, pitch, width, height);
 }
 
 CUresult cuMemAllocManaged(CUdeviceptr *start, size_t size, unsigned flags) {
@@ -109,13 +105,7 @@ CUresult cuMemHostGetFlags(unsigned *flags, void *on_host) {
     return ANSWER(flags, allocation->flags);
 }
 
-/* ---- Hints. Managed memory is one set of bytes that all can reach, so they are only checked. ---- */
-
-static status check_managed(CUdeviceptr at, size_t size) {
-    const struct allocation *allocation = memory_find(at);
-    REQUIRE(allocation && allocation->kind == MANAGED && memory_extent(allocation, at, size) == size);
-    return OK;
-}
+/* ---- Hints ---- */
 
 static CUdevice device_or_cpu(CUmemLocation location) {
     return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id : CU_DEVICE_CPU;
@@ -125,7 +115,7 @@ static status prefetch(CUdeviceptr at, size_t size, CUdevice device, CUstream ha
     struct stream *stream;
     TRY(stream_get(handle, &stream));
     if (device != CU_DEVICE_CPU) TRY(device_check(device));
-    return check_managed(at, size);
+    return memory_check_managed(at, size);
 }
 
 CUresult cuMemPrefetchAsync(CUdeviceptr at, size_t size, CUdevice device, CUstream stream) {
@@ -143,7 +133,7 @@ static status advise(CUdeviceptr at, size_t size, CUmem_advise advice, CUdevice 
     REQUIRE(advice >= CU_MEM_ADVISE_SET_READ_MOSTLY && advice <= CU_MEM_ADVISE_UNSET_ACCESSED_BY);
     bool names_device = advice == CU_MEM_ADVISE_SET_PREFERRED_LOCATION || advice >= CU_MEM_ADVISE_SET_ACCESSED_BY;
     if (names_device && device != CU_DEVICE_CPU) TRY(device_check(device));
-    return check_managed(at, size);
+    return memory_check_managed(at, size);
 }
 
 CUresult cuMemAdvise(CUdeviceptr at, size_t size, CUmem_advise advice, CUdevice device) {
@@ -161,5 +151,5 @@ CUresult cuStreamAttachMemAsync(CUstream handle, CUdeviceptr at, size_t size, un
     struct stream *stream;
     TRY(stream_get(handle, &stream));
     REQUIRE(flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST || flags == CU_MEM_ATTACH_SINGLE);
-    return check_managed(at, size);
+    return memory_check_managed(at, size);
 }

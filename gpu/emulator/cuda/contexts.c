@@ -188,6 +188,7 @@ CUresult cuCtxGetFlags(unsigned *flags) {
 
 CUresult cuCtxSetFlags(unsigned flags) {
     ENTER(NEED_CONTEXT);
+    if (flags & CU_CTX_SYNC_MEMOPS) wait_unannounced(context_current(), false);
     return set_flags(context_current(), flags);
 }
 
@@ -266,11 +267,7 @@ static status set_peer(CUcontext handle, bool enabled) {
     if (!handle) return NO_CONTEXT;
     TRY(context_get(handle, &peer));
     if (peer->device == context->device) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
-    if (context_has_peer(context, peer) == enabled)
-        return enabled ? CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED : CUDA_ERROR_PEER_ACCESS_NOT_ENABLED;
-    if (!enabled) wait_unannounced(context, false);
-    context_set_peer(context, peer, enabled);
-    return OK;
+    return context_set_peer(context, peer, enabled);
 }
 
 CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {

@@ -1,7 +1,4 @@
 /* What the devices say of themselves. They are all alike, and any two can be peers. */
-#include <stdio.h>
-#include <string.h>
-
 #include "face.h"
 
 enum { MAJOR = 8, MINOR = 0, LAST_ATTRIBUTE = 147 };
@@ -49,8 +46,6 @@ static const int attributes[LAST_ATTRIBUTE + 1] = {
     HAS(CAN_USE_STREAM_WAIT_VALUE_NOR) = true,
 };
 
-static int bus_of(CUdevice device) { return device + 1; }
-
 CUresult cuDeviceGetCount(int *count) {
     ENTER(NEED_DRIVER);
     return ANSWER(count, settings.devices);
@@ -64,38 +59,23 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal) {
 
 CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
     ENTER(NEED_DRIVER);
-    TRY(device_check(device));
-    REQUIRE(name && size > 0);
-    snprintf(name, (size_t)size, "%s", "Canele emulated GPU");
-    return CUDA_SUCCESS;
+    return device_name(name, size, device);
 }
 
 CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
     ENTER(NEED_DRIVER);
-    TRY(device_check(device));
-    CUuuid own = {"canele-emulator"};
-    own.bytes[15] = (char)device;
-    return ANSWER(uuid, own);
+    return device_uuid((char *)uuid, device);
 }
 ALSO_NAMED(cuDeviceGetUuid, cuDeviceGetUuid_v2);
 
 CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice device) {
     ENTER(NEED_DRIVER);
-    TRY(device_check(device));
-    REQUIRE(id && size > 0);
-    snprintf(id, (size_t)size, "0000:%02X:00.0", bus_of(device));
-    return CUDA_SUCCESS;
+    return device_bus_id(id, size, device);
 }
 
 CUresult cuDeviceGetByPCIBusId(CUdevice *device, const char *id) {
     ENTER(NEED_DRIVER);
-    unsigned parts[3];
-    /* The domain, which comes first, may be left out. */
-    int count = id ? sscanf(id, "%x:%x:%x", &parts[0], &parts[1], &parts[2]) : 0;
-    REQUIRE(count >= 2);
-    for (CUdevice known = 0; known < settings.devices; known++)
-        if (parts[count - 2] == (unsigned)bus_of(known)) return ANSWER(device, known);
-    return CUDA_ERROR_INVALID_DEVICE;
+    return device_with_bus_id(device, id);
 }
 
 CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
@@ -108,7 +88,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     ENTER(NEED_DRIVER);
     TRY(device_check(device));
     REQUIRE(attribute >= 1 && (size_t)attribute < LENGTH(attributes));
-    return ANSWER(value, attribute == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID ? bus_of(device) : attributes[attribute]);
+    return ANSWER(value, attribute == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID ? device_bus(device) : attributes[attribute]);
 }
 
 CUresult cuDeviceComputeCapability(int *major, int *minor, CUdevice device) {
@@ -129,24 +109,4 @@ CUresult cuDeviceGetP2PAttribute(int *value, CUdevice_P2PAttribute attribute, CU
     ENTER(NEED_DRIVER);
     if (device_check(from) || device_check(to) || from == to) return CUDA_ERROR_INVALID_DEVICE;
     return ANSWER(value, attribute == CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED);
-}
-
-status location_get(CUmemLocation location, int *device) {
-    REQUIRE(location.type != CU_MEM_LOCATION_TYPE_INVALID);
-    if (location.type != CU_MEM_LOCATION_TYPE_DEVICE) return NOT_SUPPORTED;
-    return device_check(*device = location.id);
-}
-
-status grant_access(const CUmemAccessDesc *grants, size_t count, unsigned *access, unsigned *read_only) {
-    REQUIRE(grants && count);
-    for (size_t i = 0; i < count; i++) {
-        int device;
-        TRY(location_get(grants[i].location, &device));
-        CUmemAccess_flags flags = grants[i].flags;
-        REQUIRE(flags <= CU_MEM_ACCESS_FLAGS_PROT_READ || flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
-        unsigned bit = 1u << device;
-        *access = flags ? *access | bit : *access & ~bit;
-        *read_only = flags == CU_MEM_ACCESS_FLAGS_PROT_READ ? *read_only | bit : *read_only & ~bit;
-    }
-    return OK;
 }

@@ -4,6 +4,17 @@
 
 #include "face.h"
 
+static bool returns_early(const struct allocation *to, const struct allocation *from, bool is_memset) {
+    (void)is_memset;
+    return !to->sync_memops && !(from && (from->sync_memops || host_can_touch(from)));
+}
+
+const struct vendor vendor = {
+    .returns_early = returns_early,
+    .failures = "calls of the driver with their errors, such as cuInit=100,cuMemAlloc=2@3,cuMemFree=1@2+",
+    .absences = "calls of the driver, such as cuCtxGetId,cuCtxSetFlags",
+};
+
 CUresult cuInit(unsigned flags) {
     ENTER(NEED_NOTHING);
     REQUIRE(flags == 0);

@@ -5,16 +5,13 @@ CUresult cuEventCreate(CUevent *handle, unsigned flags) {
     ENTER(NEED_CONTEXT);
     bool timed = !(flags & CU_EVENT_DISABLE_TIMING);
     REQUIRE(handle && flags < 2 * CU_EVENT_INTERPROCESS && !(timed && flags & CU_EVENT_INTERPROCESS));
-    *handle = handle_open(EVENT, event_create(context_current(), timed), context_current(), event_release);
+    *handle = event_open(timed);
     return CUDA_SUCCESS;
 }
 
 CUresult cuEventDestroy_v2(CUevent handle) {
     ENTER(NEED_DRIVER);
-    struct event *event;
-    TRY(handle_get(EVENT, handle, &event));
-    handle_close(handle);
-    return CUDA_SUCCESS;
+    return handle_destroy(EVENT, handle);
 }
 ALSO_NAMED(cuEventDestroy_v2, cuEventDestroy);
 
@@ -63,29 +60,16 @@ EXPORT CUresult cuCtxWaitEvent(CUcontext context_handle, CUevent handle) {
 
 CUresult cuEventQuery(CUevent handle) {
     ENTER(NEED_DRIVER);
-    struct event *event;
-    TRY(handle_get(EVENT, handle, &event));
-    struct context *context = event->context;
-    return poll_for(event->mark, &event->polls) ? context->sticky : NOT_READY;
+    return event_query(handle);
 }
 
 CUresult cuEventSynchronize(CUevent handle) {
     ENTER(NEED_DRIVER);
-    struct event *event;
-    TRY(handle_get(EVENT, handle, &event));
-    struct context *context = event->context;
-    wait_for(event->mark);
-    return context->sticky;
+    return event_wait(handle);
 }
 
-CUresult cuEventElapsedTime(float *milliseconds, CUevent start_handle, CUevent end_handle) {
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
     ENTER(NEED_DRIVER);
-    struct event *start, *end;
-    TRY(handle_get(EVENT, start_handle, &start));
-    TRY(handle_get(EVENT, end_handle, &end));
-    if (!start->timed || !end->timed || !start->recordings || !end->recordings || start->context != end->context)
-        return CUDA_ERROR_INVALID_HANDLE;
-    if (!poll_for(end->mark, &end->polls) || !poll_for(start->mark, &start->polls)) return CUDA_ERROR_NOT_READY;
-    return ANSWER(milliseconds, (float)(int64_t)(end->time_ns - start->time_ns) / 1e6f);
+    return event_interval(milliseconds, start, end);
 }
 ALSO_NAMED(cuEventElapsedTime, cuEventElapsedTime_v2);

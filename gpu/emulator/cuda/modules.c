@@ -1,61 +1,27 @@
-/* Modules and launches. A module is only the names of its kernels: what runs is the twin of that name. */
+/* Modules and launches. */
 #include <ctype.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "face.h"
 
-struct module {
-    void *handle;
-    struct context *context;
-    struct function *functions;
-    char ptx[]; /* empty if the image is anything else */
-};
-
-struct function {
-    struct function *next;
-    void *handle;
-    struct module *module;
-    int attributes[CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT + 1];
-    char name[];
-};
-
-static void destroy(void *object) {
-    struct module *module = object;
-    for (struct function *function; (function = module->functions); free(function)) {
-        module->functions = function->next;
-        handle_close(function->handle);
+static bool declares(const char *ptx, const char *name) {
+    for (const char *at = ptx; (at = strstr(at, ".entry"));) {
+        at += strlen(".entry");
+        while (isspace((unsigned char)*at)) at++;
+        if (strcspn(at, "({ \t\r\n") == strlen(name) && !strncmp(at, name, strlen(name))) return true;
     }
-    free(module);
+    return false;
 }
 
 /* A cubin or a fat binary has a zero among its first bytes, so any image can be read as a string. */
-static status load(CUmodule *handle, const char *image) {
+static status load(void *handle, const char *image) {
     REQUIRE(handle && image);
-    struct context *context = context_current();
-    wait_unannounced(context, false);
-    TRY(context_check(context));
-    const char *ptx = strstr(image, ".version") && strstr(image, ".target") ? image : "";
-    struct module *module = make(sizeof *module + strlen(ptx) + 1);
-    module->context = context;
-    strcpy(module->ptx, ptx);
-    counters.modules++;
-    *handle = module->handle = handle_open(MODULE, module, context, destroy);
-    return OK;
+    return module_load(handle, strstr(image, ".version") && strstr(image, ".target") ? image : NULL, declares);
 }
 
 CUresult cuModuleLoad(CUmodule *handle, const char *path) {
     ENTER(NEED_CONTEXT);
-    REQUIRE(path);
-    FILE *file = fopen(path, "re");
-    if (!file) return CUDA_ERROR_FILE_NOT_FOUND;
-    char *text = NULL;
-    size_t size;
-    status result = getdelim(&text, &size, '\0', file) > 0 ? load(handle, text) : CUDA_ERROR_INVALID_IMAGE;
-    free(text);
-    fclose(file);
-    return result;
+    return module_load_file(handle, path, load);
 }
 
 CUresult cuModuleLoadData(CUmodule *handle, const void *image) {
@@ -85,11 +51,7 @@ CUresult cuModuleLoadDataEx(CUmodule *handle, const void *image, unsigned count,
 
 CUresult cuModuleUnload(CUmodule handle) {
     ENTER(NEED_DRIVER);
-    struct module *module;
-    TRY(handle_get(MODULE, handle, &module));
-    wait_unannounced(module->context, false);
-    handle_close(handle);
-    return CUDA_SUCCESS;
+    return module_unload(handle);
 }
 
 CUresult cuModuleGetLoadingMode(CUmoduleLoadingMode *mode) {
@@ -99,35 +61,9 @@ CUresult cuModuleGetLoadingMode(CUmoduleLoadingMode *mode) {
 
 /* ---- Functions ---- */
 
-static bool declares(const char *ptx, const char *name) {
-    for (const char *at = ptx; (at = strstr(at, ".entry"));) {
-        at += strlen(".entry");
-        while (isspace((unsigned char)*at)) at++;
-        if (strcspn(at, "({ \t\r\n") == strlen(name) && !strncmp(at, name, strlen(name))) return true;
-    }
-    return false;
-}
-
-CUresult cuModuleGetFunction(CUfunction *handle, CUmodule module_handle, const char *name) {
+CUresult cuModuleGetFunction(CUfunction *handle, CUmodule module, const char *name) {
     ENTER(NEED_DRIVER);
-    struct module *module;
-    TRY(handle_get(MODULE, module_handle, &module));
-    REQUIRE(handle && name);
-    if (*module->ptx && !declares(module->ptx, name)) return CUDA_ERROR_NOT_FOUND;
-    struct function *function = module->functions;
-    while (function && strcmp(function->name, name)) function = function->next;
-    if (!function) {
-        function = make(sizeof *function + strlen(name) + 1);
-        function->next = module->functions;
-        function->module = module;
-        function->attributes[CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = THREADS_PER_BLOCK;
-        function->attributes[CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES] = SHARED_PER_BLOCK;
-        strcpy(function->name, name);
-        function->handle = handle_open(FUNCTION, function, NULL, NULL);
-        module->functions = function;
-    }
-    *handle = function->handle;
-    return CUDA_SUCCESS;
+    return module_function((void **)handle, module, name);
 }
 
 /* Opens an entry point whose subject is the function that `handle` names. */
@@ -138,14 +74,20 @@ CUresult cuModuleGetFunction(CUfunction *handle, CUmodule module_handle, const c
 
 CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction handle) {
     ENTER_FUNCTION();
-    return ANSWER(value, attribute < LENGTH(function->attributes) ? function->attributes[attribute] : 0);
+    switch (attribute) {
+    case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return ANSWER(value, THREADS_PER_BLOCK);
+    case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: return ANSWER(value, function->most_shared);
+    case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: return ANSWER(value, function->carveout);
+    default: return ANSWER(value, 0);
+    }
 }
 
 CUresult cuFuncSetAttribute(CUfunction handle, CUfunction_attribute attribute, int value) {
     ENTER_FUNCTION();
-    REQUIRE(attribute >= CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && attribute < LENGTH(function->attributes));
+    bool is_carveout = attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
+    REQUIRE(is_carveout || attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
     REQUIRE(value >= -1 && value <= SHARED_PER_MULTIPROCESSOR);
-    function->attributes[attribute] = value;
+    *(is_carveout ? &function->carveout : &function->most_shared) = value;
     return CUDA_SUCCESS;
 }
 
@@ -186,39 +128,15 @@ CUresult cuOccupancyMaxPotentialBlockSize(int *blocks, int *threads, CUfunction 
 
 /* ---- Launches ---- */
 
-static bool fits(const CUlaunchConfig *c, const struct function *function) {
-    return c->gridDimX && c->gridDimX <= INT32_MAX && c->gridDimY && c->gridDimY <= GRID_HEIGHT && c->gridDimZ &&
-           c->gridDimZ <= GRID_HEIGHT && c->blockDimX && c->blockDimY && c->blockDimZ && c->blockDimZ <= BLOCK_DEPTH &&
-           (uint64_t)c->blockDimX * c->blockDimY <= THREADS_PER_BLOCK / c->blockDimZ &&
-           (int64_t)c->sharedMemBytes <= function->attributes[CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES];
-}
-
-static status launch(const CUlaunchConfig *config, CUfunction handle, void **parameters, void **extra) {
-    struct function *function;
+static status launch(const CUlaunchConfig *config, CUfunction function, void **parameters, void **extra) {
     struct stream *stream;
-    TRY(handle_get(FUNCTION, handle, &function));
     TRY(stream_get(config->hStream, &stream));
-    struct context *own = function->module->context;
-    if (own != stream->context) {
-        return breach(RULE_FOREIGN_HANDLE, BAD_HANDLE,
-                      "`%s` is of context %p (device %d) and the stream of context %p (device %d); load its module "
-                      "in the stream's context",
-                      function->name, (void *)own, own->device, (void *)stream->context, stream->context->device);
-    }
-    REQUIRE(fits(config, function) && !(parameters && extra));
-    const char *packed = NULL;
-    size_t packed_size = 0;
-    for (; extra && extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
-        REQUIRE(extra[1] && (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER || extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE));
-        if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) packed = extra[1];
-        else packed_size = *(size_t *)extra[1];
-    }
     struct canele_emulator_launch shape = {
         .grid = {config->gridDimX, config->gridDimY, config->gridDimZ},
         .block = {config->blockDimX, config->blockDimY, config->blockDimZ},
         .parameters = parameters,
     };
-    return kernel_launch(function->name, shape, packed, packed_size, stream);
+    return function_launch(function, shape, config->sharedMemBytes, extra, CU_LAUNCH_PARAM_END, stream);
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,

@@ -59,11 +59,10 @@ static uint64_t value_of(CUpointer_attribute attribute, const struct allocation 
     }
 }
 
-/* Memory that the driver does not know has the value 0 for everything. */
+/* Memory that the driver does not know is on device -2, and has the value 0 for all else. */
 static status answer(void *place, CUpointer_attribute attribute, const struct allocation *allocation, address at) {
     REQUIRE(place && size_of(attribute));
-    if (allocation && attribute == ATTRIBUTE(DEVICE_POINTER) && !context_current()) return NO_CONTEXT;
-    uint64_t value = allocation ? value_of(attribute, allocation, at) : 0;
+    uint64_t value = allocation ? value_of(attribute, allocation, at) : attribute == ATTRIBUTE(DEVICE_ORDINAL) ? -2ull : 0;
     if (size_of(attribute) == 4) memcpy(place, &(uint32_t){(uint32_t)value}, 4);
     else memcpy(place, &value, 8);
     return OK;
@@ -89,6 +88,7 @@ CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute attribute,
     struct allocation *allocation = memory_find(at);
     REQUIRE(value && allocation && attribute == ATTRIBUTE(SYNC_MEMOPS));
     if (allocation->kind == MAPPED) return CUDA_ERROR_NOT_SUPPORTED;
+    if (allocation->kind == POOLED) return CUDA_SUCCESS; /* as a real driver does: to no effect */
     allocation->sync_memops = *(const unsigned *)value;
     if (allocation->sync_memops) wait_for(allocation->synchronous_work);
     return CUDA_SUCCESS;

@@ -1,18 +1,8 @@
 /* Streams, and what is queued in them to signal the host. */
 #include "face.h"
 
-static status find(CUstream handle, struct stream **stream) {
-    if (!handle && per_thread_by_default) handle = CU_STREAM_PER_THREAD;
-    if (handle && handle != CU_STREAM_LEGACY && handle != CU_STREAM_PER_THREAD) return handle_get(STREAM, handle, stream);
-    struct context *context;
-    TRY(context_get(NULL, &context));
-    *stream = handle == CU_STREAM_PER_THREAD ? stream_of_this_thread(context) : context->legacy;
-    return OK;
-}
-
 status stream_get(CUstream handle, struct stream **stream) {
-    TRY(find(handle, stream));
-    return (*stream)->context->sticky;
+    return stream_find(!handle && per_thread_by_default ? CU_STREAM_PER_THREAD : handle, stream);
 }
 
 /* Opens an entry point whose subject is the stream that `handle` names. */
@@ -23,10 +13,7 @@ status stream_get(CUstream handle, struct stream **stream) {
 
 static status create(CUstream *handle, unsigned flags, int priority) {
     REQUIRE(handle && flags <= CU_STREAM_NON_BLOCKING);
-    struct stream *stream = stream_create(context_current(), flags != CU_STREAM_NON_BLOCKING);
-    stream->priority = priority < GREATEST_PRIORITY ? GREATEST_PRIORITY : MIN(priority, 0);
-    counters.streams++;
-    *handle = handle_open(STREAM, stream, stream->context, stream_destroy);
+    *handle = stream_open(flags != CU_STREAM_NON_BLOCKING, priority < GREATEST_PRIORITY ? GREATEST_PRIORITY : MIN(priority, 0));
     return OK;
 }
 
@@ -42,11 +29,7 @@ CUresult cuStreamCreateWithPriority(CUstream *handle, unsigned flags, int priori
 
 CUresult cuStreamDestroy_v2(CUstream handle) {
     ENTER(NEED_DRIVER);
-    if (handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD) return CUDA_ERROR_INVALID_HANDLE;
-    struct stream *stream;
-    TRY(handle_get(STREAM, handle, &stream));
-    handle_close(handle);
-    return CUDA_SUCCESS;
+    return stream_close(handle);
 }
 ALSO_NAMED(cuStreamDestroy_v2, cuStreamDestroy);
 
@@ -87,15 +70,12 @@ CUresult cuStreamGetPriority(CUstream handle, int *priority) {
 
 CUresult cuStreamQuery(CUstream handle) {
     ENTER_STREAM();
-    struct context *context = stream->context;
-    return poll_for(stream_horizon(stream), &stream->polls) ? context->sticky : NOT_READY;
+    return stream_query(stream);
 }
 
 CUresult cuStreamSynchronize(CUstream handle) {
     ENTER_STREAM();
-    struct context *context = stream->context;
-    wait_for(stream_horizon(stream));
-    return context->sticky;
+    return stream_wait(stream);
 }
 
 CUresult cuStreamWaitEvent(CUstream handle, CUevent event_handle, unsigned flags) {
@@ -109,30 +89,17 @@ CUresult cuStreamWaitEvent(CUstream handle, CUevent event_handle, unsigned flags
 
 /* ---- Signals ---- */
 
-struct callback {
-    CUstreamCallback with_result;
-    CUhostFn plain;
-    CUstream stream;
-    void *data;
-};
-
-static void call_back(void *closure, status result) {
-    const struct callback *callback = closure;
-    if (callback->with_result) callback->with_result(callback->stream, result, callback->data);
-    else if (result == OK) callback->plain(callback->data);
-}
-
 CUresult cuStreamAddCallback(CUstream handle, CUstreamCallback function, void *data, unsigned flags) {
     ENTER_STREAM();
     REQUIRE(function && flags == 0);
-    queue_callback(stream, call_back, &(struct callback){function, NULL, handle, data}, sizeof(struct callback));
+    queue_callback(stream, (struct host_function){.with_result = (stream_callback *)function, .stream = handle, .data = data});
     return CUDA_SUCCESS;
 }
 
 CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void *data) {
     ENTER_STREAM();
     REQUIRE(function);
-    queue_callback(stream, call_back, &(struct callback){NULL, function, handle, data}, sizeof(struct callback));
+    queue_callback(stream, (struct host_function){.plain = function, .data = data});
     return CUDA_SUCCESS;
 }
 
@@ -145,7 +112,7 @@ status wait_for_value(struct stream *stream, address at, size_t size, uint64_t v
     };
     if (flags & CU_STREAM_WAIT_VALUE_FLUSH) return NOT_SUPPORTED;
     REQUIRE(flags < LENGTH(comparisons));
-    return queue_wait_for_word(stream, at, size, comparisons[flags], value);
+    return queue_wait_for_word(stream, at, size, comparisons[flags], value, UINT64_MAX);
 }
 
 #define WORDS(bits) \
@@ -173,27 +140,28 @@ int canele_emulator_park(void *handle, const volatile uint32_t *release) {
     return OK;
 }
 
-/* ---- Capture never begins ---- */
+/* ---- Capture never begins, but can be feigned ---- */
+
+int canele_emulator_feign_capture(void *handle, int feigns) {
+    ENTER_STREAM();
+    stream->feigns_capture = feigns;
+    return OK;
+}
 
 CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus *capturing) {
     ENTER_STREAM();
-    return ANSWER(capturing, CU_STREAM_CAPTURE_STATUS_NONE);
+    return ANSWER(capturing, stream->feigns_capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
 /* The parameters that follow these two differ by version, and are written only during a capture. */
 EXPORT CUresult cuStreamGetCaptureInfo(CUstream handle, CUstreamCaptureStatus *capturing) {
     ENTER_STREAM();
-    return ANSWER(capturing, CU_STREAM_CAPTURE_STATUS_NONE);
+    return ANSWER(capturing, stream->feigns_capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE);
 }
 ALSO_NAMED(cuStreamGetCaptureInfo, cuStreamGetCaptureInfo_v2);
 ALSO_NAMED(cuStreamGetCaptureInfo, cuStreamGetCaptureInfo_v3);
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
     ENTER(NEED_DRIVER);
-    static _Thread_local CUstreamCaptureMode own;
-    REQUIRE(mode && *mode <= CU_STREAM_CAPTURE_MODE_RELAXED);
-    CUstreamCaptureMode previous = own;
-    own = *mode;
-    *mode = previous;
-    return CUDA_SUCCESS;
+    return exchange_capture_mode((unsigned *)mode);
 }

@@ -5,7 +5,7 @@
 
 #include "cxi.h"
 
-const char network_name[] = "cxi";
+const char speaker[] = "cxi";
 struct settings settings;
 struct real real;
 

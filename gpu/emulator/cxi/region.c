@@ -132,7 +132,9 @@ static void check_interface(struct canele_emulator_memory memory, const struct f
     struct iovec bytes = attributes->mr_iov[0];
     size_t in_page = (uintptr_t)bytes.iov_base % (size_t)sysconf(_SC_PAGESIZE);
     if (!bytes.iov_len) return;
-    if (memory.allocation && (attributes->iface != FI_HMEM_CUDA || attributes->device.cuda != memory.device)) {
+    if (memory.allocation && gpu_is_hip()) {
+        if (attributes->iface != FI_HMEM_ROCR) breach("hmem", "fi_mr_reg", "%p is HIP's; give fi_mr_regattr FI_HMEM_ROCR", bytes.iov_base);
+    } else if (memory.allocation && (attributes->iface != FI_HMEM_CUDA || attributes->device.cuda != memory.device)) {
         breach("hmem", "fi_mr_reg", "%p is on device %d; give fi_mr_regattr FI_HMEM_CUDA and that number", bytes.iov_base,
                memory.device);
     }

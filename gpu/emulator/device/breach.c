@@ -1,34 +1,17 @@
 /* Tells the user what went wrong. A breach aborts, since a returned error can be swallowed. */
 #include <inttypes.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "device.h"
 
-/* One write for the whole line, so that the lines of several processes do not mix. */
-static void write_line(const char *opening, const char *format, va_list arguments) {
-    char line[768];
-    size_t length = (size_t)snprintf(line, sizeof line, "canele emulator: %s", opening);
-    length += (size_t)vsnprintf(line + length, sizeof line - length, format, arguments);
-    length = MIN(length, sizeof line - 1);
-    line[length] = '\n';
-    if (write(STDERR_FILENO, line, length + 1) < 0) return;
-}
-
-void say(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    write_line("", format, arguments);
-    va_end(arguments);
-}
+const char speaker[] = "";
 
 static void report(enum rule rule, const char *format, va_list arguments) {
-    char opening[96];
-    snprintf(opening, sizeof opening, "rule %d: %s: ", rule, current_call);
-    write_line(opening, format, arguments);
+    char number[12];
+    snprintf(number, sizeof number, "%d", rule);
+    say_breach(number, current_call, format, arguments);
 }
 
 status breach(enum rule rule, status error, const char *format, ...) {
@@ -81,13 +64,3 @@ void trap_host_touches(address start, size_t size) {
     action.sa_flags |= SA_SIGINFO | SA_ONSTACK;
     sigaction(SIGSEGV, &action, NULL);
 }
-
-static void *or_abort(void *memory, size_t bytes) {
-    if (memory) return memory;
-    say("the host has no memory for a record of %zu bytes", bytes);
-    abort();
-}
-
-void *make(size_t bytes) { return or_abort(calloc(1, bytes), bytes); }
-
-void *grow(void *array, size_t bytes) { return or_abort(realloc(array, bytes), bytes); }

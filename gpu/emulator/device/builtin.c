@@ -62,3 +62,4 @@ static void run_threads(const struct canele_emulator_launch *launch, void (*thre
     static inline void body_of_##name(type args)
 
 #include "../kernels.c"
+#include "../reductions.c"

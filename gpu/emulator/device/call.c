@@ -72,6 +72,7 @@ status driver_start(void) {
     TRY(arena_open());
     atexit(on_exit_of_process);
     started = true;
+    counters.starts++;
     return OK;
 }
 

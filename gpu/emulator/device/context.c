@@ -6,8 +6,6 @@
 static struct context *contexts, *primaries[MAX_DEVICES];
 static uint64_t newest_id;
 
-status device_check(int device) { return device >= 0 && device < settings.devices ? OK : BAD_DEVICE; }
-
 struct context *context_create(int device) {
     struct context *context = make(sizeof *context);
     context->device = device;
@@ -66,14 +64,17 @@ bool context_has_peer(const struct context *context, const struct context *peer)
     return place_of_peer(context, peer) < context->peer_count;
 }
 
-void context_set_peer(struct context *context, const struct context *peer, bool enabled) {
+status context_set_peer(struct context *context, const struct context *peer, bool enabled) {
+    if (context_has_peer(context, peer) == enabled) return enabled ? ALREADY_PEERS : NOT_PEERS;
     if (enabled) {
         context->peers = grow(context->peers, (context->peer_count + 1) * sizeof *context->peers);
         context->peers[context->peer_count++] = peer->id;
     } else {
+        wait_unannounced(context, false);
         size_t place = place_of_peer(context, peer);
         context->peers[place] = context->peers[--context->peer_count];
     }
+    return OK;
 }
 
 /* The first few entries of a thread's stack need no heap, so a thread that ends leaves nothing behind. */

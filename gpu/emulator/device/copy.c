@@ -10,7 +10,7 @@ enum { STAGING = 64 << 10 };
 struct end {
     struct side side;
     size_t span; /* from the first byte to the last */
-    bool pageable, on_device, host_can_touch, sync_memops;
+    bool pageable, on_device;
 };
 
 struct transfer {
@@ -44,8 +44,6 @@ static status check_end(const char *role, struct side side, struct shape shape, 
         .side = side,
         .pageable = !allocation,
         .on_device = on_device(allocation),
-        .host_can_touch = host_can_touch(allocation),
-        .sync_memops = allocation && allocation->sync_memops,
     };
     REQUIRE(side.at && find_span(side, shape, &end->span));
     if (side.declared == ON_HOST && in_arena(side.at)) {
@@ -154,15 +152,15 @@ static status finish(struct stream *stream, struct mark mark) {
 
 /* Queues a transfer whose call may return before it ends, and waits if the program has ruled that out. */
 static status submit(struct transfer *transfer, struct stream *stream, enum manner manner) {
-    struct end to = transfer->to, from = transfer->from;
+    address ends[] = {transfer->to.side.at, transfer->from.side.at};
+    const struct allocation *to = memory_find(ends[0]), *from = memory_find(ends[1]);
+    bool returns_early = !host_can_touch(to) && !stream->context->sync_memops && vendor.returns_early(to, from, transfer->unit);
     struct mark mark = stream_submit(stream, &transfer->operation);
     if (manner == ASYNCHRONOUS) return OK;
-    if (to.host_can_touch || (from.host_can_touch && !from.pageable) || to.sync_memops || from.sync_memops ||
-        stream->context->sync_memops)
-        return finish(stream, mark);
+    if (!returns_early) return finish(stream, mark);
     stream->context->synchronous_work = mark;
-    for (int i = 0; i < 2; i++) {
-        struct allocation *allocation = memory_find(i ? to.side.at : from.side.at);
+    for (size_t i = 0; i < LENGTH(ends); i++) {
+        struct allocation *allocation = memory_find(ends[i]);
         if (allocation) allocation->synchronous_work = mark;
     }
     return OK;

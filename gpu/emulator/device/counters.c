@@ -14,6 +14,7 @@ static const struct {
     const int64_t *value, *more; /* `more`, if there is one, is added */
 } fixed[] = {
     {"calls", &counters.calls, NULL},
+    {"starts", &counters.starts, NULL},
     {"copies", &counters.copies, NULL},
     {"copies.pageable", &counters.pageable_copies, NULL},
     {"bytes.host_to_host", &counters.bytes[false][false], NULL},

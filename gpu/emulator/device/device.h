@@ -1,24 +1,18 @@
-/* The emulated device, apart from any vendor's interface. A face, such as ../cuda, decodes a vendor's calls
+/* The emulated device, apart from any vendor's interface. A face, ../cuda or ../hip, decodes a vendor's calls
  * into these.
  *
  * One lock guards everything. ENTER takes it and every function here expects it, unless it says otherwise.
  * It is let go only while a host callback runs and while a wait is held up. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "../common/common.h"
 
 #pragma GCC visibility push(default)
 #include "../include/canele_emulator.h"
 #pragma GCC visibility pop
 
-#define EXPORT __attribute__((visibility("default")))
-#define PRINTF(at) __attribute__((format(printf, at, at + 1)))
-#define LENGTH(array) (sizeof(array) / sizeof *(array))
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-
 typedef uint64_t address;
+struct allocation;
 
 /* A point in a stream, which is passed once everything queued up to it has run. All zeros is passed. */
 struct mark {
@@ -36,11 +30,15 @@ enum {
     ENDED = 4,
     NO_DEVICE = 100,
     BAD_DEVICE = 101,
+    BAD_IMAGE = 200,
     NO_CONTEXT = 201,
+    NO_FILE = 301,
     BAD_HANDLE = 400,
     NOT_FOUND = 500,
     NOT_READY = 600,
     ILLEGAL_ADDRESS = 700,
+    ALREADY_PEERS = 704,
+    NOT_PEERS = 705,
     CONTEXT_GONE = 709,
     ALREADY_REGISTERED = 712,
     NOT_REGISTERED = 713,
@@ -51,6 +49,24 @@ enum {
 
 #define TRY(call) do { status failure = (call); if (failure) return failure; } while (0)
 #define REQUIRE(condition) do { if (!(condition)) return (status)BAD_VALUE; } while (0)
+/* Stores a call's one answer, where the program has given a place for it. */
+#define ANSWER(place, value) ((place) ? (*(place) = (value), (status)OK) : (status)BAD_VALUE)
+
+/* What every device is like. */
+enum {
+    MULTIPROCESSORS = 8,
+    THREADS_PER_BLOCK = 1024,
+    THREADS_PER_MULTIPROCESSOR = 2048,
+    BLOCKS_PER_MULTIPROCESSOR = 32,
+    SHARED_PER_BLOCK = 48 << 10,
+    SHARED_PER_MULTIPROCESSOR = 96 << 10,
+    BLOCK_DEPTH = 64,
+    GRID_HEIGHT = 65535, /* and depth */
+    LARGEST_PITCH = INT32_MAX,
+    PITCH_UNIT = 512,
+};
+
+#define DEVICE_NAME "Canele emulated GPU"
 
 /* ---- settings.c ---- */
 
@@ -58,11 +74,19 @@ enum { MAX_DEVICES = 16 };
 
 extern struct settings {
     enum schedule { LATE, EAGER, SHUFFLED } schedule;
-    uint64_t seed, memory, patience_ms;
+    uint64_t memory, patience_ms;
     int devices;
-    bool breach_returns, signal;
+    bool breach_returns, signal, xnack;
     const char *report;
 } settings;
+
+/* ---- What each face defines ---- */
+
+extern const struct vendor {
+    /* Whether a "synchronous" copy or memset returns before it ends, unless the host can touch what it writes. */
+    bool (*returns_early)(const struct allocation *to, const struct allocation *from, bool is_memset);
+    const char *failures, *absences; /* what CANELE_EMULATOR_FAIL and _ABSENT may be set to, in words */
+} vendor;
 
 /* ---- breach.c ---- */
 
@@ -83,15 +107,11 @@ enum rule {
     RULE_NIC,
 };
 
-PRINTF(1) void say(const char *format, ...);
 /* Reports a breach and aborts, or returns `error` if the settings ask for that. */
 PRINTF(3) status breach(enum rule rule, status error, const char *format, ...);
 PRINTF(2) _Noreturn void fatal_breach(enum rule rule, const char *format, ...);
 /* Reports a fault at any of these addresses as a host touch. */
 void trap_host_touches(address start, size_t size);
-/* Zeroed memory for the emulator's own records. Aborts if there is none. */
-void *make(size_t bytes);
-void *grow(void *array, size_t bytes);
 
 /* ---- call.c ---- */
 
@@ -112,8 +132,9 @@ enum need {
     NEED_CONTEXT_FOR_WORK, /* the same, and having none is a breach */
 };
 
-#define LIST_ENTRY() \
-    static struct entry entry = {.name = __func__}; \
+#define LIST_ENTRY() LIST_ENTRY_AS(__func__)
+#define LIST_ENTRY_AS(call) \
+    static struct entry entry = {.name = call}; \
     static struct entry *const listed __attribute__((used, section("entries"))) = &entry
 
 /* Opens an entry point: counts it, checks what it needs, and holds the lock until it returns. */
@@ -149,7 +170,7 @@ void hide_symbol(const char *name);
 /* ---- counters.c ---- */
 
 extern struct counters {
-    int64_t calls, copies, pageable_copies, bytes[2][2] /* [from the device][to the device] */, bytes_set;
+    int64_t calls, starts, copies, pageable_copies, bytes[2][2] /* [from the device][to the device] */, bytes_set;
     int64_t kernel_bytes[2][2] /* likewise */, nic_bytes[2] /* [to the device] */;
     int64_t launches, allocations, device_allocations, host_allocations, registrations;
     int64_t contexts, contexts_on[MAX_DEVICES], streams, events, modules, peak_in_flight;
@@ -167,6 +188,8 @@ void *handle_open(enum handle_kind kind, void *object, struct context *owner, vo
 /* Stores the object's pointer at `object`. */
 status handle_get(enum handle_kind kind, const void *handle, void *object);
 void handle_close(const void *handle);
+/* Checks a handle, and closes it. */
+status handle_destroy(enum handle_kind kind, const void *handle);
 void handles_close_all(const struct context *owner);
 
 /* ---- context.c ---- */
@@ -189,6 +212,11 @@ struct context {
 };
 
 status device_check(int device);
+static inline int device_bus(int device) { return device + 1; }
+status device_bus_id(char *id, int size, int device);
+status device_with_bus_id(int *device, const char *id);
+status device_name(char *name, int size, int device);
+status device_uuid(char uuid[16], int device);
 struct context *context_primary(int device);
 struct context *context_create(int device);
 void context_start(struct context *context);
@@ -196,7 +224,7 @@ void context_end(struct context *context);
 bool context_exists(const struct context *context);
 status context_check(const struct context *context);
 bool context_has_peer(const struct context *context, const struct context *peer);
-void context_set_peer(struct context *context, const struct context *peer, bool enabled);
+status context_set_peer(struct context *context, const struct context *peer, bool enabled);
 struct context *context_current(void);
 void context_push(struct context *context);
 struct context *context_pop(void);

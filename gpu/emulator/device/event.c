@@ -3,15 +3,15 @@
 
 #include "device.h"
 
-struct event *event_create(struct context *context, bool timed) {
-    struct event *event = make(sizeof *event);
-    *event = (struct event){.context = context, .timed = timed, .references = 1};
-    counters.events++;
-    return event;
+static void event_release(void *event) {
+    if (--((struct event *)event)->references == 0) free(event);
 }
 
-void event_release(void *event) {
-    if (--((struct event *)event)->references == 0) free(event);
+void *event_open(bool timed) {
+    struct event *event = make(sizeof *event);
+    *event = (struct event){.context = context_current(), .timed = timed, .references = 1};
+    counters.events++;
+    return handle_open(EVENT, event, event->context, event_release);
 }
 
 struct recording {
@@ -42,4 +42,29 @@ status event_record(struct event *event, struct stream *stream) {
     event->polls = 0;
     event->mark = stream_submit(stream, &recording->operation);
     return OK;
+}
+
+status event_query(const void *handle) {
+    struct event *event;
+    TRY(handle_get(EVENT, handle, &event));
+    struct context *context = event->context;
+    return poll_for(event->mark, &event->polls) ? context->sticky : NOT_READY;
+}
+
+status event_wait(const void *handle) {
+    struct event *event;
+    TRY(handle_get(EVENT, handle, &event));
+    struct context *context = event->context;
+    wait_for(event->mark);
+    return context->sticky;
+}
+
+status event_interval(float *milliseconds, const void *start_handle, const void *end_handle) {
+    struct event *start, *end;
+    TRY(handle_get(EVENT, start_handle, &start));
+    TRY(handle_get(EVENT, end_handle, &end));
+    if (!start->timed || !end->timed || !start->recordings || !end->recordings || start->context != end->context)
+        return BAD_HANDLE;
+    if (!poll_for(end->mark, &end->polls) || !poll_for(start->mark, &start->polls)) return NOT_READY;
+    return ANSWER(milliseconds, (float)(int64_t)(end->time_ns - start->time_ns) / 1e6f);
 }

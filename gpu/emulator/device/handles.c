@@ -59,6 +59,13 @@ void handle_close(const void *handle) {
     if (closed.destroy) closed.destroy(closed.object);
 }
 
+status handle_destroy(enum handle_kind kind, const void *handle) {
+    void *object;
+    TRY(handle_get(kind, handle, &object));
+    handle_close(handle);
+    return OK;
+}
+
 void handles_close_all(const struct context *owner) {
     for (uint32_t index = 0; index < slot_count; index++)
         if (slots[index].owner == owner) handle_close(handle_of(index));

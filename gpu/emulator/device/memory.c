@@ -62,11 +62,25 @@ status memory_allocate(enum kind kind, size_t size, struct allocation **made) {
     return OK;
 }
 
-status memory_allocate_pooled(struct pool *pool, size_t size, struct allocation **made) {
+status memory_allocate_pitched(address *start, size_t *pitch, size_t width, size_t height) {
+    REQUIRE(start && pitch && width && height && width <= LARGEST_PITCH);
+    struct allocation *made;
+    size_t size;
+    *pitch = (width + PITCH_UNIT - 1) / PITCH_UNIT * PITCH_UNIT;
+    TRY(__builtin_mul_overflow(*pitch, height, &size) ? NO_MEMORY : memory_allocate(PLAIN, size, &made));
+    *start = made->start;
+    return OK;
+}
+
+status memory_allocate_pooled(address *start, struct pool *pool, size_t size) {
+    struct allocation *made;
+    TRY(ANSWER(start, 0));
+    if (size == 0) return OK;
     if (pool->limit && size > pool->limit - pool->used) run_what_can_run();
     if (pool->limit && size > pool->limit - pool->used) return NO_MEMORY;
-    TRY(add_stored(POOLED, pool->device, size, NULL, made));
-    (*made)->pool = pool;
+    TRY(add_stored(POOLED, pool->device, size, NULL, &made));
+    made->pool = pool;
+    *start = made->start;
     pool->used += size;
     if (pool->used > pool->most_used) pool->most_used = pool->used;
     return OK;
@@ -229,6 +243,12 @@ char *memory_bytes(struct allocation *allocation, address at, size_t size, bool 
         allocation = size ? next_segment(allocation) : NULL;
     }
     return bytes;
+}
+
+status memory_check_managed(address at, size_t size) {
+    const struct allocation *allocation = memory_find(at);
+    REQUIRE(allocation && allocation->kind == MANAGED && memory_extent(allocation, at, size) == size);
+    return OK;
 }
 
 status memory_check_in_use(const struct allocation *allocation, address at, uint64_t newest) {

@@ -73,11 +73,12 @@ struct allocation {
     size_t store_offset;
     struct pool *pool; /* POOLED */
     struct allocation *other_view; /* REGISTERED and REGISTERED_ALIAS */
-    void *physical; /* MAPPED: the face's record of what is mapped */
+    struct physical *physical; /* MAPPED */
     unsigned flags; /* host memory: as the program gave them */
     unsigned access, read_only; /* MAPPED: one bit per device */
     bool portable, sync_memops;
     bool imported; /* PLAIN: it is another process's, so it has no store */
+    address opened_at; /* if imported: what the program was given */
     bool free_queued;
     const char *retired_by; /* the call that is taking it away */
     struct mark synchronous_work; /* the last "synchronous" operation on it that returned early */
@@ -100,7 +101,10 @@ struct allocation *memory_find(address at);
 struct allocation *memory_overlap(address start, size_t size);
 /* PLAIN, MANAGED or PINNED memory of the current context. */
 status memory_allocate(enum kind kind, size_t size, struct allocation **made);
-status memory_allocate_pooled(struct pool *pool, size_t size, struct allocation **made);
+/* Rows of PLAIN memory. */
+status memory_allocate_pitched(address *start, size_t *pitch, size_t width, size_t height);
+/* An empty one is at address 0. */
+status memory_allocate_pooled(address *start, struct pool *pool, size_t size);
 status memory_register(address start, size_t size, struct allocation **made);
 status memory_map(address at, size_t size, struct store *store, size_t offset, struct allocation **made);
 status memory_import(struct share share, struct allocation **made);
@@ -117,5 +121,71 @@ void memory_remove_all(const struct context *owner);
 size_t memory_extent(const struct allocation *allocation, address at, size_t wanted);
 /* The bytes at a range that memory_extent accepts, ready for use. */
 char *memory_bytes(struct allocation *allocation, address at, size_t size, bool overwritten);
+/* Checks the range of a hint. Managed memory is one set of bytes that all can reach, so a hint does nothing. */
+status memory_check_managed(address at, size_t size);
 /* Checks that work which was queued when `newest` was the newest allocation may still use this one. */
 status memory_check_in_use(const struct allocation *allocation, address at, uint64_t newest);
+
+/* ---- sharing.c ---- */
+
+enum { SHARING_HANDLE = 64 }; /* its bytes */
+
+/* Unless it `keeps_offset`, the handle of an inner address is that of the allocation's start. */
+status sharing_export(void *handle, address at, bool keeps_offset);
+status sharing_open(address *at, const void *handle);
+status sharing_close(address at);
+
+/* ---- access.c ---- */
+
+/* CUDA and HIP lay these out and number them alike. */
+enum { NO_ACCESS, READ_ACCESS, FULL_ACCESS = 3 };
+struct location {
+    enum { NOWHERE, A_DEVICE } type;
+    int id;
+};
+struct grant {
+    struct location location;
+    unsigned access;
+};
+
+/* The device that a `struct location` names. */
+status location_get(const void *location, int *device);
+/* Applies an array of `struct grant` to two sets of devices, a bit each. */
+status grant_access(const void *grants, size_t count, unsigned *access, unsigned *read_only);
+
+/* ---- pool.c ---- */
+
+struct pool *pool_create(int device, uint64_t limit);
+status pool_destroy(const void *handle);
+struct pool *pool_default(int device);
+/* The one that a device's allocations come from, unless they name another. */
+struct pool *pool_current(int device);
+status pool_choose(int device, const void *handle);
+status pool_set_access(const void *handle, const void *grants, size_t count);
+status pool_get_attribute(const void *handle, unsigned attribute, void *value);
+status pool_set_attribute(const void *handle, unsigned attribute, const void *value);
+
+/* ---- virtual.c ---- */
+
+enum { GRANULE = 2 << 20 };
+
+/* It lives while the program holds its handle or a mapping of it. */
+struct physical {
+    struct store *store;
+    void *handle; /* open while `retained` is not 0 */
+    unsigned retained, mappings;
+    max_align_t properties[]; /* as the program gave them */
+};
+
+status virtual_reserve(address *start, size_t size, size_t alignment, address hint);
+status virtual_free(address start, size_t size);
+/* The reserved range that holds a mapping. */
+void reservation_of(const struct allocation *mapping, address *start, size_t *size);
+status physical_create(void **handle, int device, size_t size, const void *properties, size_t properties_size);
+/* The handle of what is mapped at `at`. */
+status physical_retain(void **handle, address at);
+status physical_release(const void *handle);
+status virtual_map(address at, size_t size, size_t offset, const void *handle);
+status virtual_unmap(address at, size_t size);
+status virtual_set_access(address at, size_t size, const void *grants, size_t count);
+status virtual_get_access(unsigned long long *access, const void *location, address at);

@@ -29,7 +29,7 @@ struct stream {
     struct operation *head, *tail;
     size_t length;
     uint64_t id, thread; /* `thread` is 0 but for a thread's own stream */
-    bool blocking, running, destroyed;
+    bool blocking, running, destroyed, feigns_capture;
     int priority;
     unsigned polls;
     uint64_t legacy_awaits, awaits_legacy, awaits_gate; /* the serials up to which the implicit waits are queued */
@@ -54,6 +54,16 @@ void context_await(struct context *context, struct mark mark);
 /* The end of a stream, as a wait or a poll sees it. */
 struct mark stream_horizon(struct stream *stream);
 
+/* A handle for a new stream of the current context. */
+void *stream_open(bool blocking, int priority);
+status stream_close(const void *handle);
+/* A stream whose context has no sticky error. The default streams are those of the current context. */
+status stream_find(const void *handle, struct stream **stream);
+status stream_query(struct stream *stream);
+status stream_wait(struct stream *stream);
+/* Nothing is ever captured, so a thread's mode is only kept. */
+status exchange_capture_mode(unsigned *mode);
+
 /* ---- schedule.c ---- */
 
 uint64_t now_ns(void);
@@ -77,16 +87,30 @@ struct event {
     bool timed;
 };
 
-struct event *event_create(struct context *context, bool timed);
-void event_release(void *event);
+/* A handle for a new event of the current context. */
+void *event_open(bool timed);
 status event_record(struct event *event, struct stream *stream);
+status event_query(const void *handle);
+status event_wait(const void *handle);
+status event_interval(float *milliseconds, const void *start_handle, const void *end_handle);
 
 /* ---- signals.c ---- */
 
-/* Calls `function` without the lock, with the context's sticky error and its own copy of `closure`. */
-void queue_callback(struct stream *stream, void (*function)(void *, status), const void *closure, size_t size);
+typedef void stream_callback(void *stream, status sticky, void *data);
+
+/* One of two kinds. The plain one is not called after an error. */
+struct host_function {
+    stream_callback *with_result;
+    void (*plain)(void *data);
+    void *stream, *data;
+};
+
+/* It is called without the lock. */
+void queue_callback(struct stream *stream, struct host_function function);
 void queue_parked_kernel(struct stream *stream, const volatile uint32_t *release);
 
-enum comparison { AT_LEAST, EQUAL, ANY_BIT, NOT_ALL_BITS };
-status queue_wait_for_word(struct stream *stream, address at, size_t size, enum comparison how, uint64_t value);
+/* AT_LEAST is cyclic, so that a counter may wrap, and NOT_BELOW is not. */
+enum comparison { AT_LEAST, NOT_BELOW, EQUAL, ANY_BIT, NOT_ALL_BITS };
+/* Only the word's bits that are in `mask` count. */
+status queue_wait_for_word(struct stream *stream, address at, size_t size, enum comparison how, uint64_t value, uint64_t mask);
 status queue_write_word(struct stream *stream, address at, size_t size, uint64_t value);

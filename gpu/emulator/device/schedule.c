@@ -20,15 +20,6 @@ uint64_t now_ns(void) {
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
-/* SplitMix64. */
-static uint64_t random_below(uint64_t bound) {
-    static uint64_t draws;
-    uint64_t x = settings.seed + ++draws * 0x9e3779b97f4a7c15;
-    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
-    x = (x ^ x >> 27) * 0x94d049bb133111eb;
-    return (x ^ x >> 31) % bound;
-}
-
 static void pause_unlocked(long microseconds) {
     unlock();
     nanosleep(&(struct timespec){.tv_nsec = microseconds * 1000}, NULL);

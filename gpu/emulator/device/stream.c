@@ -93,3 +93,51 @@ struct mark stream_horizon(struct stream *stream) {
     if (stream == stream->context->legacy) stream_order(stream);
     return stream_end(stream);
 }
+
+/* ---- What programs ask of them ---- */
+
+/* The handles of the default streams, which CUDA and HIP share. Null is the legacy stream too. */
+enum { LEGACY = 1, PER_THREAD = 2 };
+
+void *stream_open(bool blocking, int priority) {
+    struct stream *stream = stream_create(context_current(), blocking);
+    stream->priority = priority;
+    counters.streams++;
+    return handle_open(STREAM, stream, stream->context, stream_destroy);
+}
+
+status stream_close(const void *handle) {
+    return (uintptr_t)handle <= PER_THREAD ? BAD_HANDLE : handle_destroy(STREAM, handle);
+}
+
+status stream_find(const void *handle, struct stream **stream) {
+    if ((uintptr_t)handle > PER_THREAD) {
+        TRY(handle_get(STREAM, handle, stream));
+        return (*stream)->context->sticky;
+    }
+    struct context *context = context_current();
+    TRY(context ? context_check(context) : NO_CONTEXT);
+    *stream = (uintptr_t)handle == PER_THREAD ? stream_of_this_thread(context) : context->legacy;
+    return OK;
+}
+
+status stream_query(struct stream *stream) {
+    struct context *context = stream->context;
+    return poll_for(stream_horizon(stream), &stream->polls) ? context->sticky : NOT_READY;
+}
+
+status stream_wait(struct stream *stream) {
+    struct context *context = stream->context;
+    wait_for(stream_horizon(stream));
+    return context->sticky;
+}
+
+status exchange_capture_mode(unsigned *mode) {
+    enum { RELAXED = 2 };
+    static _Thread_local unsigned own;
+    REQUIRE(mode && *mode <= RELAXED);
+    unsigned previous = own;
+    own = *mode;
+    *mode = previous;
+    return OK;
+}

@@ -69,6 +69,34 @@ struct window {
 /* Checks one access of the running kernel, and gives a window that holds it. */
 status kernel_window(address at, size_t size, size_t alignment, struct window *window);
 
+/* ---- module.c ---- */
+
+struct module {
+    void *handle;
+    struct context *context;
+    struct function *functions;
+    bool (*declares)(const char *text, const char *name); /* null if it has every kernel */
+    char text[];
+};
+
+struct function {
+    struct function *next;
+    void *handle;
+    struct module *module;
+    int most_shared, carveout;
+    char name[];
+};
+
+/* A module of the current context, with the kernels that `text` declares, or with all if that is null. */
+status module_load(void **handle, const char *text, bool (*declares)(const char *text, const char *name));
+/* Gives a face's `load` the start of a file, as a string. */
+status module_load_file(void *handle, const char *path, status (*load)(void *handle, const char *image));
+status module_unload(const void *handle);
+status module_function(void **handle, const void *module_handle, const char *name);
+/* `extra` is the list of keys and values that gives packed parameters, up to the key `end`. */
+status function_launch(const void *handle, struct canele_emulator_launch shape, size_t shared, void **extra,
+                       const void *end, struct stream *stream);
+
 /* ---- nic.c ---- */
 
 /* The kernel queued as `serial` uses `size` bytes at `at`. Aborts if a NIC overtook it there, and narrows its

@@ -1,7 +1,7 @@
 /* What the emulated GPU exports beyond the vendor's interface.
  *
- * A program that also runs on real GPUs finds these functions in libcuda.so.1 with dlsym: a real driver has
- * none of them. Results of type int are the driver's codes, with 0 for success. */
+ * A program that also runs on real GPUs finds these functions in libcuda.so.1 or libamdhip64.so.N with dlsym:
+ * a real driver has none of them. Results of type int are the driver's codes, with 0 for success. */
 #ifndef CANELE_EMULATOR_H
 #define CANELE_EMULATOR_H
 
@@ -35,6 +35,9 @@ void *canele_emulator_translate(uint64_t address, size_t bytes, size_t alignment
 /* Launches a kernel that runs until `*release`, in any host memory, is not 0. A null `stream` is the current
  * context's legacy stream. `*release` must stay valid until the stream has been waited for. */
 int canele_emulator_park(void *stream, const volatile uint32_t *release);
+
+/* Makes a stream say, or no longer say, that it is being captured into a graph. Its work runs all the same. */
+int canele_emulator_feign_capture(void *stream, int feigns);
 
 /* An emulated network reaches device memory through the next three, as a NIC does: with no context, and in no
  * stream's order. */

@@ -5,7 +5,7 @@
 
 #include "layer.h"
 
-const char network_name[] = "psm2";
+const char speaker[] = "psm2";
 
 static enum { UNSTARTED, STARTED, FINALIZED } stage;
 /* The call that is under way. */
@@ -90,6 +90,7 @@ void require_handler(const char *call) {
 void require_gpu_direct(const char *call, int device) {
     uint32_t features;
     psm2_info_query(PSM2_INFO_QUERY_FEATURE_MASK, &features, 0, NULL);
+    if (gpu_is_hip()) breach("cuda", call, "the buffer is on a HIP device, which PSM2 cannot reach");
     if (!features) breach("cuda", call, "the buffer is on a device, and this is not a CUDA build");
     if (!cuda.is_on) breach("cuda", call, "the buffer is on a device, and psm2_init did not see PSM2_CUDA=1");
     if (!cuda.is_direct) breach("cuda", call, "the buffer is on a device, and psm2_init did not see PSM2_GPUDIRECT=1");

@@ -1,7 +1,7 @@
 //! A strict emulated GPU, for developing and testing without one.
 //!
-//! The emulator is C, which the build script turns into `libcuda.so.1` and `libcudart.so`. This crate
-//! carries those libraries and their headers, and writes them where the loader can find them.
+//! The emulator is C, which the build script turns into stand-ins for the libraries of CUDA and HIP. This
+//! crate carries those libraries and their headers, and writes them where the loader can find them.
 //! `docs/emulator.md` gives the rules, variables and counters.
 
 use std::fs::{self, Permissions};
@@ -18,15 +18,36 @@ macro_rules! files {
     };
 }
 
-/// The libraries and headers, each with its name relative to the emulator's directory.
+/// The libraries, the headers and the program `answers`, each with its name relative to the emulator's directory.
 pub const FILES: &[(&str, &[u8])] = files! {
-    built: "libcuda.so.1", "libcudart.so", "cxi/libfabric.so.1", "psm2/libpsm2.so.2";
+    built: "libcuda.so.1", "libcudart.so", "answers", "cxi/libfabric.so.1", "psm2/libpsm2.so.2",
+        "gdrcopy/libgdrapi.so.2",
+        "hip5/libamdhip64.so.5", "hip6/libamdhip64.so.6", "hip6/libhiprtc.so.6",
+        "hip7/libamdhip64.so.7", "hip7/libhiprtc.so.7";
     headers: "include/canele_emulator.h", "include/cuda.h", "include/cuda_types.h",
-        "include/cuda_runtime.h", "include/cuda_runtime_api.h"
+        "include/cuda_runtime.h", "include/cuda_runtime_api.h", "include/hip/hip_runtime.h",
+        "include/hip/hip_runtime_api.h", "include/hip/hip_types.h", "include/hip/hip_version.h",
+        "include/hip/hiprtc.h"
 };
 
+/// What the program `answers` printed on a real GPU.
+pub const ANSWERS_OF_AN_H100: &str = include_str!("../tests/answers.txt");
+
 /// The symbolic links beside [`FILES`], each with its target. A copy would be loaded as a second driver.
-pub const LINKS: &[(&str, &str)] = &[("libcuda.so", "libcuda.so.1")];
+pub const LINKS: &[(&str, &str)] = &[
+    ("libcuda.so", "libcuda.so.1"),
+    ("hip5/libamdhip64.so", "libamdhip64.so.5"),
+    ("hip6/libamdhip64.so", "libamdhip64.so.6"),
+    ("hip6/libhiprtc.so", "libhiprtc.so.6"),
+    ("hip7/libamdhip64.so", "libamdhip64.so.7"),
+    ("hip7/libhiprtc.so", "libhiprtc.so.7"),
+];
+
+/// What Canelé calls on HIP in place of a call of CUDA that tests count or make fail.
+pub fn name_on_hip(cuda: &str) -> Option<&'static str> {
+    let (_, rest) = include_str!("../tests/c/cuda_on_hip.names.h").split_once(&format!("SAME({cuda}, "))?;
+    rest.split_once(')').map(|(name, _)| name)
+}
 
 /// Writes [`FILES`] and [`LINKS`] under `dir`, which is made if need be.
 ///
@@ -46,7 +67,7 @@ pub fn unpack(dir: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Writes one file as [`unpack`] does.
+/// Writes one file as [`unpack`] does. One with no extension is a program.
 pub fn place_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if fs::read(path).is_ok_and(|present| present == bytes) {
         return Ok(());
@@ -55,7 +76,8 @@ pub fn place_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     fs::create_dir_all(dir)?;
     let mut file = tempfile::NamedTempFile::new_in(dir)?;
     file.write_all(bytes)?;
-    file.as_file().set_permissions(Permissions::from_mode(0o644))?;
+    let mode = if path.extension().is_none() { 0o755 } else { 0o644 };
+    file.as_file().set_permissions(Permissions::from_mode(mode))?;
     file.persist(path)?;
     Ok(())
 }

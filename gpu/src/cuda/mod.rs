@@ -3,6 +3,7 @@
 //! Only the survey calls `cuInit`: it costs time and memory, and leaves forked children unable to use
 //! CUDA. Until the program calls it, every address is host memory.
 
+mod signals;
 mod survey;
 mod table;
 
@@ -10,26 +11,22 @@ use std::ffi::{CStr, c_int, c_uint, c_void};
 use std::ops::Range;
 use std::ptr::null_mut;
 
-use canele_base::{MemoryKind, Result};
+use canele_base::{MemoryKind, PciAddress, Result, Vendor};
 use cudarc::driver::sys::{
     self, CUevent_flags, CUmemLocationType, CUmemorytype, CUpointer_attribute as Attribute, CUresult,
     CUstream_flags, CUstreamCaptureMode,
 };
 
-use crate::driver::{Allocation, Context, Driver, Event, Kernel, Module, Outside, Stream};
+use crate::driver::{Allocation, Context, Driver, Event, Handle, Kernel, Module, Outside, Stream};
+use crate::entries::{Code, call, geometry, output};
+use crate::gates::Signals;
 use crate::host;
-pub use survey::{Device, Survey, survey};
-use table::{Code, MemoryLocation, Table, call};
-
-/// The kernels, as `ci/ptx` compiles them.
-const PTX: &str = concat!(include_str!("../../kernels/kernels.ptx"), "\0");
+use crate::sources::Source;
+pub(crate) use survey::survey;
+use table::{MemoryLocation, Table};
 
 /// `CU_CTX_SYNC_MEMOPS`, which cudarc has only when built for CUDA 12.1 or later.
 const CONTEXT_SYNC_MEMOPS: c_uint = 0x80;
-
-const THREADS_PER_BLOCK: u64 = 256;
-/// Enough threads to fill the bus, and few enough to leave room for the program's own kernels.
-const MOST_BLOCKS: u64 = 256;
 
 /// Answers to a pointer query that say no more than "not mine": CUDA has not started, has ended,
 /// or has no device.
@@ -43,6 +40,7 @@ const NOT_MINE: [Code; 6] = [
 ];
 
 /// An open CUDA driver.
+#[derive(Clone)]
 pub(crate) struct Cuda(Table);
 
 impl Cuda {
@@ -88,6 +86,38 @@ impl Cuda {
         Ok((context, output(|device| unsafe { call!(self.0, cuCtxGetDevice(device)) })?))
     }
 
+    /// What a pointer query means that has failed, or found an allocation.
+    #[inline(never)]
+    fn interpret(&self, address: u64, code: Code, answers: &[u64; 7]) -> Result<Option<Allocation>> {
+        if code != 0 {
+            // A driver that failed to start, or has met a fault, must not stop host messages.
+            let is_host = NOT_MINE.contains(&code) || host::is_readable(address);
+            return if is_host { Ok(None) } else { Err(self.0.error("cuPointerGetAttributes", code)) };
+        }
+
+        let [memory_type, managed, device, context, id, start, len] = *answers;
+        let context = (context != 0).then_some(Context(context as usize));
+        let (kind, device) = if managed != 0 {
+            (MemoryKind::Managed, device as c_int)
+        } else if memory_type != CUmemorytype::CU_MEMORYTYPE_HOST as u64 {
+            (MemoryKind::Device, device as c_int)
+        } else if context.is_none()
+            && let Some(device) = self.device_with_access(address)
+        {
+            (MemoryKind::Device, device)
+        } else {
+            (MemoryKind::Pinned, device as c_int)
+        };
+        Ok(Some(Allocation {
+            vendor: Vendor::Cuda,
+            kind,
+            range: start..start.saturating_add(len),
+            id,
+            device,
+            context,
+        }))
+    }
+
     /// The device that may use `address`, which lies in the host's memory yet has no context. Such
     /// memory comes from a pool or is mapped, and may be closed to the CPU.
     #[cold]
@@ -115,13 +145,11 @@ impl Cuda {
     }
 }
 
-/// The value that `call` writes.
-fn output<T: Default>(call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
-    let mut value = T::default();
-    call(&mut value).map(|()| value)
-}
-
 impl Driver for Cuda {
+    fn vendor(&self) -> Vendor {
+        Vendor::Cuda
+    }
+
     fn allocation(&self, address: u64) -> Result<Option<Allocation>> {
         let mut attributes = [
             Attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
@@ -140,29 +168,11 @@ impl Driver for Cuda {
         let code = unsafe {
             (self.0.cuPointerGetAttributes)(7, attributes.as_mut_ptr(), places.as_mut_ptr(), address)
         };
-        if code != 0 {
-            // A driver that failed to start, or has met a fault, must not stop host messages.
-            let is_host = NOT_MINE.contains(&code) || host::is_readable(address);
-            return if is_host { Ok(None) } else { Err(self.0.error("cuPointerGetAttributes", code)) };
-        }
-
-        let [memory_type, managed, device, context, id, start, len] = answers;
-        if memory_type == 0 && managed == 0 {
+        let [memory_type, managed, ..] = answers;
+        if code == 0 && memory_type == 0 && managed == 0 {
             return Ok(None);
         }
-        let context = (context != 0).then_some(Context(context as usize));
-        let (kind, device) = if managed != 0 {
-            (MemoryKind::Managed, device as c_int)
-        } else if memory_type != CUmemorytype::CU_MEMORYTYPE_HOST as u64 {
-            (MemoryKind::Device, device as c_int)
-        } else if context.is_none()
-            && let Some(device) = self.device_with_access(address)
-        {
-            (MemoryKind::Device, device)
-        } else {
-            (MemoryKind::Pinned, device as c_int)
-        };
-        Ok(Some(Allocation { kind, range: start..start.saturating_add(len), id, device, context }))
+        self.interpret(address, code, &answers)
     }
 
     fn context_on(&self, ordinal: i32) -> Option<Context> {
@@ -181,6 +191,22 @@ impl Driver for Cuda {
         context.is_ok_and(|context| context != Context::default())
     }
 
+    fn pci_address(&self) -> Option<PciAddress> {
+        use sys::CUdevice_attribute::*;
+        let (_, device) = self.current().ok()?;
+        let [domain, bus, slot] = [
+            CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID,
+            CU_DEVICE_ATTRIBUTE_PCI_BUS_ID,
+            CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID,
+        ]
+        .map(|attribute| {
+            // SAFETY: the driver writes one `int`.
+            output(|value| unsafe { call!(self.0, cuDeviceGetAttribute(value, attribute as c_int, device)) })
+                .ok()
+        });
+        Some(PciAddress { domain: domain? as u32, bus: bus? as u8, device: slot? as u8, function: 0 })
+    }
+
     fn context_id(&self, context: Context) -> Option<u64> {
         let mut id = 0;
         // SAFETY: the context is alive, and the driver writes one 64-bit number.
@@ -188,15 +214,31 @@ impl Driver for Cuda {
     }
 
     fn enter(&self, context: Context) -> Result<Outside> {
-        // SAFETY: the handle came from the driver.
-        unsafe { call!(self.0, cuCtxPushCurrent_v2(context)) }?;
-        Ok(Outside(self.exchange_capture_mode(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED as c_int)))
+        // SAFETY: the driver writes one handle.
+        let current = output(|current| unsafe { call!(self.0, cuCtxGetCurrent(current)) })?;
+        let before = (current != context).then_some(current);
+        if before.is_some() {
+            // SAFETY: the handle came from the driver.
+            unsafe { call!(self.0, cuCtxPushCurrent_v2(context)) }?;
+        }
+        let relaxed = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED as c_int;
+        Ok(Outside { before, capture_mode: self.exchange_capture_mode(relaxed) })
     }
 
-    fn leave(&self, Outside(capture_mode): Outside) {
+    fn leave(&self, Outside { before, capture_mode }: Outside) {
         self.exchange_capture_mode(capture_mode);
-        // SAFETY: the driver writes one handle. An `Outside` proves that a context was pushed.
-        unsafe { (self.0.cuCtxPopCurrent_v2)(&mut Context::default()) };
+        if before.is_some() {
+            // SAFETY: the driver writes one handle, and `enter` has pushed a context.
+            unsafe { (self.0.cuCtxPopCurrent_v2)(&mut Context::default()) };
+        }
+    }
+
+    fn relax_capture(&self) {
+        self.exchange_capture_mode(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED as c_int);
+    }
+
+    fn signals(&self) -> Option<Box<dyn Signals>> {
+        Some(Box::new(self.clone()))
     }
 
     fn synchronise_allocation(&self, address: u64) -> bool {
@@ -267,9 +309,9 @@ impl Driver for Cuda {
         unsafe { (self.0.cuEventDestroy_v2)(event) };
     }
 
-    fn load_module(&self) -> Result<Module> {
+    fn load_module(&self, source: Source) -> Result<Module> {
         // SAFETY: the text ends with a NUL, and the driver writes one handle.
-        output(|module| unsafe { call!(self.0, cuModuleLoadData(module, PTX.as_ptr().cast())) })
+        output(|module| unsafe { call!(self.0, cuModuleLoadData(module, source.ptx().as_ptr().cast())) })
     }
 
     fn kernel(&self, module: Module, name: &CStr) -> Result<Kernel> {
@@ -290,6 +332,23 @@ impl Driver for Cuda {
     fn free(&self, address: u64) {
         // SAFETY: the address came from `allocate`.
         unsafe { (self.0.cuMemFree_v2)(address) };
+    }
+
+    fn export(&self, start: u64) -> Result<Handle> {
+        let mut handle = bytemuck::Zeroable::zeroed();
+        // SAFETY: the driver only looks `start` up, and writes 64 bytes.
+        unsafe { call!(self.0, cuIpcGetMemHandle(&mut handle, start)) }.map(|()| handle)
+    }
+
+    fn import(&self, handle: Handle) -> Result<u64> {
+        let flags = sys::CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS as c_uint;
+        // SAFETY: the driver checks the handle, and writes one address.
+        output(|start| unsafe { call!(self.0, cuIpcOpenMemHandle_v2(start, handle, flags)) })
+    }
+
+    fn close_import(&self, start: u64) {
+        // SAFETY: the address came from `import`.
+        unsafe { (self.0.cuIpcCloseMemHandle)(start) };
     }
 
     unsafe fn register(&self, host: Range<u64>) -> Result<()> {
@@ -317,8 +376,7 @@ impl Driver for Cuda {
     }
 
     unsafe fn launch(&self, kernel: Kernel, args: &[u64], turns: u64, stream: Stream) -> Result<()> {
-        let blocks = turns.div_ceil(THREADS_PER_BLOCK).clamp(1, MOST_BLOCKS) as c_uint;
-        let threads = THREADS_PER_BLOCK as c_uint;
+        let (blocks, threads) = geometry(turns);
         let mut parameters = [args.as_ptr().cast_mut().cast::<c_void>()];
         let parameters = parameters.as_mut_ptr();
         // SAFETY: the caller vouches for `args`, which the driver copies before it returns.

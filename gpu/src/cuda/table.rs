@@ -1,17 +1,14 @@
 //! The entry points of `libcuda.so.1` that Canelé calls, all resolved when it is opened.
 //!
 //! The names are those of CUDA 11, with their suffix; drivers 12 and 13 export them unchanged.
-//! Results and enumerations are plain integers, since a driver may be newer than any list of them.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 use canele_base::{Error, ErrorKind, Result, VendorLibrary};
 use cudarc::driver::sys::{CUdevice, CUdeviceptr};
 
-use crate::driver::{Context, Event, Kernel, Module, Stream};
-
-/// A `CUresult`.
-pub(super) type Code = c_int;
+use crate::driver::{Context, Event, Handle, Kernel, Module, Stream};
+use crate::entries::{Code, entries};
 
 /// A `CUmemLocation`, whose fields cudarc names differently from one version to the next.
 #[repr(C)]
@@ -20,36 +17,9 @@ pub(super) struct MemoryLocation {
     pub id: c_int,
 }
 
-macro_rules! table {
-    (
-        required { $($name:ident($($parameter:ty),*);)* }
-        optional { $($newer:ident($($newer_parameter:ty),*);)* }
-    ) => {
-        #[allow(non_snake_case)]
-        pub(super) struct Table {
-            $(pub $name: unsafe extern "C" fn($($parameter),*) -> Code,)*
-            $(pub $newer: Option<unsafe extern "C" fn($($newer_parameter),*) -> Code>,)*
-        }
-
-        impl Table {
-            /// Opens the driver called `name`.
-            pub fn open(name: &str) -> Result<Self> {
-                // SAFETY: the name is the CUDA driver's, or one that the user gave for it.
-                let library = unsafe { VendorLibrary::open(name) }?;
-                let lacks = |symbol| Error::new(ErrorKind::Device, format!("{name} lacks {symbol}"));
-                // SAFETY: each field's type is the signature that cuda.h gives for its name.
-                unsafe {
-                    Ok(Self {
-                        $($name: library.function(stringify!($name)).ok_or_else(|| lacks(stringify!($name)))?,)*
-                        $($newer: library.function(stringify!($newer)),)*
-                    })
-                }
-            }
-        }
-    };
-}
-
-table! {
+entries! {
+    /// Opening them starts nothing.
+    Table
     required {
         cuDriverGetVersion(*mut c_int);
         cuGetErrorName(Code, *mut *const c_char);
@@ -67,9 +37,12 @@ table! {
         cuCtxGetFlags(*mut c_uint);
         cuCtxPushCurrent_v2(Context);
         cuCtxPopCurrent_v2(*mut Context);
+        cuCtxSynchronize();
         cuPointerGetAttributes(c_uint, *mut c_int, *mut *mut c_void, CUdeviceptr);
         cuPointerSetAttribute(*const c_void, c_int, CUdeviceptr);
         cuStreamCreate(*mut Stream, c_uint);
+        cuStreamGetCtx(Stream, *mut Context);
+        cuStreamIsCapturing(Stream, *mut c_int);
         cuStreamSynchronize(Stream);
         cuStreamDestroy_v2(Stream);
         cuEventCreate(*mut Event, c_uint);
@@ -81,6 +54,9 @@ table! {
         cuModuleUnload(Module);
         cuMemAlloc_v2(*mut CUdeviceptr, usize);
         cuMemFree_v2(CUdeviceptr);
+        cuIpcGetMemHandle(*mut Handle, CUdeviceptr);
+        cuIpcOpenMemHandle_v2(*mut CUdeviceptr, Handle, c_uint);
+        cuIpcCloseMemHandle(CUdeviceptr);
         cuMemHostRegister_v2(*mut c_void, usize, c_uint);
         cuMemHostGetDevicePointer_v2(*mut CUdeviceptr, *mut c_void, c_uint);
         cuMemHostUnregister(*mut c_void);
@@ -95,11 +71,19 @@ table! {
         cuCtxSetFlags(c_uint);
         cuFlushGPUDirectRDMAWrites(c_int, c_int);
         cuMemGetAccess(*mut u64, *const MemoryLocation, CUdeviceptr);
+        cuStreamWaitValue64_v2(Stream, CUdeviceptr, u64, c_uint);
+        cuStreamWriteValue64_v2(Stream, CUdeviceptr, u64, c_uint);
         cuThreadExchangeStreamCaptureMode(*mut c_int);
     }
 }
 
 impl Table {
+    /// Opens the driver called `name`.
+    pub fn open(name: &str) -> Result<Self> {
+        // SAFETY: the name is the CUDA driver's, or one that the user gave for it.
+        unsafe { Self::find(&VendorLibrary::open(name)?, name) }
+    }
+
     /// Turns what `call` returned into a result.
     #[inline]
     pub fn check(&self, call: &str, code: Code) -> Result<()> {
@@ -117,11 +101,3 @@ impl Table {
         Error::new(ErrorKind::Device, format!("{call} failed with {} ({code})", name.to_string_lossy()))
     }
 }
-
-/// Calls an entry point of a [`Table`], and gives a result that names it.
-macro_rules! call {
-    ($table:expr, $name:ident($($argument:expr),*)) => {
-        $table.check(stringify!($name), ($table.$name)($($argument),*))
-    };
-}
-pub(super) use call;

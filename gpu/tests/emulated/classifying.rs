@@ -6,8 +6,8 @@ use canele_base::{ErrorKind, MemoryKind};
 use canele_datatype::Datatype;
 use canele_gpu::Direction;
 
-use crate::cuda::{Memory, Source, cu, use_device};
-use crate::emulator::{self, counter, reset_counters};
+use crate::emulator::{self, Face, counter, reset_counters};
+use crate::program::{Memory, Source, copy, is_hip, register, use_device};
 use crate::traffic::{Probe, byte, fetch, gpu, noise, on_device, transfer};
 
 #[test]
@@ -19,10 +19,24 @@ fn each_kind_of_memory_is_known_by_one_query() {
         let column = Datatype::vector(1000, 8, 4096, &byte()).unwrap();
         for source in [Source::Heap, Source::Pinned].into_iter().chain(Source::ON_DEVICE) {
             let start = Memory::new(source, &vec![0; 4096 * 1000]).start();
-            for layout in [None, Some(column.layout())] {
+            // HIP is asked more the first time, and knows mapped memory only segment by segment.
+            if is_hip() {
+                gpu.locate(start, 1, None).unwrap();
+            }
+            let column = (!is_hip() || source != Source::Mapped).then_some(column.layout());
+            for layout in [None, column] {
                 reset_counters();
                 assert_eq!(gpu.locate(start, 1, layout).unwrap().kind(), source.kind());
-                assert_eq!((counter("cuPointerGetAttributes"), counter("cuPointerGetAttribute")), (1, 0));
+                let singular = if is_hip() { "hipPointerGetAttributes" } else { "cuPointerGetAttribute" };
+                // Where the memory could outlive a reset, only a look at the witness tells of one on HIP.
+                let may_outlive = source == Source::Managed
+                    || Face::present() == Face::Hip(7) && [Source::Pool, Source::Mapped].contains(&source);
+                let queries = 1 + u64::from(is_hip() && may_outlive);
+                assert_eq!(
+                    (counter("cuPointerGetAttributes"), counter(singular)),
+                    (queries, 0),
+                    "{source:?}"
+                );
                 assert!(!source.kind().is_host() || counter("calls") == 1, "{source:?}");
             }
         }
@@ -48,9 +62,9 @@ fn an_address_may_change_its_kind() {
         let start = pages.as_mut_ptr();
         let mut kind = || gpu.locate(start, 4096, None).unwrap().kind();
         assert_eq!(kind(), MemoryKind::Host);
-        cu!(cuMemHostRegister_v2(start.cast(), 4096, 0));
+        register(start, Some(4096));
         assert_eq!(kind(), MemoryKind::Pinned);
-        cu!(cuMemHostUnregister(start.cast()));
+        register(start, None);
         assert_eq!(kind(), MemoryKind::Host);
     });
 }
@@ -66,10 +80,10 @@ fn a_synchronous_copy_that_returned_early_is_waited_for() {
             let memory = Memory::new(Source::Device, &[0; 1000]);
             reset_counters();
             for bytes in [noise(2 * round, 1000), noise(2 * round + 1, 1000)] {
-                cu!(cuMemcpyHtoD_v2(memory.address, bytes.as_ptr().cast(), 1000));
+                copy(memory.address, bytes.as_ptr() as u64, 1000);
                 assert!(fetch(&mut gpu, memory.start(), 1000, &byte()).unwrap() == bytes);
             }
-            assert_eq!(counter("cuPointerSetAttribute"), 1);
+            assert!(Face::present() == Face::Hip(5) || counter("cuPointerSetAttribute") == 1);
             memory.free();
         }
     });

@@ -1,36 +1,39 @@
 //! The crate is a guest in the program's contexts.
 
-use std::ptr::null_mut;
 use std::thread;
 
 use canele_base::ErrorKind;
 use canele_gpu::Direction;
 
-use crate::cuda::{Memory, Source, cu, current_context, use_device};
-use crate::emulator::{self, counter, reset_counters};
-use crate::traffic::{Probe, byte, gpu, on_device, ring, transfer};
+use crate::emulator::{self, Face, counter, reset_counters};
+use crate::program::{Memory, Source, current_context, is_hip, reset_device, use_device};
+use crate::traffic::{Probe, byte, gpu, on_device, on_host, ring, transfer};
 
-const WITH_AND_WITHOUT_NEWER_CALLS: &[&str] =
-    &["", "ABSENT=cuCtxGetId,cuCtxSetFlags,cuThreadExchangeStreamCaptureMode"];
+/// Each face, and a CUDA driver without the newer calls.
+fn old_and_new() -> impl Iterator<Item = (Face, &'static str)> {
+    let old = (Face::Cuda, "ABSENT=cuCtxGetId,cuCtxSetFlags,cuThreadExchangeStreamCaptureMode");
+    Face::EACH.iter().map(|&face| (face, "")).chain([old])
+}
 
 #[test]
 fn a_thread_needs_no_context_and_is_given_none() {
-    emulator::run_with(WITH_AND_WITHOUT_NEWER_CALLS, || {
-        use_device(0);
+    emulator::run_each(old_and_new(), || {
+        // On HIP the other thread has device 0.
+        use_device(i32::from(is_hip()));
         let (mut gpu, probes) = (gpu(), Source::ON_DEVICE.map(Probe::new));
         let stranger = thread::spawn(move || {
             probes.iter().for_each(|probe| probe.check(&mut gpu));
             gpu.finalize();
-            assert_eq!(current_context(), null_mut());
+            assert_eq!(current_context(), 0);
         });
         stranger.join().unwrap();
-        assert_eq!((counter("contexts"), counter("modules")), (1, 1));
+        assert_eq!((counter("contexts"), counter("modules")), (1, 2));
     });
 }
 
 #[test]
 fn work_goes_on_after_a_reset_of_either_device() {
-    emulator::run_with(WITH_AND_WITHOUT_NEWER_CALLS, || {
+    emulator::run_each(old_and_new(), || {
         let mut gpu = gpu();
         let ring = ring(&mut gpu, 4096);
         for reset in [0, 0, 1, 0, 1] {
@@ -42,7 +45,7 @@ fn work_goes_on_after_a_reset_of_either_device() {
                 transfer(&mut gpu, Direction::ToHost, &buffer, ring, Some(0..8)).unwrap();
                 assert_eq!(ring[..8], [device as u8 + 1; 8]);
             }
-            cu!(cuDevicePrimaryCtxReset_v2(reset));
+            reset_device(reset);
         }
         gpu.finalize();
         assert_eq!(counter("live.registrations"), 0);
@@ -55,7 +58,7 @@ fn a_buffer_that_outlives_its_context_gives_an_error() {
         use_device(0);
         let mut gpu = gpu();
         let stale = on_device(&mut gpu, Memory::new(Source::Device, &[0; 8]).start(), 8, &byte()).unwrap();
-        cu!(cuDevicePrimaryCtxReset_v2(0));
+        reset_device(0);
         use_device(0);
         Probe::new(Source::Device).check(&mut gpu);
         let error = transfer(&mut gpu, Direction::ToHost, &stale, &mut [0; 8], Some(0..8)).unwrap_err();
@@ -73,15 +76,16 @@ fn finalize_drains_and_gives_everything_back() {
         let buffer = on_device(&mut gpu, probe.memory.start(), 100, &byte()).unwrap();
         // SAFETY: both sides outlive `finalize`.
         let _unfinished =
-            unsafe { gpu.start(Direction::ToHost, &buffer, 0, ring.as_mut_ptr(), 100) }.unwrap();
+            unsafe { gpu.start(Direction::ToHost, &buffer, 0, on_host(ring.as_mut_ptr(), 100)) }.unwrap();
+        gpu.launch();
         assert_eq!(counter("in_flight"), 1);
 
         gpu.finalize();
         assert_eq!(["in_flight", "live.registrations", "live.allocations"].map(counter), [0, 0, allocations]);
-        assert_eq!(
-            ["streams", "events", "modules"].map(counter),
-            ["cuStreamDestroy", "cuEventDestroy", "cuModuleUnload"].map(counter)
-        );
+        let prefix = if is_hip() { "hip" } else { "cu" };
+        let ends =
+            ["StreamDestroy", "EventDestroy", "ModuleUnload"].map(|call| counter(&format!("{prefix}{call}")));
+        assert_eq!(["streams", "events", "modules"].map(counter), ends);
     });
 }
 

@@ -6,9 +6,9 @@ use canele_datatype::model::Sample;
 use canele_gpu::{Direction, Gpu};
 use fastrand::Rng;
 
-use crate::cuda::{Memory, Source, use_device};
 use crate::emulator::{self, counter, reset_counters};
-use crate::traffic::{byte, cuts, fetch, gpu, gpu_with, noise, on_device, ring, transfer, wait};
+use crate::program::{Memory, Source, use_device};
+use crate::traffic::{byte, cuts, fetch, gpu, gpu_with, noise, on_device, on_host, ring, transfer, wait};
 
 /// Packs a sample through `host`, and unpacks other bytes over it. What it does not select must not change.
 fn round_trip(gpu: &mut Gpu, rng: &mut Rng, sample: &Sample, source: Source, host: &mut [u8]) {
@@ -41,7 +41,7 @@ fn random_layouts_cut_anywhere_match_the_model() {
             let host = &mut hosts[rng.usize(..2)][misalignment.unwrap()..];
             round_trip(&mut gpu, &mut rng, &sample, source, host);
         }
-        for way in ["launches.canele_strided", "launches.canele_nested", "cuMemcpyAsync"] {
+        for way in ["launches.canele_move", "launches.canele_move_many", "cuMemcpyAsync"] {
             assert!(counter(way) > 100, "{way}");
         }
         assert_eq!((counter("copies.pageable"), counter("registrations")), (0, 2));
@@ -127,7 +127,8 @@ fn more_transfers_than_there_are_events_all_end() {
         let host = ring(&mut gpu, 500);
         let buffer = on_device(&mut gpu, Memory::new(Source::Device, &bytes).start(), 500, &byte()).unwrap();
         // SAFETY: each byte is within `host`, which is not read until every ticket is retired.
-        let start = |at| unsafe { gpu.start(Direction::ToHost, &buffer, at as u64, &raw mut host[at], 1) };
+        let start =
+            |at| unsafe { gpu.start(Direction::ToHost, &buffer, at as u64, on_host(&raw mut host[at], 1)) };
         let tickets: Vec<_> = (0..500).map(start).collect();
         // The last one is queued behind all the others, and is the only one that is polled.
         tickets.into_iter().rev().for_each(|ticket| wait(&mut gpu, ticket.unwrap()).unwrap());

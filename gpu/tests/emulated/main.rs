@@ -1,9 +1,10 @@
-//! Runs the crate on the emulated GPU, with cudarc as the program's side of CUDA.
+//! Runs the crate on each face of the emulated GPU. cudarc is the program's side of CUDA.
 
 mod classifying;
 mod contexts;
-mod cuda;
 mod emulator;
 mod failures;
+mod hip;
 mod layouts;
+mod program;
 mod traffic;

@@ -3,19 +3,21 @@
 use std::ops::Range;
 use std::task::Poll;
 
-use canele_base::{Result, Settings};
+use canele_base::{Backing, Region, Result, Settings};
 use canele_datatype::{Datatype, Primitive};
 use canele_gpu::{DeviceBuffer, Direction, Gpu, Location, Ticket};
 use fastrand::Rng;
 
-use crate::cuda::{Memory, Source};
+use crate::program::{Memory, Source};
 
 pub fn gpu() -> Gpu {
     gpu_with(&[])
 }
 
 pub fn gpu_with(variables: &[(&str, &str)]) -> Gpu {
-    let gpu = Gpu::new(&Settings::parse(variables.iter().copied()).unwrap().0);
+    let inherited: Vec<_> = std::env::vars().collect();
+    let inherited = inherited.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    let gpu = Gpu::new(&Settings::parse(inherited.chain(variables.iter().copied())).unwrap().0);
     assert!(gpu.is_on());
     gpu
 }
@@ -56,6 +58,10 @@ pub fn cuts(rng: &mut Rng, len: usize) -> Vec<Range<usize>> {
     ranges
 }
 
+pub fn on_host(start: *mut u8, len: usize) -> Region {
+    Region { address: start.expose_provenance(), len, backing: Backing::Host }
+}
+
 pub fn wait(gpu: &mut Gpu, ticket: Ticket) -> Result<()> {
     loop {
         if let Poll::Ready(outcome) = gpu.poll(ticket) {
@@ -76,7 +82,9 @@ pub fn transfer(
     let host = host.as_mut_ptr();
     let start = |range: Range<usize>| {
         // SAFETY: `start` keeps the range within the buffer's length, and each ticket is retired below.
-        unsafe { gpu.start(direction, buffer, range.start as u64, host.add(range.start), range.len()) }
+        unsafe {
+            gpu.start(direction, buffer, range.start as u64, on_host(host.add(range.start), range.len()))
+        }
     };
     let tickets: Vec<_> = ranges.into_iter().map(start).collect();
     tickets.into_iter().map(|ticket| wait(gpu, ticket?)).fold(Ok(()), Result::and)

@@ -14,6 +14,7 @@ mod family;
 mod fault;
 mod front;
 mod keeper;
+pub mod nested;
 mod output;
 mod placement;
 mod signals;
@@ -27,6 +28,7 @@ use rustix::event::{PollFd, Timespec, poll};
 use serde::{Deserialize, Serialize};
 
 pub use placement::{Binding, Placement, Unit, core_count};
+pub(crate) use signals::{block_all as block_all_signals, status_of};
 
 /// A job to run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,6 +67,11 @@ pub struct Program {
 pub unsafe fn run(plan: &Plan) -> u8 {
     // SAFETY: the caller vouches for it.
     unsafe { front::run(|blocked, notices| keeper::keep(plan, blocked, notices)) }
+}
+
+/// Says why `program` cannot start on this machine, if that can be told without trying.
+pub(crate) fn check(program: &Program) -> Result<(), String> {
+    spawn::locate(program).map(drop).map_err(|failure| failure.message)
 }
 
 impl Plan {

@@ -3,6 +3,8 @@
 use std::io::{self, PipeReader, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use libc::c_int;
@@ -94,6 +96,16 @@ pub(super) fn block(signals: &[Signal]) {
     unsafe { libc::sigprocmask(libc::SIG_BLOCK, &set_of(signals), std::ptr::null_mut()) };
 }
 
+/// Leaves every signal to the other threads.
+pub(crate) fn block_all() {
+    let mut all = MaybeUninit::uninit();
+    // SAFETY: `sigfillset` initialises the set.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), std::ptr::null_mut());
+    }
+}
+
 /// A descriptor that becomes readable when one of `signals`, which are blocked, arrives.
 pub(super) fn watch(signals: &[Signal]) -> io::Result<OwnedFd> {
     // SAFETY: the set is initialised.
@@ -140,6 +152,11 @@ pub(super) fn describe(number: c_int) -> String {
 /// The exit status by which shells tell of a death by signal `number`.
 pub(super) fn status(number: c_int) -> u8 {
     (128 + number) as u8
+}
+
+/// The exit status by which shells tell of any end.
+pub(crate) fn status_of(ended: ExitStatus) -> u8 {
+    ended.signal().map_or_else(|| ended.code().unwrap_or(1) as u8, status)
 }
 
 fn set_of(signals: &[Signal]) -> libc::sigset_t {

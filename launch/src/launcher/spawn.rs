@@ -20,6 +20,7 @@ use rustix::thread::{CpuSet, sched_setaffinity};
 use super::signals::Blocked;
 use super::{Failure, Program};
 use crate::pmi::Roster;
+use crate::spawning::PARENT;
 
 /// The variables that hold a rank's number on its node, by which scripts choose a GPU.
 const LOCAL_RANK: [&str; 3] = ["PMI_LOCAL_RANK", "MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK"];
@@ -66,6 +67,8 @@ impl<'a> Spawner<'a> {
     ) -> Result<Started, Failure> {
         let (rank, _) = self.roster.ranks[place];
         let mut command = Command::new(executable);
+        // A job that a spawned process starts by itself has no parent.
+        command.env_remove(PARENT);
         command.arg0(&program.name).args(&program.arguments).envs(program.environment.iter().cloned());
         command.env("PMI_RANK", rank.to_string()).env("PMI_SIZE", self.roster.size.to_string());
         command.envs(LOCAL_RANK.map(|name| (name, place.to_string())));
@@ -121,7 +124,7 @@ pub(super) fn locate_all(programs: &[Program], roster: &Roster) -> Result<HashMa
 
 /// The file that `program` runs. A relative path starts at the program's working directory, or else
 /// at the launcher's.
-fn locate(program: &Program) -> Result<PathBuf, Failure> {
+pub(super) fn locate(program: &Program) -> Result<PathBuf, Failure> {
     let directory = program.directory.as_ref().map(PathBuf::from);
     if let Some(directory) = directory.as_ref().filter(|directory| !directory.is_dir()) {
         return Err(Failure::new(1, format!("the working directory {} does not exist", directory.display())));

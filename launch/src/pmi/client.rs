@@ -94,6 +94,14 @@ impl Client {
         self.ask_for(&format!("cmd=get kvsname={} key={key}\n", self.store), "get_result", "value")
     }
 
+    pub(crate) fn appnum(&mut self) -> Result<String> {
+        self.ask_for("cmd=get_appnum\n", "appnum", "appnum")
+    }
+
+    pub(crate) fn universe_size(&mut self) -> Result<String> {
+        self.ask_for("cmd=get_universe_size\n", "universe_size", "size")
+    }
+
     pub(crate) fn barrier(&mut self) -> Result<()> {
         self.ask("cmd=barrier_in\n", "barrier_out").map(drop)
     }

@@ -97,6 +97,15 @@ impl Session for Member {
         self.client.is_slurm()
     }
 
+    fn program(&mut self) -> Option<i32> {
+        self.client.appnum().ok()?.parse().ok().filter(|&number| number >= 0)
+    }
+
+    fn universe_size(&mut self) -> Option<u32> {
+        // Ours would answer with the job's size.
+        (!self.client.is_ours()).then(|| self.client.universe_size().ok()?.parse().ok())?
+    }
+
     fn name(&self) -> String {
         self.client.store().into()
     }

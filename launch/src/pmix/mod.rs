@@ -55,8 +55,11 @@ pub(crate) fn join(settings: &Settings) -> Result<(Place, Box<dyn Session>)> {
 }
 
 fn of_job(library: &mut Library, key: &[u8]) -> Result<Value> {
-    let key = CStr::from_bytes_with_nul(key).expect("a key of the header").to_string_lossy();
-    library.get(sys::PMIX_RANK_WILDCARD, &key)
+    of_rank(library, sys::PMIX_RANK_WILDCARD, key)
+}
+
+fn of_rank(library: &mut Library, rank: Rank, key: &[u8]) -> Result<Value> {
+    library.get(rank, &CStr::from_bytes_with_nul(key).expect("a key of the header").to_string_lossy())
 }
 
 /// The ranks of `list` in order, if they make sense as the node of `rank`.
@@ -102,6 +105,15 @@ impl Session for Library {
 
     fn outlives_deaths(&self) -> bool {
         self.namespace().starts_with(SLURM)
+    }
+
+    fn program(&mut self) -> Option<i32> {
+        let Ok(Value::Number(number)) = of_rank(self, self.rank(), sys::PMIX_APPNUM) else { return None };
+        number.try_into().ok()
+    }
+
+    fn universe_size(&mut self) -> Option<u32> {
+        if let Ok(Value::Number(size)) = of_job(self, sys::PMIX_UNIV_SIZE) { Some(size) } else { None }
     }
 
     fn name(&self) -> String {

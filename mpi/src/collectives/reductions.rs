@@ -1,140 +1,231 @@
-//! Reductions and their operations.
-
-use std::sync::Arc;
+//! The collectives that combine data.
 
 use canele::raw::Buffer;
-use canele::raw::collective::{self, Operation, Operator};
+use canele::raw::collective::{self, Collective, Operator, Root, Team};
 
-use super::{check_apart, check_root, unless_in_place};
+use super::forms::Form;
+use super::operations::CheckedOp;
+use super::parts::{Numbers, Parts};
+use super::{check_apart, check_root, stand_by, unless_in_place};
 use crate::arguments::Checked;
 use crate::datatypes::PREDEFINED;
-use crate::{Class, CommHandle, Data, Error, Handle, Mpi, OpHandle, Result, TypeHandle};
+use crate::{Class, CommHandle, Data, Error, Mpi, OpHandle, Result, TypeHandle, communicators};
 
-/// A program's own operation. Given `from`, `into`, a count and their type, it computes
-/// `into = from ⊕ into` in host memory.
-pub type Combine = Arc<dyn Fn(*const u8, *mut u8, i32, TypeHandle) + Send + Sync>;
-
-/// What `MPI_Op_create` makes.
-#[derive(Clone)]
-pub(crate) struct UserOp {
-    combine: Combine,
-    commutative: bool,
+/// The arguments of a reduction, checked as far as they matter at this rank.
+struct Operands<'a> {
+    /// Absent in place.
+    input: Option<Checked<'a>>,
+    /// At a rank that gets no result, it is the input.
+    output: Checked<'a>,
+    op: CheckedOp,
 }
 
-#[inline]
-fn predefined(op: OpHandle) -> Option<Operation> {
-    Some(match op {
-        OpHandle::MAX => Operation::Max,
-        OpHandle::MIN => Operation::Min,
-        OpHandle::SUM => Operation::Sum,
-        OpHandle::PROD => Operation::Product,
-        OpHandle::LAND => Operation::LogicalAnd,
-        OpHandle::BAND => Operation::BitAnd,
-        OpHandle::LOR => Operation::LogicalOr,
-        OpHandle::BOR => Operation::BitOr,
-        OpHandle::LXOR => Operation::LogicalXor,
-        OpHandle::BXOR => Operation::BitXor,
-        OpHandle::MINLOC => Operation::MinLocation,
-        OpHandle::MAXLOC => Operation::MaxLocation,
-        _ => return None,
-    })
-}
+impl<'a> Operands<'a> {
+    /// For a rank that gets a result.
+    fn new(mpi: &'a Mpi, team: &Team, send: Data, receive: Data, op: OpHandle) -> Result<Self> {
+        let (input, output) = (unless_in_place(mpi, team, &send)?, receive.check(mpi)?);
+        check_apart(input.as_ref(), Some(&output))?;
+        Ok(Self { op: CheckedOp::new(mpi, op, &output.definition, receive.datatype)?, input, output })
+    }
 
-fn user_op(mpi: &Mpi, op: OpHandle) -> Result<UserOp> {
-    mpi.objects().ops.get(op).cloned().ok_or_else(|| op.invalid("op"))
-}
+    /// For a rank at which only one buffer matters.
+    fn only(mpi: &'a Mpi, data: Data, op: OpHandle) -> Result<Self> {
+        let output = data.check(mpi)?;
+        let op = CheckedOp::new(mpi, op, &output.definition, data.datatype)?;
+        Ok(Self { input: Some(output.clone()), output, op })
+    }
 
-/// Runs `reduce` with the operator that `op` is on the type of `data`, which was passed as `datatype`.
-#[inline(always)]
-fn with_operator(
-    mpi: &Mpi,
-    op: OpHandle,
-    data: &Checked,
-    datatype: TypeHandle,
-    reduce: impl FnOnce(&Operator) -> canele_base::Result<()>,
-) -> Result<()> {
-    let (user, combine);
-    let operator = if let Some(operation) = predefined(op) {
-        let scalar = data.definition.element.and_then(|element| element.operand);
-        scalar
-            .and_then(|scalar| Operator::predefined(operation, scalar))
-            .ok_or_else(|| unsuited(op, datatype))?
-    } else {
-        user = user_op(mpi, op)?;
-        combine = |from, into, count| (user.combine)(from, into, count as i32, datatype);
-        Operator::user(&combine, user.commutative)
-    };
-    Ok(reduce(&operator)?)
-}
-
-#[cold]
-#[inline(never)]
-fn unsuited(op: OpHandle, datatype: TypeHandle) -> Error {
-    let (op, datatype) = (op.describe(), datatype.name());
-    Error::new(
-        Class::Op,
-        format!("op is {op}, which is not defined on the datatype {datatype}; see MPI_Op_create"),
-    )
+    fn input(&self) -> Option<Buffer<'_>> {
+        self.input.as_ref().map(Checked::buffer)
+    }
 }
 
 /// `MPI_Reduce`
-pub fn reduce(mpi: &Mpi, send: Data, receive: Data, op: OpHandle, root: i32, comm: CommHandle) -> Result<()> {
+pub fn reduce<F: Form>(
+    mpi: &Mpi,
+    send: Data,
+    receive: Data,
+    op: OpHandle,
+    root: i32,
+    comm: CommHandle,
+    form: F,
+) -> Result<F::Output> {
     mpi.with_team(comm, |team| {
-        let root = check_root(team, root)?;
-        if root != team.index() {
-            let input = send.check(mpi)?;
-            return with_operator(mpi, op, &input, send.datatype, |operator| {
-                team.reduce(&mpi.runtime, Some(input.buffer()), None, operator, root)
-            });
-        }
-        let (input, output) = (unless_in_place(mpi, &send, true)?, receive.check(mpi)?);
-        check_apart(input.as_ref(), &output)?;
-        with_operator(mpi, op, &output, send.datatype, |operator| {
-            team.reduce(
-                &mpi.runtime,
-                input.as_ref().map(Checked::buffer),
-                Some(output.buffer()),
-                operator,
-                root,
-            )
+        let Some(root) = check_root(team, root)? else { return stand_by(mpi, comm, team, form) };
+        let operands = match root {
+            Root::Member(_) => Operands::only(mpi, send, op),
+            Root::This if team.is_inter() => Operands::only(mpi, receive, op),
+            Root::This => Operands::new(mpi, team, send, receive, op),
+        }?;
+        let (input, output) = (operands.input(), Some(operands.output.buffer()));
+        operands.op.with_operator(mpi, |operator| {
+            let collective = Collective::reduce(team, input, output, operator, root)?;
+            form.perform(mpi, comm, collective, Some(&operands.op))
         })
     })
 }
 
-/// The input, output and operator of a predefined reduction whose arguments are plainly good.
+/// The input, output and operation of a predefined reduction whose arguments are plainly good.
 #[inline(always)]
 fn plain(
     send: Data,
     receive: Data,
     op: OpHandle,
-) -> Option<(Option<Buffer<'static>>, Buffer<'static>, Operator<'static>)> {
+) -> Option<(Option<Buffer<'static>>, Buffer<'static>, (CheckedOp, Operator<'static>))> {
     let output = receive.plain().filter(|_| send.address != receive.address)?;
     let input = if send.is_in_place() { None } else { Some(send.plain()?) };
-    let scalar = PREDEFINED[receive.datatype.position()?].operand?;
-    Some((input, output, Operator::predefined(predefined(op)?, scalar)?))
+    Some((input, output, CheckedOp::predefined(op, &PREDEFINED[receive.datatype.position()?])?))
 }
 
 /// `MPI_Allreduce`
 #[inline]
-pub fn allreduce(mpi: &Mpi, send: Data, receive: Data, op: OpHandle, comm: CommHandle) -> Result<()> {
-    let Some((input, output, operator)) = plain(send, receive, op) else {
-        return check_and_allreduce(mpi, send, receive, op, comm);
-    };
+pub fn allreduce<F: Form>(
+    mpi: &Mpi,
+    send: Data,
+    receive: Data,
+    op: OpHandle,
+    comm: CommHandle,
+    form: F,
+) -> Result<F::Output> {
     mpi.with_team(
         comm,
         #[inline(always)]
-        |team| Ok(team.allreduce(&mpi.runtime, input, output, &operator)?),
+        |team| match plain(send, receive, op).filter(|_| !team.is_inter()) {
+            Some((input, output, (op, operator))) => {
+                form.perform(mpi, comm, Collective::allreduce(team, input, output, &operator)?, Some(&op))
+            }
+            None => check_and_allreduce(mpi, team, send, receive, op, comm, form),
+        },
     )
 }
 
 #[inline(never)]
-fn check_and_allreduce(mpi: &Mpi, send: Data, receive: Data, op: OpHandle, comm: CommHandle) -> Result<()> {
+fn check_and_allreduce<F: Form>(
+    mpi: &Mpi,
+    team: &Team,
+    send: Data,
+    receive: Data,
+    op: OpHandle,
+    comm: CommHandle,
+    form: F,
+) -> Result<F::Output> {
+    let operands = Operands::new(mpi, team, send, receive, op)?;
+    operands.op.with_operator(mpi, |operator| {
+        let collective = Collective::allreduce(team, operands.input(), operands.output.buffer(), operator)?;
+        form.perform(mpi, comm, collective, Some(&operands.op))
+    })
+}
+
+/// `MPI_Scan`
+pub fn scan<F: Form>(
+    mpi: &Mpi,
+    send: Data,
+    receive: Data,
+    op: OpHandle,
+    comm: CommHandle,
+    form: F,
+) -> Result<F::Output> {
+    prefix(mpi, send, receive, op, comm, form, true)
+}
+
+/// `MPI_Exscan`
+pub fn exscan<F: Form>(
+    mpi: &Mpi,
+    send: Data,
+    receive: Data,
+    op: OpHandle,
+    comm: CommHandle,
+    form: F,
+) -> Result<F::Output> {
+    prefix(mpi, send, receive, op, comm, form, false)
+}
+
+fn prefix<F: Form>(
+    mpi: &Mpi,
+    send: Data,
+    receive: Data,
+    op: OpHandle,
+    comm: CommHandle,
+    form: F,
+    inclusive: bool,
+) -> Result<F::Output> {
+    communicators::require_intra(mpi, comm)?;
     mpi.with_team(comm, |team| {
-        let (input, output) = (unless_in_place(mpi, &send, true)?, receive.check(mpi)?);
-        check_apart(input.as_ref(), &output)?;
-        with_operator(mpi, op, &output, send.datatype, |operator| {
-            team.allreduce(&mpi.runtime, input.as_ref().map(Checked::buffer), output.buffer(), operator)
+        let operands = if inclusive || team.index() > 0 || send.is_in_place() {
+            Operands::new(mpi, team, send, receive, op)
+        } else {
+            Operands::only(mpi, send, op)
+        }?;
+        let (input, output) = (operands.input(), operands.output.buffer());
+        operands.op.with_operator(mpi, |operator| {
+            let collective = Collective::scan(team, input, output, operator, inclusive)?;
+            form.perform(mpi, comm, collective, Some(&operands.op))
         })
+    })
+}
+
+/// `MPI_Reduce_scatter_block`
+pub fn reduce_scatter_block<F: Form>(
+    mpi: &Mpi,
+    send: Data,
+    receive: Data,
+    op: OpHandle,
+    comm: CommHandle,
+    form: F,
+) -> Result<F::Output> {
+    mpi.with_team(comm, |team| {
+        // A total too large to count is too large for memory, and refused as that.
+        let count =
+            if send.count < 0 { send.count } else { send.count.saturating_mul(team.local().size().into()) };
+        let operands = shared_out(mpi, team, Data { count, ..send }, receive, op)?;
+        share_out(mpi, team, &operands, None, comm, form)
+    })
+}
+
+/// `MPI_Reduce_scatter`
+pub fn reduce_scatter<C: Numbers, F: Form>(
+    mpi: &Mpi,
+    send: Parts<C, (), TypeHandle>,
+    receive: Parts<C, (), TypeHandle>,
+    op: OpHandle,
+    comm: CommHandle,
+    form: F,
+) -> Result<F::Output> {
+    mpi.with_team(comm, |team| {
+        let mut ends = send.counts(team.local().size())?.collect::<Result<Vec<_>>>()?;
+        let (share, mut total) = (ends[team.index() as usize], 0_usize);
+        for end in &mut ends {
+            total = total.saturating_add(*end).min(i64::MAX as usize);
+            *end = total;
+        }
+        let (send, receive) = (send.part(0, total, send.datatype), receive.part(0, share, receive.datatype));
+        share_out(mpi, team, &shared_out(mpi, team, send, receive, op)?, Some(&ends), comm, form)
+    })
+}
+
+/// The operands of a reduction of `all` data, of which this rank gets a `share`. In place, the output holds all.
+fn shared_out<'a>(mpi: &'a Mpi, team: &Team, all: Data, share: Data, op: OpHandle) -> Result<Operands<'a>> {
+    Operands::new(
+        mpi,
+        team,
+        all,
+        if all.is_in_place() { Data { count: all.count, ..share } } else { share },
+        op,
+    )
+}
+
+fn share_out<F: Form>(
+    mpi: &Mpi,
+    team: &Team,
+    operands: &Operands,
+    ends: Option<&[usize]>,
+    comm: CommHandle,
+    form: F,
+) -> Result<F::Output> {
+    let (input, output) = (operands.input(), operands.output.buffer());
+    operands.op.with_operator(mpi, |operator| {
+        let collective = Collective::reduce_scatter(team, input, output, ends, operator)?;
+        form.perform(mpi, comm, collective, Some(&operands.op))
     })
 }
 
@@ -147,27 +238,7 @@ pub fn reduce_local(mpi: &Mpi, from: Data, into: Data, op: OpHandle) -> Result<(
             "inbuf and inoutbuf are the same memory, but must not overlap",
         ));
     }
-    with_operator(mpi, op, &output, from.datatype, |operator| {
-        collective::reduce_local(&mpi.runtime, input.buffer(), output.buffer(), operator)
+    CheckedOp::new(mpi, op, &output.definition, from.datatype)?.with_operator(mpi, |operator| {
+        Ok(collective::reduce_local(&mpi.runtime, input.buffer(), output.buffer(), operator)?)
     })
-}
-
-/// `MPI_Op_create`
-pub fn op_create(mpi: &Mpi, combine: Combine, commutative: bool) -> Result<OpHandle> {
-    mpi.objects().ops.insert(UserOp { combine, commutative })
-}
-
-/// `MPI_Op_commutative`
-pub fn op_commutative(mpi: &Mpi, op: OpHandle) -> Result<bool> {
-    match op {
-        OpHandle::REPLACE | OpHandle::NO_OP => Ok(false),
-        _ => Ok(predefined(op).is_some() || user_op(mpi, op)?.commutative),
-    }
-}
-
-/// `MPI_Op_free`
-pub fn op_free(mpi: &Mpi, op: &mut OpHandle) -> Result<()> {
-    mpi.objects().ops.remove(*op).ok_or_else(|| op.invalid("op"))?;
-    *op = OpHandle::NULL;
-    Ok(())
 }

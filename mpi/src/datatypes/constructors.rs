@@ -5,12 +5,13 @@ use canele_datatype::{Datatype, Distribution, Order, TypeError};
 
 use super::{Recipe, Type};
 use crate::constants::*;
-use crate::{Class, Error, Handle, Mpi, Result, TypeHandle};
+use crate::{Class, Error, Form, Handle, Mpi, Result, TypeHandle};
 
 /// Builds a type from one old type.
 fn derive(
     mpi: &Mpi,
     oldtype: TypeHandle,
+    form: Form,
     combiner: i32,
     integers: &[&[i64]],
     addresses: &[i64],
@@ -18,12 +19,12 @@ fn derive(
 ) -> Result<TypeHandle> {
     let old = mpi.objects().types.get(oldtype, "oldtype")?.clone();
     let (datatype, element) = (build(&old.datatype)?, old.element);
-    let recipe =
-        Recipe { combiner, integers: integers.concat(), addresses: addresses.into(), types: vec![old] };
+    let (integers, is_large) = (integers.concat(), form == Form::Large);
+    let recipe = Recipe { combiner, integers, addresses: addresses.into(), types: vec![old], is_large };
     mpi.objects().types.add(Type::new(datatype, element, recipe), false)
 }
 
-fn widened(values: &[i32]) -> Vec<i64> {
+fn widened(values: &[impl Copy + Into<i64>]) -> Vec<i64> {
     values.iter().map(|&value| value.into()).collect()
 }
 
@@ -37,15 +38,17 @@ fn order_of(order: i32) -> Result<Order> {
 
 /// `MPI_Type_dup`
 pub fn type_dup(mpi: &Mpi, oldtype: TypeHandle) -> Result<TypeHandle> {
-    let newtype = derive(mpi, oldtype, COMBINER_DUP, &[], &[], |old| Ok(old.clone()))?;
-    let types = &mut mpi.objects().types;
-    types.entry_mut(newtype)?.committed = types.entry(oldtype, "oldtype")?.committed;
+    let newtype = derive(mpi, oldtype, Form::Classic, COMBINER_DUP, &[], &[], |old| Ok(old.clone()))?;
+    let committed = mpi.objects().types.entry(oldtype, "oldtype")?.committed;
+    mpi.objects().types.entry_mut(newtype)?.committed = committed;
+    crate::attributes::copy_all(mpi, oldtype.into(), newtype.into())
+        .inspect_err(|_| drop(mpi.objects().types.derived.remove(newtype)))?;
     Ok(newtype)
 }
 
 /// `MPI_Type_contiguous`
-pub fn type_contiguous(mpi: &Mpi, count: i64, oldtype: TypeHandle) -> Result<TypeHandle> {
-    derive(mpi, oldtype, COMBINER_CONTIGUOUS, &[&[count]], &[], |old| Datatype::contiguous(count, old))
+pub fn type_contiguous(mpi: &Mpi, count: i64, oldtype: TypeHandle, form: Form) -> Result<TypeHandle> {
+    derive(mpi, oldtype, form, COMBINER_CONTIGUOUS, &[&[count]], &[], |old| Datatype::contiguous(count, old))
 }
 
 /// `MPI_Type_vector`
@@ -55,8 +58,9 @@ pub fn type_vector(
     length: i64,
     stride: i64,
     oldtype: TypeHandle,
+    form: Form,
 ) -> Result<TypeHandle> {
-    derive(mpi, oldtype, COMBINER_VECTOR, &[&[count, length, stride]], &[], |old| {
+    derive(mpi, oldtype, form, COMBINER_VECTOR, &[&[count, length, stride]], &[], |old| {
         Datatype::vector(count, length, stride, old)
     })
 }
@@ -68,16 +72,23 @@ pub fn type_create_hvector(
     length: i64,
     stride: i64,
     oldtype: TypeHandle,
+    form: Form,
 ) -> Result<TypeHandle> {
-    derive(mpi, oldtype, COMBINER_HVECTOR, &[&[count, length]], &[stride], |old| {
+    derive(mpi, oldtype, form, COMBINER_HVECTOR, &[&[count, length]], &[stride], |old| {
         Datatype::hvector(count, length, stride, old)
     })
 }
 
 /// `MPI_Type_indexed`
-pub fn type_indexed(mpi: &Mpi, lengths: &[i32], starts: &[i32], oldtype: TypeHandle) -> Result<TypeHandle> {
+pub fn type_indexed(
+    mpi: &Mpi,
+    lengths: &[impl Copy + Into<i64>],
+    starts: &[impl Copy + Into<i64>],
+    oldtype: TypeHandle,
+    form: Form,
+) -> Result<TypeHandle> {
     let (lengths, starts) = (widened(lengths), widened(starts));
-    derive(mpi, oldtype, COMBINER_INDEXED, &[&[lengths.len() as i64], &lengths, &starts], &[], |old| {
+    derive(mpi, oldtype, form, COMBINER_INDEXED, &[&[lengths.len() as i64], &lengths, &starts], &[], |old| {
         Datatype::indexed(&lengths, &starts, old)
     })
 }
@@ -85,12 +96,13 @@ pub fn type_indexed(mpi: &Mpi, lengths: &[i32], starts: &[i32], oldtype: TypeHan
 /// `MPI_Type_create_hindexed`
 pub fn type_create_hindexed(
     mpi: &Mpi,
-    lengths: &[i32],
+    lengths: &[impl Copy + Into<i64>],
     offsets: &[i64],
     oldtype: TypeHandle,
+    form: Form,
 ) -> Result<TypeHandle> {
     let lengths = widened(lengths);
-    derive(mpi, oldtype, COMBINER_HINDEXED, &[&[lengths.len() as i64], &lengths], offsets, |old| {
+    derive(mpi, oldtype, form, COMBINER_HINDEXED, &[&[lengths.len() as i64], &lengths], offsets, |old| {
         Datatype::hindexed(&lengths, offsets, old)
     })
 }
@@ -99,13 +111,20 @@ pub fn type_create_hindexed(
 pub fn type_create_indexed_block(
     mpi: &Mpi,
     length: i64,
-    starts: &[i32],
+    starts: &[impl Copy + Into<i64>],
     oldtype: TypeHandle,
+    form: Form,
 ) -> Result<TypeHandle> {
     let starts = widened(starts);
-    derive(mpi, oldtype, COMBINER_INDEXED_BLOCK, &[&[starts.len() as i64, length], &starts], &[], |old| {
-        Datatype::indexed_block(length, &starts, old)
-    })
+    derive(
+        mpi,
+        oldtype,
+        form,
+        COMBINER_INDEXED_BLOCK,
+        &[&[starts.len() as i64, length], &starts],
+        &[],
+        |old| Datatype::indexed_block(length, &starts, old),
+    )
 }
 
 /// `MPI_Type_create_hindexed_block`
@@ -114,8 +133,9 @@ pub fn type_create_hindexed_block(
     length: i64,
     offsets: &[i64],
     oldtype: TypeHandle,
+    form: Form,
 ) -> Result<TypeHandle> {
-    derive(mpi, oldtype, COMBINER_HINDEXED_BLOCK, &[&[offsets.len() as i64, length]], offsets, |old| {
+    derive(mpi, oldtype, form, COMBINER_HINDEXED_BLOCK, &[&[offsets.len() as i64, length]], offsets, |old| {
         Datatype::hindexed_block(length, offsets, old)
     })
 }
@@ -123,9 +143,10 @@ pub fn type_create_hindexed_block(
 /// `MPI_Type_create_struct`
 pub fn type_create_struct(
     mpi: &Mpi,
-    lengths: &[i32],
+    lengths: &[impl Copy + Into<i64>],
     offsets: &[i64],
     handles: &[TypeHandle],
+    form: Form,
 ) -> Result<TypeHandle> {
     let mut types = Vec::with_capacity(handles.len());
     for (i, &handle) in handles.iter().enumerate() {
@@ -135,27 +156,37 @@ pub fn type_create_struct(
     let lengths = widened(lengths);
     let members: Vec<Datatype> = types.iter().map(|member| member.datatype.clone()).collect();
     let datatype = Datatype::structure(&lengths, offsets, &members)?;
-    let element = types.first().and_then(|first| first.element).filter(|first| {
-        types.iter().all(|member| member.element.is_some_and(|element| element.handle == first.handle))
-    });
+    let with_data =
+        types.iter().zip(&lengths).filter(|&(member, &length)| length > 0 && member.datatype.size() > 0);
+    let mut elements = with_data.map(|(member, _)| member.element);
+    let first = elements.next().unwrap_or_else(|| types.first()?.element);
+    let element =
+        first.filter(|first| elements.all(|other| other.is_some_and(|other| other.handle == first.handle)));
     let integers = [&[lengths.len() as i64], &*lengths].concat();
-    let recipe = Recipe { combiner: COMBINER_STRUCT, integers, addresses: offsets.into(), types };
+    let recipe = Recipe {
+        combiner: COMBINER_STRUCT,
+        integers,
+        addresses: offsets.into(),
+        types,
+        is_large: form == Form::Large,
+    };
     mpi.objects().types.add(Type::new(datatype, element, recipe), false)
 }
 
 /// `MPI_Type_create_subarray`
 pub fn type_create_subarray(
     mpi: &Mpi,
-    sizes: &[i32],
-    subsizes: &[i32],
-    starts: &[i32],
+    sizes: &[impl Copy + Into<i64>],
+    subsizes: &[impl Copy + Into<i64>],
+    starts: &[impl Copy + Into<i64>],
     order: i32,
     oldtype: TypeHandle,
+    form: Form,
 ) -> Result<TypeHandle> {
-    let [sizes, subsizes, starts] = [sizes, subsizes, starts].map(widened);
+    let (sizes, subsizes, starts) = (widened(sizes), widened(subsizes), widened(starts));
     let integers: &[&[i64]] = &[&[sizes.len() as i64], &sizes, &subsizes, &starts, &[order.into()]];
     let order = order_of(order)?;
-    derive(mpi, oldtype, COMBINER_SUBARRAY, integers, &[], |old| {
+    derive(mpi, oldtype, form, COMBINER_SUBARRAY, integers, &[], |old| {
         Datatype::subarray(&sizes, &subsizes, &starts, order, old)
     })
 }
@@ -166,12 +197,13 @@ pub fn type_create_darray(
     mpi: &Mpi,
     size: i32,
     rank: i32,
-    gsizes: &[i32],
+    gsizes: &[impl Copy + Into<i64>],
     distribs: &[i32],
     dargs: &[i32],
     psizes: &[i32],
     order: i32,
     oldtype: TypeHandle,
+    form: Form,
 ) -> Result<TypeHandle> {
     let distribution = |(i, (&kind, &darg)): (usize, (&i32, &i32))| {
         let block = (darg != DISTRIBUTE_DFLT_DARG).then_some(darg.into());
@@ -187,17 +219,23 @@ pub fn type_create_darray(
     };
     let distributions =
         distribs.iter().zip(dargs).enumerate().map(distribution).collect::<Result<Vec<_>>>()?;
-    let [gsizes, distribs, dargs, psizes] = [gsizes, distribs, dargs, psizes].map(widened);
+    let (gsizes, [distribs, dargs, psizes]) = (widened(gsizes), [distribs, dargs, psizes].map(widened));
     let (size, rank) = (size.into(), rank.into());
     let integers: &[&[i64]] =
         &[&[size, rank, gsizes.len() as i64], &gsizes, &distribs, &dargs, &psizes, &[order.into()]];
     let order = order_of(order)?;
-    derive(mpi, oldtype, COMBINER_DARRAY, integers, &[], |old| {
+    derive(mpi, oldtype, form, COMBINER_DARRAY, integers, &[], |old| {
         Datatype::darray(size, rank, &gsizes, &distributions, &psizes, order, old)
     })
 }
 
 /// `MPI_Type_create_resized`
-pub fn type_create_resized(mpi: &Mpi, oldtype: TypeHandle, lb: i64, extent: i64) -> Result<TypeHandle> {
-    derive(mpi, oldtype, COMBINER_RESIZED, &[], &[lb, extent], |old| Datatype::resized(old, lb, extent))
+pub fn type_create_resized(
+    mpi: &Mpi,
+    oldtype: TypeHandle,
+    lb: i64,
+    extent: i64,
+    form: Form,
+) -> Result<TypeHandle> {
+    derive(mpi, oldtype, form, COMBINER_RESIZED, &[], &[lb, extent], |old| Datatype::resized(old, lb, extent))
 }

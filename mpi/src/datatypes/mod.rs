@@ -3,9 +3,16 @@
 //! A transfer holds its own reference to a type's layout, so a type may be freed while in use.
 
 pub mod constructors;
+pub mod contents;
+pub mod external32;
+pub(crate) mod items;
+pub mod kinds;
 pub mod pack;
 mod predefined;
+mod replay;
+pub(crate) mod stream;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use canele_datatype::Datatype;
@@ -48,6 +55,8 @@ struct Recipe {
     integers: Vec<i64>,
     addresses: Vec<i64>,
     types: Vec<Arc<Type>>,
+    /// Whether it was the `_c` form. The numbers are still kept where the other has them.
+    is_large: bool,
 }
 
 impl Drop for Recipe {
@@ -73,6 +82,8 @@ pub(crate) struct Types {
     /// In the order of [`PREDEFINED`].
     predefined: Vec<Entry>,
     derived: Table<TypeHandle, Entry>,
+    /// Those of the `f90` constructors, by combiner and integers.
+    selected: HashMap<(i32, Vec<i64>), TypeHandle>,
 }
 
 /// The predefined types, in the order of [`PREDEFINED`].
@@ -92,7 +103,11 @@ impl Types {
             committed: true,
             name: predefined.name.into(),
         };
-        Self { predefined: predefined.iter().zip(PREDEFINED).map(entry).collect(), derived: Table::default() }
+        Self {
+            predefined: predefined.iter().zip(PREDEFINED).map(entry).collect(),
+            derived: Table::default(),
+            selected: HashMap::new(),
+        }
     }
 
     pub fn get(&self, handle: TypeHandle, argument: &str) -> Result<&Arc<Type>> {
@@ -117,6 +132,23 @@ impl Types {
         predefined.or(self.derived.get_mut(handle)).ok_or_else(|| handle.invalid("datatype"))
     }
 
+    /// A handle of a type for the program, which is new unless the type is predefined.
+    pub fn handle_of(&mut self, definition: &Arc<Type>) -> Result<TypeHandle> {
+        self.permanent_handle(definition).map_or_else(|| self.add(definition.clone(), true), Ok)
+    }
+
+    /// The handle of a type that has only one, and is never freed.
+    fn permanent_handle(&self, definition: &Type) -> Option<TypeHandle> {
+        let Recipe { combiner, integers, .. } = &definition.recipe;
+        match *combiner {
+            COMBINER_NAMED => definition.element.map(|predefined| predefined.handle),
+            COMBINER_F90_REAL | COMBINER_F90_COMPLEX | COMBINER_F90_INTEGER => {
+                self.selected.get(&(*combiner, integers.clone())).copied()
+            }
+            _ => None,
+        }
+    }
+
     fn add(&mut self, definition: Arc<Type>, committed: bool) -> Result<TypeHandle> {
         self.derived.insert(Entry { definition, committed, name: Vec::new() })
     }
@@ -136,6 +168,25 @@ pub(crate) fn inspect<T>(mpi: &Mpi, datatype: TypeHandle, read: impl FnOnce(&Dat
     }
 }
 
+impl Mpi {
+    /// Gives `run` a handle of `definition`: `datatype`, unless the program has freed that.
+    pub(crate) fn with_live_type(
+        &self,
+        datatype: TypeHandle,
+        definition: &Arc<Type>,
+        run: impl FnOnce(TypeHandle),
+    ) {
+        let mut objects = self.objects();
+        let is_freed = objects.types.get(datatype, "datatype").is_err();
+        let stand_in = is_freed.then(|| objects.types.add(definition.clone(), true).ok()).flatten();
+        drop(objects);
+        run(stand_in.unwrap_or(datatype));
+        if let Some(stand_in) = stand_in {
+            self.objects().types.derived.remove(stand_in);
+        }
+    }
+}
+
 /// `MPI_Type_commit`
 pub fn type_commit(mpi: &Mpi, datatype: &mut TypeHandle) -> Result<()> {
     mpi.objects().types.entry_mut(*datatype)?.committed = true;
@@ -144,13 +195,13 @@ pub fn type_commit(mpi: &Mpi, datatype: &mut TypeHandle) -> Result<()> {
 
 /// `MPI_Type_free`
 pub fn type_free(mpi: &Mpi, datatype: &mut TypeHandle) -> Result<()> {
-    if let Some(position) = datatype.position() {
-        let name = PREDEFINED[position].name;
-        return Err(Error::new(
-            Class::Type,
-            format!("datatype is {name}, which is predefined and cannot be freed"),
-        ));
+    let objects = mpi.objects();
+    if objects.types.permanent_handle(objects.types.get(*datatype, "datatype")?).is_some() {
+        let message = format!("datatype is {}, which is predefined and cannot be freed", datatype.name());
+        return Err(Error::new(Class::Type, message));
     }
+    drop(objects);
+    crate::attributes::delete_all(mpi, (*datatype).into())?;
     mpi.objects().types.derived.remove(*datatype).ok_or_else(|| datatype.invalid("datatype"))?;
     *datatype = TypeHandle::NULL;
     Ok(())
@@ -176,52 +227,6 @@ pub use {
     type_size as type_size_x,
 };
 
-/// `MPI_Type_get_envelope`
-pub fn type_get_envelope(mpi: &Mpi, datatype: TypeHandle) -> Result<(i64, i64, i64, i32)> {
-    let objects = mpi.objects();
-    let Recipe { combiner, integers, addresses, types } = &objects.types.get(datatype, "datatype")?.recipe;
-    Ok((integers.len() as i64, addresses.len() as i64, types.len() as i64, *combiner))
-}
-
-/// `MPI_Type_get_contents`
-pub fn type_get_contents(
-    mpi: &Mpi,
-    datatype: TypeHandle,
-    integers: &mut [i32],
-    addresses: &mut [i64],
-    datatypes: &mut [TypeHandle],
-) -> Result<()> {
-    let types = &mut mpi.objects().types;
-    let definition = types.get(datatype, "datatype")?.clone();
-    let recipe = &definition.recipe;
-    if let Some(position) = datatype.position() {
-        let name = PREDEFINED[position].name;
-        return Err(Error::new(
-            Class::Type,
-            format!("datatype is {name}, which is predefined and has no contents"),
-        ));
-    }
-    for (name, room, needed) in [
-        ("max_integers", integers.len(), recipe.integers.len()),
-        ("max_addresses", addresses.len(), recipe.addresses.len()),
-        ("max_datatypes", datatypes.len(), recipe.types.len()),
-    ] {
-        if room < needed {
-            return Err(Error::argument(Class::Arg, name, room as i64, format_args!("{needed} or more")));
-        }
-    }
-    // Each integer came from an `int`.
-    integers.iter_mut().zip(&recipe.integers).for_each(|(to, &from)| *to = from as i32);
-    addresses[..recipe.addresses.len()].copy_from_slice(&recipe.addresses);
-    for (handle, inner) in datatypes.iter_mut().zip(&recipe.types) {
-        *handle = match inner.element {
-            Some(predefined) if inner.recipe.combiner == COMBINER_NAMED => predefined.handle,
-            _ => types.add(inner.clone(), true)?,
-        };
-    }
-    Ok(())
-}
-
 /// `MPI_Type_set_name`
 pub fn type_set_name(mpi: &Mpi, datatype: TypeHandle, name: &[u8]) -> Result<()> {
     mpi.objects().types.entry_mut(datatype)?.name = object_name(name);
@@ -230,21 +235,10 @@ pub fn type_set_name(mpi: &Mpi, datatype: TypeHandle, name: &[u8]) -> Result<()>
 
 /// `MPI_Type_get_name`
 pub fn type_get_name(mpi: &Mpi, datatype: TypeHandle) -> Result<Vec<u8>> {
+    if datatype == TypeHandle::NULL {
+        return Ok(datatype.describe().into());
+    }
     Ok(mpi.objects().types.entry(datatype, "datatype")?.name.clone())
-}
-
-/// `MPI_Type_match_size`
-pub fn type_match_size(_: &Mpi, typeclass: i32, size: i32) -> Result<TypeHandle> {
-    let prefix = match typeclass {
-        TYPECLASS_INTEGER => "MPI_INTEGER",
-        TYPECLASS_REAL => "MPI_REAL",
-        TYPECLASS_COMPLEX => "MPI_COMPLEX",
-        _ => return Err(Error::argument(Class::Arg, "typeclass", typeclass, "an MPI_TYPECLASS_ constant")),
-    };
-    let name = format!("{prefix}{size}");
-    let found = PREDEFINED.iter().find(|predefined| predefined.name == name);
-    let missing = || Error::argument(Class::Arg, "size", size, "the size of a type of that class");
-    Ok(found.ok_or_else(missing)?.handle)
 }
 
 /// `MPI_Get_address`

@@ -5,8 +5,7 @@ use canele::raw::Buffer;
 use crate::{Class, CommHandle, Data, Error, Mpi, Result, TypeHandle};
 
 /// The `len` bytes of a packed buffer that begin at `position`.
-fn window(mpi: &Mpi, packed: Data, position: i64, len: usize, comm: CommHandle) -> Result<Buffer<'static>> {
-    mpi.read_team(comm, |_| Ok(()))?;
+pub(super) fn window(mpi: &Mpi, packed: Data, position: i64, len: usize) -> Result<Buffer<'static>> {
     let (size, name) = (packed.check(mpi)?.count, packed.names.count);
     let Some(start) = usize::try_from(position).ok().filter(|&start| start <= size) else {
         return Err(Error::argument(
@@ -25,15 +24,17 @@ fn window(mpi: &Mpi, packed: Data, position: i64, len: usize, comm: CommHandle) 
 
 /// `MPI_Pack`
 pub fn pack(mpi: &Mpi, data: Data, packed: Data, position: i64, comm: CommHandle) -> Result<i64> {
+    mpi.read_team(comm, |_| Ok(()))?;
     let data = data.check(mpi)?;
-    let packed = window(mpi, packed, position, data.buffer().len(), comm)?;
+    let packed = window(mpi, packed, position, data.buffer().len())?;
     Ok(position + mpi.runtime.copy(data.buffer(), packed).map_err(Error::of_buffer)? as i64)
 }
 
 /// `MPI_Unpack`
 pub fn unpack(mpi: &Mpi, packed: Data, position: i64, data: Data, comm: CommHandle) -> Result<i64> {
+    mpi.read_team(comm, |_| Ok(()))?;
     let data = data.check(mpi)?;
-    let packed = window(mpi, packed, position, data.buffer().len(), comm)?;
+    let packed = window(mpi, packed, position, data.buffer().len())?;
     Ok(position + mpi.runtime.copy(packed, data.buffer()).map_err(Error::of_buffer)? as i64)
 }
 

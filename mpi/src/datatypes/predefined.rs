@@ -15,8 +15,8 @@ pub struct Predefined {
     pub name: &'static str,
     /// Its handle.
     pub handle: TypeHandle,
-    /// A scalar, or a value and its index.
-    members: &'static [Primitive],
+    /// A scalar, or a value and its index; none for a bound.
+    pub(super) members: &'static [Primitive],
     /// What it is to the predefined reductions, if any applies to it.
     pub(crate) operand: Option<Scalar>,
 }
@@ -25,11 +25,11 @@ pub struct Predefined {
 const CHAR: Scalar = if std::ffi::c_char::MIN == 0 { Scalar::U8 } else { Scalar::I8 };
 
 macro_rules! predefined {
-    ($($name:ident = $bits:literal, [$($member:ident),+], $operand:expr;)*) => {
+    ($($name:ident = $bits:literal, [$($member:ident),*], $operand:expr;)*) => {
         /// Every predefined datatype.
         pub const PREDEFINED: &[Predefined] = {
             use Scalar::*;
-            &[$(Predefined { name: stringify!($name), handle: TypeHandle($bits), members: &[$(Primitive::$member),+], operand: $operand },)*]
+            &[$(Predefined { name: stringify!($name), handle: TypeHandle($bits), members: &[$(Primitive::$member),*], operand: $operand },)*]
         };
     };
 }
@@ -68,6 +68,10 @@ predefined! {
     MPI_WCHAR = 0x4c00_040e, [WideChar], None;
     MPI_BYTE = 0x4c00_010d, [Byte], Some(Byte);
     MPI_PACKED = 0x4c00_010f, [Byte], None;
+    MPI_LB = 0x4c00_0010, [], None;
+    MPI_UB = 0x4c00_0011, [], None;
+    MPIX_C_FLOAT16 = 0x4c00_0246, [F16], Some(F16);
+    MPIX_BFLOAT16 = 0x4c00_024c, [F16], None;
 
     MPI_CXX_BOOL = 0x4c00_0133, [Bool], Some(Bool);
     MPI_CXX_FLOAT_COMPLEX = 0x4c00_0834, [ComplexF32], Some(ComplexF32);
@@ -79,10 +83,11 @@ predefined! {
     MPI_INTEGER4 = 0x4c00_0430, [I32], Some(I32);
     MPI_INTEGER8 = 0x4c00_0831, [I64], Some(I64);
     MPI_INTEGER16 = 0x4c00_1032, [I128], Some(I128);
-    MPI_REAL2 = 0x4c00_0226, [F16], None;
+    MPI_REAL2 = 0x4c00_0226, [F16], Some(F16);
     MPI_REAL4 = 0x4c00_0427, [F32], Some(F32);
     MPI_REAL8 = 0x4c00_0829, [F64], Some(F64);
     MPI_REAL16 = 0x4c00_102b, [F128], Some(F128);
+    MPI_COMPLEX4 = 0x4c00_042e, [ComplexF16], Some(ComplexF16);
     MPI_COMPLEX8 = 0x4c00_0828, [ComplexF32], Some(ComplexF32);
     MPI_COMPLEX16 = 0x4c00_102a, [ComplexF64], Some(ComplexF64);
     MPI_COMPLEX32 = 0x4c00_202c, [ComplexF128], Some(ComplexF128);
@@ -92,6 +97,11 @@ predefined! {
     MPI_COMPLEX = 0x4c00_081e, [ComplexF32], Some(ComplexF32);
     MPI_DOUBLE_COMPLEX = 0x4c00_1022, [ComplexF64], Some(ComplexF64);
     MPI_LOGICAL = 0x4c00_041d, [I32], Some(Logical);
+    MPI_LOGICAL1 = 0x4c00_0147, [I8], Some(Bool);
+    MPI_LOGICAL2 = 0x4c00_0248, [I16], Some(I16);
+    MPI_LOGICAL4 = 0x4c00_0449, [I32], Some(Logical);
+    MPI_LOGICAL8 = 0x4c00_084a, [I64], Some(I64);
+    MPI_LOGICAL16 = 0x4c00_104b, [I128], Some(I128);
     MPI_CHARACTER = 0x4c00_011a, [Char], None;
 
     MPI_2INT = 0x4c00_0816, [I32, I32], Some(I32AndI32);
@@ -106,14 +116,14 @@ predefined! {
 }
 
 /// The handle of the gapless type with each index, and otherwise a value that no such handle equals.
-static GAPLESS: [u32; 128] = {
-    let mut handles = [1; 128];
+static GAPLESS: [u32; TypeHandle::GAPLESS] = {
+    let mut handles = [1; TypeHandle::GAPLESS];
     handles[1] = 0;
     let mut i = 0;
     while i < PREDEFINED.len() {
         let bits = PREDEFINED[i].handle.0;
         if bits >> 24 == 0x4c {
-            handles[bits as usize % 128] = bits;
+            handles[bits as usize % TypeHandle::GAPLESS] = bits;
         }
         i += 1;
     }
@@ -138,6 +148,13 @@ const fn slot(handle: TypeHandle) -> usize {
 impl TypeHandle {
     /// `MPI_BYTE`
     pub const BYTE: Self = Self(0x4c00_010d);
+    pub(crate) const CHAR: Self = Self(0x4c00_0101);
+    pub(crate) const INT: Self = Self(0x4c00_0405);
+    pub(crate) const UNSIGNED_LONG_LONG: Self = Self(0x4c00_0819);
+    pub(crate) const COUNT: Self = Self(0x4c00_0845);
+    const LB: Self = Self(0x4c00_0010);
+    /// The indexes of the types without gaps are below this.
+    pub(crate) const GAPLESS: usize = 128;
 
     /// The name of a predefined type, or else the handle's value.
     pub(crate) fn name(self) -> String {
@@ -147,7 +164,20 @@ impl TypeHandle {
     /// The size of a predefined type that has no gaps.
     #[inline]
     pub(crate) fn gapless_size(self) -> Option<usize> {
-        (GAPLESS[self.0 as usize % 128] == self.0).then_some(self.0 as usize >> 8 & 0xff)
+        self.gapless_index().map(|_| self.0 as usize >> 8 & 0xff)
+    }
+
+    /// The index of such a type.
+    #[inline]
+    pub(crate) fn gapless_index(self) -> Option<usize> {
+        let index = self.0 as usize % Self::GAPLESS;
+        (GAPLESS[index] == self.0).then_some(index)
+    }
+
+    /// What a predefined type is.
+    #[inline]
+    pub(crate) fn element(self) -> Option<&'static Predefined> {
+        self.position().map(|position| &PREDEFINED[position])
     }
 
     /// The position of a predefined type in [`PREDEFINED`].
@@ -159,8 +189,17 @@ impl TypeHandle {
 }
 
 impl Predefined {
+    /// Its position in [`PREDEFINED`].
+    pub(super) fn position(&self) -> usize {
+        POSITIONS[slot(self.handle)].into()
+    }
+
     pub(super) fn datatype(&self) -> Datatype {
-        let value = Datatype::primitive(self.members[0]);
+        let value = match self.members.first() {
+            Some(&scalar) => Datatype::primitive(scalar),
+            None if self.handle == TypeHandle::LB => Datatype::lower_marker(),
+            None => Datatype::upper_marker(),
+        };
         let &[first, index] = self.members else { return value };
         let offset = first.size().next_multiple_of(index.alignment()) as i64;
         Datatype::structure(&[1, 1], &[0, offset], &[value, Datatype::primitive(index)])

@@ -1,6 +1,6 @@
 //! The extensions by which programs ask MPICH and Open MPI whether they may pass device memory.
 
-use canele_base::Settings;
+use canele_base::Vendor;
 use canele_gpu::Gpu;
 
 use crate::{Class, Error, Process, Result};
@@ -23,17 +23,22 @@ pub fn gpu_query_support(process: &Process, gpu_type: i32) -> Result<bool> {
     }
 }
 
-/// `MPIX_Query_cuda_support`. Before `MPI_Init`, it says what that will find.
-pub fn query_cuda_support(process: &Process) -> bool {
+/// Before `MPI_Init`, it says what that will find.
+fn supports(process: &Process, vendor: Vendor) -> bool {
     match process.started() {
-        Some(mpi) => mpi.supports_cuda,
-        None => Settings::from_env().is_ok_and(|(settings, _)| Gpu::new(&settings).is_on()),
+        Some(mpi) => mpi.gpu_vendors.contains(&vendor),
+        None => process.next_settings().is_ok_and(|settings| Gpu::new(&settings).supports(vendor)),
     }
 }
 
-/// `MPIX_Query_hip_support`. Canelé has no HIP driver.
-pub fn query_hip_support(_: &Process) -> bool {
-    false
+/// `MPIX_Query_cuda_support`
+pub fn query_cuda_support(process: &Process) -> bool {
+    supports(process, Vendor::Cuda)
+}
+
+/// `MPIX_Query_hip_support`
+pub fn query_hip_support(process: &Process) -> bool {
+    supports(process, Vendor::Hip)
 }
 
 pub use query_hip_support as query_rocm_support;

@@ -1,15 +1,16 @@
 //! Starting and ending MPI, and what a program may ask about its surroundings.
 
 pub mod gpus;
+pub(crate) mod hardware;
 
 use std::collections::HashMap;
-use std::{ptr, thread};
+use std::thread;
 
 use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 
 use crate::constants::*;
 use crate::point_to_point::buffered;
-use crate::{Class, CommHandle, Error, InfoHandle, Mpi, Process, Result};
+use crate::{Class, CommHandle, Error, InfoHandle, Mpi, Process, Result, attributes};
 
 /// What `MPI_Alloc_mem` has given out, by address.
 pub(crate) type Allocations = HashMap<usize, Vec<Line>>;
@@ -20,20 +21,23 @@ pub(crate) struct Line(#[expect(dead_code, reason = "only the program reads it")
 
 /// `MPI_Init`
 pub fn init(process: &'static Process) -> Result<()> {
-    process.start(THREAD_SINGLE)
+    process.start(THREAD_SINGLE).map(drop)
 }
 
-/// `MPI_Init_thread`. Every level is provided as asked.
+/// `MPI_Init_thread`. Every level is provided as asked, unless a session has ruled out the highest.
 pub fn init_thread(process: &'static Process, required: i32) -> Result<i32> {
     if !(THREAD_SINGLE..=THREAD_MULTIPLE).contains(&required) {
         return Err(Error::argument(Class::Arg, "required", required, "an MPI_THREAD_ constant"));
     }
-    process.start(required).map(|()| required)
+    process.start(required)
 }
 
 /// `MPI_Finalize`
 pub fn finalize(mpi: &Mpi) -> Result<()> {
-    buffered::detach(mpi)?;
+    mpi.process.check_world()?;
+    attributes::delete_all(mpi, CommHandle::SELF.into())?;
+    attributes::delete_all(mpi, CommHandle::WORLD.into())?;
+    buffered::detach_all(mpi)?;
     mpi.process.end()
 }
 
@@ -44,7 +48,7 @@ pub fn abort(process: &Process, _: CommHandle, errorcode: i32) -> Result<()> {
 
 /// `MPI_Initialized`
 pub fn initialized(process: &Process) -> Result<bool> {
-    Ok(process.started().is_some())
+    Ok(process.world.get().is_some())
 }
 
 /// `MPI_Finalized`
@@ -54,12 +58,12 @@ pub fn finalized(process: &Process) -> Result<bool> {
 
 /// `MPI_Query_thread`
 pub fn query_thread(mpi: &Mpi) -> Result<i32> {
-    Ok(mpi.thread_level)
+    Ok(mpi.process.world.get().map_or(mpi.thread_level, |world| world.thread_level))
 }
 
 /// `MPI_Is_thread_main`
 pub fn is_thread_main(mpi: &Mpi) -> Result<bool> {
-    Ok(mpi.main_thread == thread::current().id())
+    Ok(mpi.process.world.get().map_or(mpi.main_thread, |world| world.main_thread) == thread::current().id())
 }
 
 /// `MPI_Wtime`
@@ -94,12 +98,14 @@ pub fn get_processor_name(_: &Process) -> Result<Vec<u8>> {
 
 /// `MPI_Alloc_mem`
 pub fn alloc_mem(mpi: &Mpi, size: i64, info: InfoHandle) -> Result<usize> {
-    info.check()?;
+    let asked = mpi.info(info)?.number::<usize>("mpi_minimum_memory_alignment");
+    let alignment = asked.filter(|alignment| alignment.is_power_of_two()).unwrap_or(1);
     let bytes = usize::try_from(size).map_err(|_| Error::argument(Class::Arg, "size", size, "0 or more"))?;
     let mut memory = Vec::<Line>::new();
     let refused = |_| Error::new(Class::NoMem, format!("the system refused {size} bytes"));
-    memory.try_reserve_exact(bytes.div_ceil(size_of::<Line>()).max(1)).map_err(refused)?;
-    let address = memory.as_mut_ptr().expose_provenance();
+    let lines = bytes.div_ceil(size_of::<Line>()).max(1) + (alignment - 1) / size_of::<Line>();
+    memory.try_reserve_exact(lines).map_err(refused)?;
+    let address = memory.as_mut_ptr().expose_provenance().next_multiple_of(alignment);
     mpi.objects().allocations.insert(address, memory);
     Ok(address)
 }
@@ -113,20 +119,4 @@ pub fn free_mem(mpi: &Mpi, base: usize) -> Result<()> {
         Class::Base,
         format!("base is {base:#x}, which is not from MPI_Alloc_mem, or has been freed"),
     ))
-}
-
-/// `MPI_Comm_get_attr`, for the predefined attributes, which every communicator has.
-pub fn comm_get_attr(mpi: &Mpi, comm: CommHandle, keyval: i32, value: &mut usize) -> Result<bool> {
-    mpi.objects().comms.get(comm, "comm")?;
-    let address = |value: &'static i32| ptr::from_ref(value).expose_provenance();
-    *value = match keyval {
-        TAG_UB => address(&i32::MAX),
-        HOST => address(&PROC_NULL),
-        IO => address(&ANY_SOURCE),
-        WTIME_IS_GLOBAL => address(&0),
-        LASTUSEDCODE => mpi.process.last_class.as_ptr().expose_provenance(),
-        UNIVERSE_SIZE | APPNUM => return Ok(false),
-        _ => return Err(Error::argument(Class::Keyval, "comm_keyval", keyval, "a predefined key")),
-    };
-    Ok(true)
 }

@@ -91,4 +91,24 @@ classes! {
     ProcAborted: MPI_ERR_PROC_ABORTED = 76, "another process has aborted";
     ValueTooLarge: MPI_ERR_VALUE_TOO_LARGE = 77, "value too large for its argument";
     Errhandler: MPI_ERR_ERRHANDLER = 80, "bad error handler";
+    Stream: MPIX_ERR_STREAM = 106, "bad stream";
+
+    ToolMemory: MPI_T_ERR_MEMORY = 59, "MPI_T: out of memory";
+    ToolNotInitialized: MPI_T_ERR_NOT_INITIALIZED = 60, "MPI_T: not initialised";
+    ToolCannotInit: MPI_T_ERR_CANNOT_INIT = 61, "MPI_T: cannot be initialised now";
+    ToolInvalidIndex: MPI_T_ERR_INVALID_INDEX = 62, "MPI_T: bad index";
+    ToolInvalidItem: MPI_T_ERR_INVALID_ITEM = 63, "MPI_T: bad item";
+    ToolInvalidHandle: MPI_T_ERR_INVALID_HANDLE = 64, "MPI_T: bad handle";
+    ToolOutOfHandles: MPI_T_ERR_OUT_OF_HANDLES = 65, "MPI_T: out of handles";
+    ToolOutOfSessions: MPI_T_ERR_OUT_OF_SESSIONS = 66, "MPI_T: out of sessions";
+    ToolInvalidSession: MPI_T_ERR_INVALID_SESSION = 67, "MPI_T: bad session";
+    ToolCvarSetNotNow: MPI_T_ERR_CVAR_SET_NOT_NOW = 68, "MPI_T: the variable cannot be set now";
+    ToolCvarSetNever: MPI_T_ERR_CVAR_SET_NEVER = 69, "MPI_T: the variable can no longer be set";
+    ToolPvarNoStartstop: MPI_T_ERR_PVAR_NO_STARTSTOP = 70, "MPI_T: the variable cannot be started or stopped";
+    ToolPvarNoWrite: MPI_T_ERR_PVAR_NO_WRITE = 71, "MPI_T: the variable cannot be written";
+    ToolPvarNoAtomic: MPI_T_ERR_PVAR_NO_ATOMIC = 72, "MPI_T: the variable cannot be read and reset at once";
+    ToolInvalidName: MPI_T_ERR_INVALID_NAME = 73, "MPI_T: no such name";
+    ToolInvalid: MPI_T_ERR_INVALID = 74, "MPI_T: bad argument";
+    ToolNotSupported: MPI_T_ERR_NOT_SUPPORTED = 78, "MPI_T: not supported";
+    ToolNotAccessible: MPI_T_ERR_NOT_ACCESSIBLE = 79, "MPI_T: not accessible now";
 }

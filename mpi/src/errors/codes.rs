@@ -2,9 +2,9 @@
 //! The latest messages are kept; an older code still tells its class. The classes and codes that a
 //! program adds are numbered from just above `MPI_ERR_LASTCODE`.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use super::Class;
+use super::{Class, Error, Result};
 use crate::constants::ERR_LASTCODE;
 
 const CLASS_BITS: u32 = 8;
@@ -15,18 +15,18 @@ const KEPT: usize = 256;
 pub(crate) struct Codes {
     number: i32,
     recent: VecDeque<(i32, String)>,
-    added: Vec<Added>,
+    added: BTreeMap<i32, Added>,
 }
 
 /// A class or a code of the program's own.
 pub(super) struct Added {
     pub class: i32,
-    pub text: Vec<u8>,
+    pub text: Option<Vec<u8>>,
 }
 
 impl Codes {
     pub const fn new() -> Self {
-        Self { number: 0, recent: VecDeque::new(), added: Vec::new() }
+        Self { number: 0, recent: VecDeque::new(), added: BTreeMap::new() }
     }
 
     /// A new code, which stands for `message`.
@@ -44,13 +44,33 @@ impl Codes {
 
     /// Adds a code to `class`, or else adds a class.
     pub fn add(&mut self, class: Option<i32>) -> i32 {
-        let code = ERR_LASTCODE + 1 + self.added.len() as i32;
-        self.added.push(Added { class: class.unwrap_or(code), text: Vec::new() });
+        let code = self.added.last_key_value().map_or(ERR_LASTCODE, |(&last, _)| last) + 1;
+        self.added.insert(code, Added { class: class.unwrap_or(code), text: None });
         code
     }
 
     pub(super) fn added(&mut self, code: i32) -> Option<&mut Added> {
-        self.added.get_mut(usize::try_from(code.checked_sub(ERR_LASTCODE + 1)?).ok()?)
+        self.added.get_mut(&code)
+    }
+
+    /// Removes what the program added, unless it has a string.
+    pub fn remove(&mut self, code: i32) -> Result<()> {
+        if self.added(code).is_some_and(|added| added.text.is_some()) {
+            let message = format!("{code} still has a string; call MPI_Remove_error_string first");
+            return Err(Error::new(Class::Arg, message));
+        }
+        self.added.remove(&code);
+        Ok(())
+    }
+
+    /// A code that the program added to `class`.
+    pub fn any_code_of(&self, class: i32) -> Option<i32> {
+        self.added.iter().find(|&(&code, added)| added.class == class && code != class).map(|(&code, _)| code)
+    }
+
+    /// The highest class that there is.
+    pub fn last_class(&self) -> i32 {
+        self.added.values().map(|added| added.class).fold(ERR_LASTCODE, i32::max)
     }
 
     /// The class of a code of the library's own.

@@ -5,22 +5,34 @@ use std::fmt::Display;
 use canele_base::ErrorKind;
 use canele_datatype::TypeError;
 
-use super::Class;
-use crate::CommHandle;
+use super::{Class, Codes};
+use crate::constants::ERR_LASTCODE;
+use crate::{HandlerHandle, Object};
 
 /// The result of an MPI function.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure of an MPI function. One pointer wide, so results stay in registers.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Error(pub(super) Box<Details>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Details {
     pub class: Class,
     pub message: String,
-    /// The communicator to blame, where the call's own arguments do not name it.
-    pub comm: Option<CommHandle>,
+    pub blame: Blame,
+    /// The program's own code, if it came from a callback.
+    pub code: Option<i32>,
+}
+
+/// Whose handler hears of an error.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Blame {
+    /// That of the object that the call is about.
+    Subject,
+    Object(Object),
+    /// The one that the call was given for the object that it failed to make, which is told of this null handle.
+    Given(HandlerHandle, Object),
 }
 
 impl Error {
@@ -28,7 +40,7 @@ impl Error {
     #[cold]
     #[inline(never)]
     pub fn new(class: Class, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { class, message: message.into(), comm: None }))
+        Self(Box::new(Details { class, message: message.into(), blame: Blame::Subject, code: None }))
     }
 
     /// The error for an integer argument that is not what it must be.
@@ -58,16 +70,35 @@ impl Error {
         &self.0.message
     }
 
-    /// Sends the error to the handler of `comm`.
-    pub(crate) fn on(mut self, comm: CommHandle) -> Self {
-        self.0.comm = Some(comm);
+    /// The error of a function of the program's that has returned `code`.
+    #[cold]
+    pub(crate) fn of_callback(callback: impl Display, code: i32) -> Self {
+        let mut error = Self::new(
+            Codes::class(code).unwrap_or(Class::Other),
+            format!("{callback} returned error {code}"),
+        );
+        error.0.code = (code > ERR_LASTCODE).then_some(code);
+        error
+    }
+
+    /// Sends the error to the handler of `object`, unless it has been sent to another.
+    pub(crate) fn on(mut self, object: impl Into<Object>) -> Self {
+        if let Blame::Subject = self.0.blame {
+            self.0.blame = Blame::Object(object.into());
+        }
+        self
+    }
+
+    /// Sends the error to `handler`, which was meant for a new object of the kind of `null`.
+    pub(crate) fn to(mut self, handler: HandlerHandle, null: impl Into<Object>) -> Self {
+        self.0.blame = Blame::Given(handler, null.into());
         self
     }
 
     /// The error of a call that completes several requests, when this one of them has failed.
     pub(crate) fn in_status(mut self, index: usize) -> Self {
         self.0.message = format!("request {index} failed with {}: {}", self.0.class.name(), self.0.message);
-        self.0.class = Class::InStatus;
+        (self.0.class, self.0.code) = (Class::InStatus, None);
         self
     }
 

@@ -1,75 +1,53 @@
 //! Errors and their handlers.
 //!
 //! Functions return an [`Error`], and the entry point gives it to [`raise`] once no lock is held.
-//! An error that concerns no communicator goes to the handler of `MPI_COMM_SELF` if the program has
+//! An error that concerns no object goes to the handler of `MPI_COMM_SELF` if the program has
 //! set one, and otherwise to that of `MPI_COMM_WORLD`, where programs older than MPI 4 expect it.
 
 mod class;
 mod codes;
 mod error;
+pub mod handlers;
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 pub use class::Class;
 pub(crate) use codes::Codes;
 pub use error::{Error, Result};
+pub(crate) use handlers::Handler;
 
-use crate::constants::{ERR_LASTCODE, SUCCESS};
-use crate::{CommHandle, Handle, HandlerHandle, Mpi, Process};
+use crate::constants::{ERR_LASTCODE, MAX_ERROR_STRING, SUCCESS};
+use crate::{Object, Process};
 
-/// A program's own error handler. It is given the communicator and the error code.
-pub type HandlerFunction = Arc<dyn Fn(CommHandle, i32) + Send + Sync>;
-
-/// What a communicator does with an error. It outlives the handle that it was set from.
-#[derive(Clone)]
-pub(crate) struct Handler {
-    handle: HandlerHandle,
-    /// `None` for a predefined handler.
-    function: Option<HandlerFunction>,
+/// Gives an error of the function `call` to its handler, and returns the code that it leaves. `subject`
+/// is the object that the call is about.
+#[cold]
+#[inline(never)]
+pub fn raise(process: &Process, call: &str, subject: impl Into<Object>, error: Error) -> i32 {
+    handlers::invoke(process, subject.into(), error.0.blame, code_in(process, call, &error))
 }
 
 impl Handler {
-    pub const FATAL: Self = Self { handle: HandlerHandle::FATAL, function: None };
+    /// [`raise`], for a call that has returned. This was then the handler of `subject`, which may have been freed.
+    pub(crate) fn raise(
+        &self,
+        process: &Process,
+        call: &str,
+        subject: impl Into<Object>,
+        error: Error,
+    ) -> i32 {
+        handlers::run(process, subject.into(), self, code_in(process, call, &error))
+    }
 }
 
-/// A program's handler, with the number of times that its handle has been given out.
-pub(crate) struct HandlerEntry {
-    function: HandlerFunction,
-    copies: usize,
-}
-
-fn is_predefined(handle: HandlerHandle) -> bool {
-    matches!(handle, HandlerHandle::FATAL | HandlerHandle::RETURN | HandlerHandle::ABORT)
-}
-
-/// Gives an error of the function `call` to its handler, and returns its code if the handler returns.
-#[cold]
-#[inline(never)]
-pub fn raise(process: &Process, call: &str, comm: CommHandle, error: Error) -> i32 {
-    let code = process.codes.lock().issue(error.class(), format!("{call}: {}", error.message()));
-    handle(process, error.0.comm.unwrap_or(comm), error.0.comm.is_some(), code);
-    code
+fn code_in(process: &Process, call: &str, error: &Error) -> i32 {
+    let issue = || process.codes.lock().issue(error.class(), format!("{call}: {}", error.message()));
+    error.0.code.unwrap_or_else(issue)
 }
 
 /// A code for an error that goes into a status, and to no handler.
 pub(crate) fn code_for(process: &Process, error: &Error) -> i32 {
-    process.codes.lock().issue(error.class(), error.message().into())
-}
-
-fn handle(process: &Process, comm: CommHandle, of_request: bool, code: i32) {
-    let (comm, handler) = match process.running() {
-        Ok(mpi) => mpi.objects().comms.handler(comm, of_request),
-        Err(_) => (comm, Handler::FATAL),
-    };
-    if let Some(function) = handler.function {
-        function(comm, code);
-    } else if handler.handle != HandlerHandle::RETURN {
-        let text = error_string(process, code).ok().filter(|text| !text.is_empty());
-        let text =
-            text.map_or_else(|| format!("error code {code}"), |text| String::from_utf8_lossy(&text).into());
-        process.abort(Codes::class(code).unwrap_or(Class::Unknown) as i32, &text);
-    }
+    error.0.code.unwrap_or_else(|| process.codes.lock().issue(error.class(), error.message().into()))
 }
 
 fn class_of(errorcode: i32) -> Result<Option<Class>> {
@@ -94,7 +72,7 @@ pub fn error_class(process: &Process, errorcode: i32) -> Result<i32> {
 pub fn error_string(process: &Process, errorcode: i32) -> Result<Vec<u8>> {
     let mut codes = process.codes.lock();
     if let Some(added) = codes.added(errorcode) {
-        return Ok(added.text.clone());
+        return Ok(added.text.clone().unwrap_or_default());
     }
     let Some(class) = class_of(errorcode)? else { return Ok("no error (MPI_SUCCESS)".into()) };
     Ok(format!("{} ({})", codes.message(errorcode).unwrap_or(class.meaning()), class.name()).into())
@@ -102,8 +80,9 @@ pub fn error_string(process: &Process, errorcode: i32) -> Result<Vec<u8>> {
 
 /// `MPI_Add_error_class`
 pub fn add_error_class(process: &Process) -> Result<i32> {
-    let class = process.codes.lock().add(None);
-    process.last_class.fetch_max(class, Ordering::Relaxed);
+    let mut codes = process.codes.lock();
+    let class = codes.add(None);
+    process.last_class.store(class, Ordering::Relaxed);
     Ok(class)
 }
 
@@ -117,66 +96,44 @@ pub fn add_error_code(process: &Process, errorclass: i32) -> Result<i32> {
 
 /// `MPI_Add_error_string`
 pub fn add_error_string(process: &Process, errorcode: i32, string: &[u8]) -> Result<()> {
+    if string.len() > MAX_ERROR_STRING as usize {
+        let allowed = format_args!("at most {MAX_ERROR_STRING}");
+        return Err(Error::argument(Class::Arg, "the length of string", string.len() as i64, allowed));
+    }
     let foreign =
         || Error::argument(Class::Arg, "errorcode", errorcode, "a class or code that the program added");
-    process.codes.lock().added(errorcode).ok_or_else(foreign)?.text = string.into();
+    process.codes.lock().added(errorcode).ok_or_else(foreign)?.text = Some(string.into());
     Ok(())
 }
 
-/// `MPI_Comm_create_errhandler`
-pub fn comm_create_errhandler(mpi: &Mpi, function: HandlerFunction) -> Result<HandlerHandle> {
-    mpi.objects().handlers.insert(HandlerEntry { function, copies: 1 })
-}
-
-/// `MPI_Comm_set_errhandler`
-pub fn comm_set_errhandler(mpi: &Mpi, comm: CommHandle, handle: HandlerHandle) -> Result<()> {
-    let mut objects = mpi.objects();
-    let function = match objects.handlers.get(handle) {
-        Some(entry) => Some(entry.function.clone()),
-        None if is_predefined(handle) => None,
-        None => return Err(handle.invalid("errhandler")),
-    };
-    objects.comms.get_mut(comm, "comm")?.handler = Some(Handler { handle, function });
-    Ok(())
-}
-
-/// `MPI_Comm_get_errhandler`
-pub fn comm_get_errhandler(mpi: &Mpi, comm: CommHandle) -> Result<HandlerHandle> {
-    let objects = &mut *mpi.objects();
-    let Some(handler) = &mut objects.comms.get_mut(comm, "comm")?.handler else {
-        return Ok(HandlerHandle::FATAL);
-    };
-    if let Some(function) = &handler.function {
-        match objects.handlers.get_mut(handler.handle).filter(|entry| Arc::ptr_eq(&entry.function, function))
-        {
-            Some(entry) => entry.copies += 1,
-            None => {
-                handler.handle =
-                    objects.handlers.insert(HandlerEntry { function: function.clone(), copies: 1 })?;
-            }
-        }
+/// `MPI_Remove_error_class`
+pub fn remove_error_class(process: &Process, errorclass: i32) -> Result<()> {
+    let mut codes = process.codes.lock();
+    if codes.added(errorclass).is_none_or(|added| added.class != errorclass) {
+        return Err(Error::argument(Class::Arg, "errorclass", errorclass, "a class that the program added"));
     }
-    Ok(handler.handle)
-}
-
-/// `MPI_Comm_call_errhandler`
-pub fn comm_call_errhandler(mpi: &Mpi, comm: CommHandle, errorcode: i32) -> Result<()> {
-    mpi.objects().comms.get(comm, "comm")?;
-    handle(mpi.process, comm, false, errorcode);
-    Ok(())
-}
-
-/// `MPI_Errhandler_free`
-pub fn errhandler_free(process: &Process, handle: &mut HandlerHandle) -> Result<()> {
-    if !is_predefined(*handle) {
-        let invalid = || handle.invalid("errhandler");
-        let handlers = &mut process.started().ok_or_else(invalid)?.objects().handlers;
-        let entry = handlers.get_mut(*handle).ok_or_else(invalid)?;
-        entry.copies -= 1;
-        if entry.copies == 0 {
-            handlers.remove(*handle);
-        }
+    if let Some(code) = codes.any_code_of(errorclass) {
+        let message =
+            format!("errorclass is {errorclass}, which still has the code {code}; remove that first");
+        return Err(Error::new(Class::Arg, message));
     }
-    *handle = HandlerHandle::NULL;
+    codes.remove(errorclass)?;
+    process.last_class.store(codes.last_class(), Ordering::Relaxed);
     Ok(())
+}
+
+/// `MPI_Remove_error_code`
+pub fn remove_error_code(process: &Process, errorcode: i32) -> Result<()> {
+    let mut codes = process.codes.lock();
+    if codes.added(errorcode).is_none_or(|added| added.class == errorcode) {
+        return Err(Error::argument(Class::Arg, "errorcode", errorcode, "a code that the program added"));
+    }
+    codes.remove(errorcode)
+}
+
+/// `MPI_Remove_error_string`
+pub fn remove_error_string(process: &Process, errorcode: i32) -> Result<()> {
+    let text = process.codes.lock().added(errorcode).and_then(|added| added.text.take());
+    let allowed = "a class or code to which the program added a string";
+    text.map(drop).ok_or_else(|| Error::argument(Class::Arg, "errorcode", errorcode, allowed))
 }

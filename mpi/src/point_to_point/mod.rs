@@ -5,19 +5,26 @@
 
 pub mod buffered;
 pub mod completion;
+pub mod enqueued;
+pub mod exchange;
+pub mod generalized;
+pub mod partitioned;
 mod peer;
 pub mod persistent;
 pub mod probe;
 pub(crate) mod request;
 pub mod status;
+mod watch;
+pub(crate) mod work;
 
 use canele::raw::collective::Team;
-use canele::raw::{self, Buffer, Engine, Mode};
+use canele::raw::{self, Buffer, Engine, Mode, Receipt};
 
 use crate::constants::ANY_SOURCE;
 use crate::{Class, CommHandle, Data, Error, Mpi, RequestHandle, Result, Status};
 use peer::{Destination, Origin};
 use request::{Request, State};
+use watch::Addressee;
 
 /// Checks a buffer and a communicator, and lets `start` use them under the engine's lock.
 #[inline(always)]
@@ -28,7 +35,9 @@ fn begin<T>(
     start: impl FnOnce(&mut Engine, Buffer, &Team) -> Result<T>,
 ) -> Result<T> {
     match data.plain() {
-        Some(buffer) if comm == CommHandle::WORLD => start(&mut mpi.runtime.lock(), buffer, &mpi.world),
+        Some(buffer) if comm == CommHandle::WORLD => {
+            start(&mut mpi.runtime.lock(), mpi.world.mark(buffer), &mpi.world)
+        }
         _ => look_up_and_begin(mpi, data, comm, start),
     }
 }
@@ -42,7 +51,7 @@ fn look_up_and_begin<T>(
 ) -> Result<T> {
     let (mut engine, objects) = (mpi.runtime.lock(), mpi.objects());
     let team = &objects.comms.get(comm, "comm")?.team;
-    start(&mut engine, data.buffer(&objects.types)?, team)
+    start(&mut engine, team.mark(data.buffer(&objects.types)?), team)
 }
 
 #[inline(always)]
@@ -60,6 +69,30 @@ fn start_receive(engine: &mut Engine, buffer: Buffer, from: Origin) -> Result<Op
         Some(pattern) => engine.start_receive(buffer, pattern).map(Some).map_err(Error::of_buffer),
         None => Ok(None),
     }
+}
+
+/// Starts a blocking receive from `source` of `team`. If that ends at once, this fills in the status and gives nothing.
+#[inline(always)]
+fn try_to_receive(
+    engine: &mut Engine,
+    buffer: Buffer,
+    from: Origin,
+    source: i32,
+    team: &Team,
+    status: &mut Option<&mut Status>,
+) -> Result<Option<raw::Request>> {
+    let Some(pattern) = from.0 else {
+        Status::NO_PROCESS.report(status.take());
+        return Ok(None);
+    };
+    match engine.receive(buffer, pattern).map_err(Error::of_buffer)? {
+        Receipt::Started(receive) => return Ok(Some(receive)),
+        Receipt::Ended(ended) if status.is_some() => {
+            Status::of(&ended, peer::sender(&ended, source, || Some(team))).report(status.take());
+        }
+        Receipt::Ended(_) => {}
+    }
+    Ok(None)
 }
 
 #[inline(always)]
@@ -121,6 +154,22 @@ fn withdraw(mpi: &Mpi, started: Option<raw::Request>, error: impl Into<Error>) -
     error.into()
 }
 
+/// Host memory for a copy of a message.
+fn zeroed(len: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let refused = |_| Error::new(Class::NoMem, format!("no memory to copy {len} bytes; send less at a time"));
+    bytes.try_reserve_exact(len).map_err(refused)?;
+    bytes.resize(len, 0);
+    Ok(bytes)
+}
+
+/// A buffer's bytes, in host memory.
+fn packed(mpi: &Mpi, buffer: Buffer) -> Result<Vec<u8>> {
+    let mut bytes = zeroed(buffer.len())?;
+    mpi.runtime.pack(buffer, &mut bytes).map_err(Error::of_buffer)?;
+    Ok(bytes)
+}
+
 #[inline(always)]
 fn send_in(mode: Mode, mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> Result<()> {
     let send = begin(
@@ -142,13 +191,22 @@ fn isend_in(
     tag: i32,
     comm: CommHandle,
 ) -> Result<RequestHandle> {
-    let (mut engine, mut objects) = (mpi.runtime.lock(), mpi.objects());
-    objects.requests.reserve()?;
-    let to = Destination::new(&objects.comms.get(comm, "comm")?.team, dest, tag)?;
-    match start_send(&mut engine, data.buffer(&objects.types)?, to, mode)? {
-        raw::Request::DONE => Ok(RequestHandle::SENT),
-        send => objects.requests.insert(Request::new(comm, dest, State::Sending(send))),
-    }
+    watch::around(
+        mpi,
+        data,
+        Addressee { dest, tag, comm },
+        #[inline(always)]
+        move || {
+            let (mut engine, mut objects) = (mpi.runtime.lock(), mpi.objects());
+            objects.requests.reserve()?;
+            let team = &objects.comms.get(comm, "comm")?.team;
+            let to = Destination::new(team, dest, tag)?;
+            match start_send(&mut engine, team.mark(data.buffer(&objects.types)?), to, mode)? {
+                raw::Request::DONE => Ok(RequestHandle::SENT),
+                send => objects.requests.insert(Request::new(comm, dest, State::Sending(send))),
+            }
+        },
+    )
 }
 
 /// `MPI_Send`
@@ -170,7 +228,7 @@ pub fn rsend(mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> Re
 /// `MPI_Isend`
 #[inline(always)]
 pub fn isend(mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> Result<RequestHandle> {
-    isend_in(Mode::Standard, mpi, data, dest, tag, comm)
+    isend_in(Mode::Overlapped, mpi, data, dest, tag, comm)
 }
 
 /// `MPI_Issend`
@@ -199,20 +257,11 @@ pub fn recv(
         comm,
         #[inline(always)]
         |engine, buffer, team| {
-            let from = Origin::new(team, source, tag)?;
-            if let Some(pattern) = from.0
-                && let Some(ended) = engine.receive_at_once(buffer, pattern)
-            {
-                if status.is_some() {
-                    Status::of(&ended, peer::sender(&ended, source, || Some(team))).report(status.take());
-                }
-                return Ok(None);
-            }
-            start_receive(engine, buffer, from).map(Some)
+            try_to_receive(engine, buffer, Origin::new(team, source, tag)?, source, team, &mut status)
         },
     )?;
     match unfinished {
-        Some(receive) => finish_receive(mpi, receive, source, comm, status),
+        Some(receive) => finish_receive(mpi, Some(receive), source, comm, status),
         None => Ok(()),
     }
 }
@@ -222,65 +271,8 @@ pub fn recv(
 pub fn irecv(mpi: &Mpi, data: Data, source: i32, tag: i32, comm: CommHandle) -> Result<RequestHandle> {
     let (mut engine, mut objects) = (mpi.runtime.lock(), mpi.objects());
     objects.requests.reserve()?;
-    let from = Origin::new(&objects.comms.get(comm, "comm")?.team, source, tag)?;
-    let receive = start_receive(&mut engine, data.buffer(&objects.types)?, from)?;
+    let team = &objects.comms.get(comm, "comm")?.team;
+    let from = Origin::new(team, source, tag)?;
+    let receive = start_receive(&mut engine, team.mark(data.buffer(&objects.types)?), from)?;
     objects.requests.insert(Request::new(comm, source, State::receiving(receive)))
-}
-
-/// `MPI_Sendrecv`
-#[expect(clippy::too_many_arguments, reason = "they are the standard's")]
-pub fn sendrecv(
-    mpi: &Mpi,
-    outgoing: Data,
-    dest: i32,
-    sendtag: i32,
-    incoming: Data,
-    source: i32,
-    recvtag: i32,
-    comm: CommHandle,
-    status: Option<&mut Status>,
-) -> Result<()> {
-    let (send, receive) = {
-        let (mut engine, objects) = (mpi.runtime.lock(), mpi.objects());
-        let team = &objects.comms.get(comm, "comm")?.team;
-        let (to, from) = (Destination::new(team, dest, sendtag)?, Origin::new(team, source, recvtag)?);
-        let (outgoing, incoming) = (outgoing.buffer(&objects.types)?, incoming.buffer(&objects.types)?);
-        (start_send(&mut engine, outgoing, to, Mode::Standard)?, start_receive(&mut engine, incoming, from))
-    };
-    let receive = receive.map_err(|error| withdraw(mpi, Some(send), error))?;
-    let received = finish_receive(mpi, receive, source, comm, status);
-    finish_send(mpi, send).and(received)
-}
-
-/// `MPI_Sendrecv_replace`. What is sent is first packed in host memory.
-#[expect(clippy::too_many_arguments, reason = "they are the standard's")]
-pub fn sendrecv_replace(
-    mpi: &Mpi,
-    data: Data,
-    dest: i32,
-    sendtag: i32,
-    source: i32,
-    recvtag: i32,
-    comm: CommHandle,
-    status: Option<&mut Status>,
-) -> Result<()> {
-    let peers =
-        |team: &Team| Ok((Destination::new(team, dest, sendtag)?, Origin::new(team, source, recvtag)?));
-    let ((to, from), data) = (mpi.read_team(comm, peers)?, data.check(mpi)?);
-    let mut packed = Vec::new();
-    if to.0.is_some() {
-        let len = data.buffer().len();
-        let refused =
-            |_| Error::new(Class::NoMem, format!("no memory to copy {len} bytes; use MPI_Sendrecv"));
-        packed.try_reserve_exact(len).map_err(refused)?;
-        packed.resize(len, 0);
-        mpi.runtime.pack(data.buffer(), &mut packed).map_err(Error::of_buffer)?;
-    }
-    let receive = start_receive(&mut mpi.runtime.lock(), data.buffer(), from)?;
-    if let Some(envelope) = to.0 {
-        mpi.runtime
-            .send_bytes(&packed, envelope, Mode::Standard)
-            .map_err(|error| withdraw(mpi, receive, error))?;
-    }
-    finish_receive(mpi, receive, source, comm, status)
 }

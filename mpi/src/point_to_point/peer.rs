@@ -7,6 +7,9 @@ use crate::arguments::bad_rank;
 use crate::constants::{ANY_SOURCE, ANY_TAG, PROC_NULL};
 use crate::{Class, Error, Result};
 
+/// A tag with any of these bits is the library's own, and `MPI_ANY_TAG` does not match it.
+const HIDDEN_TAGS: u64 = !0 << 32;
+
 /// Where a send goes; nowhere for `MPI_PROC_NULL`.
 #[derive(Clone, Copy)]
 pub(super) struct Destination(pub Option<Envelope>);
@@ -35,7 +38,7 @@ impl Origin {
     pub fn new(team: &Team, source: i32, tag: i32) -> Result<Self> {
         let (tag, mask) = match tag {
             0.. => (tag as u64, !0),
-            ANY_TAG => (0, 0),
+            ANY_TAG => (0, HIDDEN_TAGS),
             _ => {
                 return Err(Error::argument(
                     Class::Tag,

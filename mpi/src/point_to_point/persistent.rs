@@ -5,19 +5,23 @@ use std::sync::Arc;
 use canele::raw::collective::Team;
 use canele::raw::{self, Mode};
 
+use super::partitioned::Partitioned;
 use super::peer::{Destination, Origin};
 use super::request::{Request, State};
+use super::watch::Watch;
+use super::work::Work;
 use super::{buffered, start_receive, start_send};
 use crate::arguments::Checked;
 use crate::{Class, CommHandle, Data, Error, Handle, Mpi, RequestHandle, Result};
 
-pub(super) struct Persistent {
-    data: Checked<'static>,
-    action: Action,
+pub(super) enum Persistent {
+    Message { data: Checked<'static>, action: Action },
+    Work(Arc<dyn Fn() -> Work + Send + Sync>),
+    Partitioned(Partitioned),
 }
 
 #[derive(Clone, Copy)]
-enum Action {
+pub(super) enum Action {
     Send(Destination, Mode),
     BufferedSend(Destination),
     Receive(Origin),
@@ -30,7 +34,10 @@ fn prepare(
     comm: CommHandle,
     action: impl FnOnce(&Team) -> Result<Action>,
 ) -> Result<RequestHandle> {
-    let persistent = Persistent { action: mpi.read_team(comm, action)?, data: data.check(mpi)?.into_owned() };
+    let persistent = Persistent::Message {
+        action: mpi.read_team(comm, action)?,
+        data: data.check_on(mpi, comm)?.into_owned(),
+    };
     let mut request = Request::new(comm, peer, State::Inactive);
     request.persistent = Some(Arc::new(persistent));
     mpi.objects().requests.insert(request)
@@ -39,7 +46,7 @@ fn prepare(
 /// `MPI_Send_init`
 pub fn send_init(mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> Result<RequestHandle> {
     prepare(mpi, data, dest, comm, |team| {
-        Ok(Action::Send(Destination::new(team, dest, tag)?, Mode::Standard))
+        Ok(Action::Send(Destination::new(team, dest, tag)?, Mode::Overlapped))
     })
 }
 
@@ -76,20 +83,62 @@ fn startable(request: Option<&Request>, handle: RequestHandle) -> Result<&Arc<Pe
 
 /// `MPI_Start`
 pub fn start(mpi: &Mpi, &mut handle: &mut RequestHandle) -> Result<()> {
+    if mpi.checks_sends { start_watched(mpi, handle) } else { start_unwatched(mpi, handle) }
+}
+
+#[cold]
+fn start_watched(mpi: &Mpi, handle: RequestHandle) -> Result<()> {
+    let objects = mpi.objects();
+    let request = objects.requests.get(handle);
+    let persistent = startable(request, handle)?.clone();
+    let envelope = match &*persistent {
+        Persistent::Message { action: Action::Send(to, _) | Action::BufferedSend(to), .. } => to.0,
+        Persistent::Partitioned(Partitioned::Send(sender)) => sender.to,
+        _ => None,
+    };
+    let to = request.zip(envelope).map(|(request, envelope)| request.addressee(envelope.tag));
+    drop(objects);
+    let watch = match (&*persistent, to) {
+        (Persistent::Message { data, .. }, Some(to)) => {
+            Watch::whole(mpi, data.clone(), to).map_err(|error| error.on(to.comm))?
+        }
+        (Persistent::Partitioned(Partitioned::Send(sender)), Some(to)) => sender.watch(mpi, to),
+        _ => return start_unwatched(mpi, handle),
+    };
+    start_unwatched(mpi, handle)?;
+    watch.attach(handle).map(drop)
+}
+
+fn start_unwatched(mpi: &Mpi, handle: RequestHandle) -> Result<()> {
     let (mut engine, mut objects) = (mpi.runtime.lock(), mpi.objects());
     let request = objects.requests.get(handle);
     let (persistent, comm) =
         (startable(request, handle)?, request.map_or(CommHandle::NULL, |request| request.comm));
-    let buffer = persistent.data.buffer();
-    let started = match persistent.action {
-        Action::Send(to, mode) => start_send(&mut engine, buffer, to, mode).map(State::Sending),
-        Action::Receive(from) => start_receive(&mut engine, buffer, from).map(State::receiving),
-        Action::BufferedSend(to) => {
-            let persistent = persistent.clone();
+    let started = match &**persistent {
+        Persistent::Message { data, action: Action::Send(to, mode) } => {
+            start_send(&mut engine, data.buffer(), *to, *mode).map(State::Sending)
+        }
+        Persistent::Message { data, action: Action::Receive(from) } => {
+            start_receive(&mut engine, data.buffer(), *from).map(State::receiving)
+        }
+        Persistent::Message { data, action: Action::BufferedSend(to) } => {
+            let (data, to) = (data.clone(), *to);
             drop((objects, engine));
-            let sent = buffered::send(mpi, persistent.data.buffer(), to);
+            let sent = buffered::send(mpi, data.buffer(), to, comm);
             objects = mpi.objects();
             sent.map(|()| State::Sending(raw::Request::DONE))
+        }
+        Persistent::Work(make) => {
+            let make = make.clone();
+            drop((objects, engine));
+            mpi.begin(handle, make());
+            return Ok(());
+        }
+        Persistent::Partitioned(partitioned) => {
+            let work = partitioned.start(mpi.forever());
+            drop((objects, engine));
+            mpi.begin(handle, work);
+            return Ok(());
         }
     };
     let state = started.map_err(|error| error.on(comm))?;

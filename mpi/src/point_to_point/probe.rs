@@ -114,12 +114,14 @@ pub fn imrecv(mpi: &Mpi, data: Data, handle: &mut MessageHandle) -> Result<Reque
         let message = objects.messages.get_mut(*handle).ok_or_else(|| handle.invalid("message"))?;
         let (comm, source) = (message.comm, message.source);
         let buffer = data.buffer(&objects.types).map_err(|error| error.on(comm))?;
+        let buffer = objects.comms.team_in_use(comm).map_or(buffer, |team| team.mark(buffer));
         let claimed = message.claimed.take().expect("a message keeps its claim until it is received");
         let receive = engine.receive_claimed(buffer, claimed).map_err(|(error, claimed)| {
             message.claimed = Some(claimed);
             Error::of_buffer(error).on(comm)
         })?;
         objects.messages.remove(*handle);
+        mpi.runtime.hasten(&mut engine, receive);
         Request::new(comm, source, State::Receiving(receive))
     };
     *handle = MessageHandle::NULL;

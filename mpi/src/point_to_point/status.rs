@@ -4,7 +4,7 @@ use canele::raw;
 
 use crate::constants::{ANY_SOURCE, ANY_TAG, PROC_NULL, SUCCESS, UNDEFINED};
 use crate::datatypes::inspect;
-use crate::{Class, Error, Mpi, Result, TypeHandle};
+use crate::{Class, Error, Mpi, Process, Result, TypeHandle};
 
 /// An `MPI_Status`, as MPICH's ABI lays it out.
 #[derive(Clone, Copy, Debug)]
@@ -16,19 +16,19 @@ pub struct Status {
     bytes_high: u32,
     source: i32,
     tag: i32,
-    /// Only the calls that complete several requests set this, and only if one failed.
+    /// Set only for an idle request, and by a call that completes several if one failed.
     pub(super) error: i32,
 }
 
 impl Status {
     /// What a null or inactive request gives.
-    pub(super) const EMPTY: Self = Self::new(ANY_SOURCE, ANY_TAG, 0);
+    pub(crate) const EMPTY: Self = Self::new(ANY_SOURCE, ANY_TAG, 0);
     /// What a receive from `MPI_PROC_NULL` gives.
     pub(super) const NO_PROCESS: Self = Self::new(PROC_NULL, ANY_TAG, 0);
     pub(super) const CANCELLED: Self = Self { bytes_high: 1, ..Self::EMPTY };
 
     #[inline]
-    pub(super) const fn new(source: i32, tag: i32, bytes: u64) -> Self {
+    pub(crate) const fn new(source: i32, tag: i32, bytes: u64) -> Self {
         Self { bytes_low: bytes as u32, bytes_high: ((bytes >> 32) as u32) << 1, source, tag, error: SUCCESS }
     }
 
@@ -40,10 +40,18 @@ impl Status {
 
     /// Copies this to the program's status, if it wants one, but for the error field.
     #[inline]
-    pub(super) fn report(self, to: Option<&mut Self>) {
+    pub(crate) fn report(self, to: Option<&mut Self>) {
         if let Some(to) = to {
             (to.bytes_low, to.bytes_high, to.source, to.tag) =
                 (self.bytes_low, self.bytes_high, self.source, self.tag);
+        }
+    }
+
+    /// Gives the status of a null or inactive request, which alone has its error field defined.
+    #[inline]
+    pub(super) fn report_idle(to: Option<&mut Self>) {
+        if let Some(to) = to {
+            *to = Self::EMPTY;
         }
     }
 
@@ -91,6 +99,39 @@ pub use status_set_elements as status_set_elements_x;
 /// `MPI_Status_set_cancelled`
 pub fn status_set_cancelled(_: &Mpi, status: &mut Status, flag: bool) -> Result<()> {
     status.bytes_high = status.bytes_high & !1 | u32::from(flag);
+    Ok(())
+}
+
+/// `MPI_Status_get_source`
+pub fn status_get_source(_: &Process, status: &Status) -> Result<i32> {
+    Ok(status.source)
+}
+
+/// `MPI_Status_set_source`
+pub fn status_set_source(_: &Process, status: &mut Status, source: i32) -> Result<()> {
+    status.source = source;
+    Ok(())
+}
+
+/// `MPI_Status_get_tag`
+pub fn status_get_tag(_: &Process, status: &Status) -> Result<i32> {
+    Ok(status.tag)
+}
+
+/// `MPI_Status_set_tag`
+pub fn status_set_tag(_: &Process, status: &mut Status, tag: i32) -> Result<()> {
+    status.tag = tag;
+    Ok(())
+}
+
+/// `MPI_Status_get_error`
+pub fn status_get_error(_: &Process, status: &Status) -> Result<i32> {
+    Ok(status.error)
+}
+
+/// `MPI_Status_set_error`
+pub fn status_set_error(_: &Process, status: &mut Status, error: i32) -> Result<()> {
+    status.error = error;
     Ok(())
 }
 

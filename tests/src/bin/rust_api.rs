@@ -5,7 +5,8 @@ use std::error::Error;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use canele::{Comm, Layout, Op, View, ViewMut};
+use canele::{Comm, ErrorKind, Layout, Op, Stream, View, ViewMut};
+use cudarc::driver::result::memcpy_dtod_async;
 use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtrMut};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -16,6 +17,7 @@ fn main() -> Result<()> {
         match (&*task, world.rank()) {
             ("collectives", _) => collectives(world)?,
             ("repeat", _) => repeat(world)?,
+            ("stream", _) => stream(world)?,
             ("fail", 1) => return Result::Err("the input is missing".into()),
             ("panic", 1) => panic!("the input is missing"),
             ("abort", 1) => world.abort(7),
@@ -169,4 +171,59 @@ fn parts(world: &Comm, count: usize, root: usize, from: Device, into: Device) ->
     let mut transposed = blank(size * count)?;
     world.alltoall(View::from(all.view()), transposed.view())?;
     transposed.holds((0..size).flat_map(|_| part(me)))
+}
+
+/// Rounds in which the device copies what has come to what goes out, with no wait; then each way to fail.
+fn stream(world: &Comm) -> Result<()> {
+    const ROUNDS: usize = 7;
+    let (me, size, count) = (world.rank(), world.size(), 9000);
+    let (next, previous) = ((me + 1) % size, (me + size - 1) % size);
+    let cuda = CudaContext::new(0)?.new_stream()?;
+    let (mut ours, mut theirs) =
+        (cuda.alloc_zeros::<u64>(count)?, cuda.clone_htod(&vec![me as u64; count].leak()[..])?);
+    let (out, into) = (ours.device_ptr_mut(&cuda).0, theirs.device_ptr_mut(&cuda).0);
+    // SAFETY: the stream and both slices outlive every use, and only that stream's work touches them.
+    let (stream, view) = unsafe {
+        (Stream::cuda(cuda.cu_stream().cast()), |address| ViewMut::from_raw_parts(address as *mut u64, count))
+    };
+    let (own, mut sum) = ([me + 1], [0]);
+    world.on_stream(stream, |queue| {
+        for _ in 0..ROUNDS {
+            // SAFETY: as above.
+            unsafe { memcpy_dtod_async(out, into, 8 * count, cuda.cu_stream()) }.expect("a copy");
+            queue.receive(view(into), previous, 0)?;
+            queue.send(view(out), next, 0)?;
+            queue.wait()?;
+        }
+        queue.allreduce_in_place(view(out), Op::SUM)?;
+        queue.allreduce(&own, &mut sum, Op::SUM)
+    })?;
+    assert_eq!(sum, [size * (size + 1) / 2]);
+    Words::Device(theirs).holds((0..count).map(|_| (me + (size - 1) * ROUNDS) % size))?;
+    Words::Device(ours).holds((0..count).map(|_| size * (size - 1) / 2))?;
+
+    let cut = world.on_stream(stream, |queue| {
+        queue.send(&[7_usize, 8], next, 1)?;
+        queue.receive(&mut sum, previous, 1)?;
+        queue.wait()
+    });
+    assert_eq!((cut.map_err(|error| error.kind()), sum), (Err(ErrorKind::Truncated), [7]));
+
+    // Nobody sends these. The first has started when the body fails, and the second has not.
+    let (mut first, mut second) = ([0], [0]);
+    let abandoned = world.on_stream(stream, |queue| {
+        queue.receive(&mut first, previous, 2)?;
+        cuda.synchronize().expect("a wait");
+        queue.wait()?;
+        queue.receive(&mut second, previous, 2)?;
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        queue.allreduce_in_place(&mut sum, Op::new(|one, _| one))
+    });
+    assert!(abandoned.is_err_and(|error| error.to_string().contains("predefined")));
+    cuda.synchronize()?;
+    world.barrier()?;
+    world.send(&[5], next, 2)?;
+    world.receive(&mut second, previous, 2)?;
+    assert_eq!((first, second), ([0], [5]));
+    Ok(())
 }

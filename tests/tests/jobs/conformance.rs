@@ -1,13 +1,35 @@
 //! The one suite of whole jobs that every driver must pass: random layouts for every pairing of kinds of memory
 //! at sizes around each threshold, floods, truncation, and the route of device memory.
 //!
-//! On a slow machine, `TEST_BRIEF` in the environment keeps every threshold and pairing, with fewer repeats.
+//! For a fabric on a slow machine, `TEST_BRIEF` in the environment keeps every threshold and pairing, with fewer
+//! repeats and shorter messages.
 
 use std::collections::BTreeSet;
 
-use canele_tests::{Job, Outcome};
+use canele_tests::{Gpu, Job, Outcome};
 
 const KINDS: [&str; 4] = ["device", "host", "managed", "pinned"];
+
+/// The programs of MPI, each with the cases that matter to a driver. In brief only those run.
+const BRIEF_CASES: [(&str, &[&str]); 2] = [
+    (
+        "mpi_point_to_point",
+        &[
+            "blocking_modes",
+            "nonblocking_modes_with_gaps",
+            "synchronous_send_waits_for_its_receive",
+            "send_and_receive_at_once",
+            "probes",
+            "cancelled_receive_takes_no_message",
+            "freed_request_still_completes",
+            "many_requests_keep_their_order",
+        ],
+    ),
+    ("mpi_errors", &["truncation", "one_failure_among_many"]),
+];
+
+/// Keeps device messages within a machine on the driver that is being tested.
+const NO_IPC: (&str, &str) = ("CANELE_GPU_IPC_CACHE", "0");
 
 /// What a driver does with long messages.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,45 +42,59 @@ pub enum Carriage {
     HostDirect,
     /// It takes device memory too.
     GpuDirect,
+    /// It copies within one process, even from device to device.
+    Within,
 }
 
 impl Carriage {
     /// The routes that a pairing must have taken, and one more that it may have.
     fn routes(self, kinds: [&str; 2]) -> (BTreeSet<&'static str>, Option<&'static str>) {
         let (long, rare): (&[_], _) = match self {
+            Self::Within if kinds.iter().all(|kind| ["device", "managed"].contains(kind)) => (&["ipc"], None),
             _ if kinds.contains(&"managed") => (&["staged"], None),
             Self::GpuDirect if kinds.contains(&"device") => (&["direct"], None),
             _ if kinds.contains(&"device") => (&["staged"], None),
             Self::Stream => (&["copy"], None),
-            Self::SingleCopy => (&["copy", "iovec"], None),
+            Self::SingleCopy | Self::Within => (&["copy", "iovec"], None),
             Self::HostDirect | Self::GpuDirect => (&["copy"], Some("iovec")),
         };
         (["short", "eager"].iter().chain(long).copied().collect(), rare)
     }
 }
 
-/// The seconds that one job may take.
-fn patience() -> u64 {
-    if std::env::var_os("TEST_BRIEF").is_some() { 600 } else { 120 }
+fn is_brief() -> bool {
+    std::env::var_os("TEST_BRIEF").is_some()
 }
 
-/// Runs the suite on jobs that `dress` has set to use one driver.
-pub fn conform(carriage: Carriage, dress: impl Fn(Job) -> Job) {
-    layouts(carriage, true, &dress);
-    for job in [
-        Job::c("transport").arg("storm").ranks(3),
-        Job::c("mpi_point_to_point").ranks(3),
-        Job::c("mpi_errors").ranks(3),
-        Job::c("networks").arg("done_means_gone"),
-    ] {
-        dress(job.timeout(patience())).run().succeeded().quietly();
+/// The seconds that one job may take.
+fn patience() -> u64 {
+    if is_brief() { 600 } else { 120 }
+}
+
+/// Runs the suite on jobs that `dress` has set to use one driver, and gives the counters of its random layouts.
+pub fn conform(carriage: Carriage, dress: impl Fn(Job) -> Job) -> Outcome {
+    let counted = layouts(carriage, true, &dress);
+    let run = |job: Job| dress(job.timeout(patience())).run();
+    run(Job::c("transport").arg("storm").ranks(3)).succeeded().quietly();
+    run(Job::c("networks").arg("done_means_gone")).succeeded().quietly();
+    for (program, cases) in BRIEF_CASES {
+        let outcome = run(Job::c(program).ranks(3).args(if is_brief() { cases } else { &[] }));
+        outcome.succeeded().quietly();
+        cases.iter().for_each(|case| _ = outcome.printed(&format!("{case}\n")));
     }
     gpu_direct(carriage, &dress);
+    counted
 }
 
 /// Checks by the emulator's counts that long device messages, of 64 MiB too, go by GPU Direct or else are staged.
 pub fn gpu_direct(carriage: Carriage, dress: impl Fn(Job) -> Job) {
-    let job = Job::cuda("gpu_direct").env("NMAD_GPU_SUPPORT", "1").timeout(patience());
+    gpu_direct_on(Gpu::Cuda, carriage, dress);
+}
+
+/// The same on either vendor's GPU.
+pub fn gpu_direct_on(gpu: Gpu, carriage: Carriage, dress: impl Fn(Job) -> Job) {
+    let job =
+        Job::gpu(gpu, "gpu_direct").env(NO_IPC.0, NO_IPC.1).env("NMAD_GPU_SUPPORT", "1").timeout(patience());
     let job = if carriage == Carriage::GpuDirect { job } else { job.env("STAGED", "1") };
     dress(job).run().succeeded().quietly();
 }
@@ -69,8 +105,11 @@ pub fn layouts(carriage: Carriage, on_gpu: bool, dress: impl Fn(Job) -> Job) -> 
     let seed = 2 * carriage as u8 + u8::from(on_gpu);
     let job = Job::new(env!("CARGO_BIN_EXE_layouts"))
         .args([which, &seed.to_string()])
+        .env(NO_IPC.0, NO_IPC.1)
         .profiled()
         .timeout(patience());
+    // It is the highest threshold by far.
+    let job = if is_brief() { job.env("NMAD_DATA_COPY_BLOCKSIZE", "96K") } else { job };
     let outcome =
         dress(if on_gpu { job.emulated().env("CANELE_EMULATOR_SCHEDULE", "shuffled") } else { job }).run();
 
@@ -104,11 +143,13 @@ fn tcp_conforms() {
 }
 
 #[test]
+#[ignore = "it is long; .ci/run has it"]
 fn tcp_posix_conforms() {
     conform(Carriage::Stream, |job| job.env("NMAD_DRIVER", "tcp_posix"));
 }
 
 #[test]
+#[ignore = "it is long; .ci/run has it"]
 fn local_conforms() {
     conform(Carriage::Stream, |job| job.env("NMAD_DRIVER", "local"));
 }
@@ -125,8 +166,23 @@ fn cma_conforms() {
 
 #[test]
 fn a_process_sends_itself_random_layouts_for_every_pairing_of_kinds() {
-    let outcome = layouts(Carriage::SingleCopy, true, |job| job.ranks(1).env("NMAD_DRIVER", "self"));
+    let outcome = layouts(Carriage::Within, true, |job| job.ranks(1).env("NMAD_DRIVER", "self"));
     assert!(outcome.total("nm_drv.self.bytes") > 0 && outcome.total("nm_drv.cma.bytes") == 0, "{outcome}");
+}
+
+#[test]
+fn random_layouts_go_from_device_to_device() {
+    let gpu = Gpu::chosen();
+    let job = Job::new(env!("CARGO_BIN_EXE_layouts")).args(["all", "9"]).emulating(gpu).profiled();
+    let outcome = job.env("CANELE_EMULATOR_SCHEDULE", "shuffled").timeout(patience()).run();
+    outcome.succeeded().quietly().printed("device to device: eager ipc short\n");
+    assert_eq!(outcome.total("nm_gpu.ipc_refusals"), 0, "{outcome}");
+}
+
+#[test]
+#[ignore = "slow: ci/hip-jobs runs it"]
+fn random_layouts_take_the_same_routes_on_hip() {
+    layouts(Carriage::SingleCopy, true, |job| job.emulating(Gpu::Hip(5)).env("NMAD_DRIVER", "cma"));
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Whole jobs on the emulated Slingshot network. `TEST_OFI_LIBRARY` names another libfabric to go beneath it.
 
-use canele_tests::{Job, Outcome};
+use canele_tests::{Gpu, Job, Outcome};
 
-use crate::conformance::{Carriage, conform, gpu_direct};
+use crate::conformance::{Carriage, conform, gpu_direct, gpu_direct_on, layouts};
 use crate::ofi::{has_library, with_library};
 
 pub fn on_cxi(job: Job) -> Job {
@@ -13,6 +13,28 @@ pub fn on_cxi(job: Job) -> Job {
 fn cxi_conforms_and_device_memory_passes_no_byte_through_the_host() {
     if has_library() {
         conform(Carriage::GpuDirect, on_cxi);
+    }
+}
+
+#[test]
+fn hips_memory_passes_no_byte_through_the_host_or_is_staged_if_it_is_refused() {
+    if has_library() {
+        let brief = |job| on_cxi(job).env("TEST_BRIEF", "1").args(["contiguous", "sparse"]);
+        gpu_direct_on(Gpu::HIP, Carriage::GpuDirect, brief);
+        gpu_direct_on(Gpu::HIP, Carriage::HostDirect, |job| {
+            brief(job).env("CANELE_EMULATOR_HMEM", "refused")
+        });
+    }
+}
+
+#[test]
+#[ignore = "slow: ci/hip-jobs runs it"]
+fn every_layout_and_kind_goes_by_gpu_direct_on_hip() {
+    if has_library() {
+        let brief = |job| on_cxi(job).env("TEST_BRIEF", "1");
+        gpu_direct_on(Gpu::HIP, Carriage::GpuDirect, brief);
+        gpu_direct_on(Gpu::Hip(5), Carriage::GpuDirect, |job| brief(job).arg("pool_and_mapped_memory"));
+        layouts(Carriage::GpuDirect, true, |job| on_cxi(job).emulating(Gpu::Hip(6)));
     }
 }
 
@@ -43,7 +65,8 @@ fn device_memory_is_staged_if_its_registration_is_refused() {
 #[test]
 fn device_memory_is_registered_once_for_each_allocation() {
     if has_library() {
-        on_cxi(Job::cuda("cxi")).env("NMAD_GPU_SUPPORT", "1").run().succeeded().quietly();
+        let gpu = Gpu::chosen();
+        on_cxi(Job::gpu(gpu, "cxi")).env("NMAD_GPU_SUPPORT", "1").run().succeeded().quietly();
     }
 }
 

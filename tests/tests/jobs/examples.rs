@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use canele_tests::{Job, Outcome, scratch, tree};
+use canele_tests::{Gpu, Job, Outcome, scratch, tree};
 
 /// The demo, on a machine whose GPUs are hidden.
 fn demo(tool: Job) -> Job {
@@ -35,6 +35,14 @@ fn the_demo_runs_on_any_number_of_ranks() {
 }
 
 #[test]
+fn the_demo_runs_on_hip() {
+    let job = Job::tool("canele").args(["demo", "-n", "2", "--emulate-gpu", "hip"]);
+    let outcome = job.env("CANELE_EMULATOR_REPORT", "stderr").run();
+    outcome.succeeded().printed("all 884736 cells equal").printed("(emulated)");
+    outcome.reported("launches.stencil 10").reported("hipModuleLaunchKernel");
+}
+
+#[test]
 fn the_demo_uses_a_driver_that_it_finds() {
     let outcome = Job::tool("canele").args(["demo", "-n", "2"]).emulated().run();
     assert!(was_right(&outcome).stdout.starts_with("A 7-point stencil"), "{outcome}");
@@ -56,7 +64,7 @@ fn the_demo_refuses_what_it_cannot_do() {
     run(&["--fast"]).exited(2).reported("--fast");
     run(&["-n"]).exited(2).reported("number of ranks");
     run(&["-n", "many"]).exited(2).reported("many");
-    run(&["--emulate-gpu", "hip"]).exited(2).reported("must be cuda");
+    run(&["--emulate-gpu", "hip4"]).exited(2).reported("must be cuda, hip, hip5");
     demo(Job::tool("canele"))
         .env("NMAD_GPU_SUPPORT", "0")
         .run()
@@ -89,14 +97,16 @@ fn the_command_alone_runs_the_demo() {
 
 #[test]
 fn the_halo_exchange_in_c_is_right() {
-    for ranks in [1, 3] {
-        let outcome = Job::cuda("examples/halo").ranks(ranks).env("CANELE_EXPLAIN", "1").run();
+    for (gpu, ranks) in [(Gpu::Cuda, 1)].into_iter().chain(Gpu::ALL.map(|gpu| (gpu, 3))) {
+        let outcome = Job::gpu(gpu, "examples/halo").ranks(ranks).env("CANELE_EXPLAIN", "1").run();
         outcome.succeeded().printed(": 0 values are wrong").reported("device, 1024 blocks of 8 B");
     }
 }
 
 #[test]
 fn a_halo_exchange_whose_device_fails_names_the_call_that_did() {
-    let outcome = Job::cuda("examples/halo").env("CANELE_EMULATOR_FAIL", "cuLaunchKernel=701").run();
-    outcome.failed().reported("MPI_Waitall").reported("cuLaunchKernel");
+    for gpu in Gpu::BOTH {
+        let outcome = Job::gpu(gpu, "examples/halo").failing("cuLaunchKernel=701").run();
+        outcome.failed().reported("MPI_Waitall").reported(&gpu.call("cuLaunchKernel"));
+    }
 }

@@ -74,8 +74,12 @@ fn cmdline_prints_the_command_that_joins_it_and_admits_nobody_else() {
 
 #[test]
 fn cmdline_takes_its_driver_from_the_command_line() {
-    for (variable, driver) in [("", "tcp_posix"), ("local", "local")] {
-        let job = cmdline().args(["-R", "tcp_posix"]).env("NMAD_DRIVER", variable);
+    for (option, variable, driver) in [
+        ("tcp_posix", "", "tcp_posix"),
+        ("tcp_posix", "local", "local"),
+        ("tcp:interface=lo+local", "", "tcp+local"),
+    ] {
+        let job = cmdline().args(["-R", option]).env("NMAD_DRIVER", variable);
         let (mut first, command, _) = first(job.env("NMAD_DISPLAY_DRIVERS", "1"));
         second(&command).run().succeeded().reported(driver);
         first.wait().succeeded().printed("0 of 2\n");

@@ -1,21 +1,33 @@
 //! Tests that run whole jobs. They are one binary, since each binary takes time to link.
 
+mod check;
+mod communicators;
 mod conformance;
 mod cxi;
+mod every_call;
 mod examples;
+mod files;
 mod gpu;
+mod gpu_programs;
+mod gpu_reductions;
 mod hardships;
+mod hip;
 mod info;
 mod joining;
 mod launcher;
+mod launches;
 mod mpi;
 mod networks;
 mod nodes;
 mod ofi;
+mod plumbing;
+mod processes;
 mod psm;
 mod rails;
 mod rcache;
 mod routes;
 mod rust_api;
+mod streams;
 mod ucx;
 mod verbs;
+mod windows;

@@ -8,7 +8,16 @@ use std::process::Command;
 use canele_tests::{Job, compile, compile_for_emulator, repository, tool, tree};
 
 /// The programs that also run with their buffers in device memory.
-const ON_DEVICE: [&str; 4] = ["mpi_point_to_point", "mpi_collectives", "mpi_datatypes", "mpi_errors"];
+const ON_DEVICE: [&str; 8] = [
+    "mpi_point_to_point",
+    "mpi_partitioned",
+    "mpi_requests",
+    "mpi_collectives",
+    "mpi_collective_groups",
+    "mpi_datatypes",
+    "mpi_one_sided",
+    "mpi_errors",
+];
 
 fn passes(job: Job) {
     job.run().succeeded().quietly();
@@ -22,10 +31,40 @@ fn point_to_point_on_the_host() {
 }
 
 #[test]
+fn partitions_and_every_other_kind_of_request() {
+    for program in ["mpi_partitioned", "mpi_requests"] {
+        passes(Job::c(program).ranks(3));
+        passes(Job::c(program).env("THREADS", "1").env("NMAD_DRIVER", "tcp"));
+    }
+}
+
+#[test]
+fn tools_read_and_write_settings_and_counters() {
+    passes(Job::c("mpi_tools").env("CANELE_TCP_TIMEOUT", "45"));
+}
+
+#[test]
 fn collectives_on_the_host() {
     for ranks in [1, 2, 3, 9] {
         passes(Job::c("mpi_collectives").ranks(ranks));
     }
+}
+
+#[test]
+fn collectives_on_a_board() {
+    for ranks in [2, 3, 9] {
+        passes(Job::c("mpi_boards").ranks(ranks).env("THREADS", "1"));
+    }
+    passes(Job::cuda("mpi_boards").ranks(3).env("THREADS", "1"));
+    passes(Job::c("mpi_boards").ranks(8).arg("the_bits_are_those_of_messages"));
+    passes(Job::c("mpi_boards").ranks(32).arg("a_part_with_too_little_room_is_cut_at_its_receiver"));
+    passes(Job::c("mpi_boards").ranks(33).arg("only_few_ranks_that_share_memory_have_one"));
+}
+
+#[test]
+fn collectives_between_groups_among_neighbours_and_in_the_background() {
+    passes(Job::c("mpi_collective_groups").env("THREADS", "1"));
+    passes(Job::c("mpi_collective_groups").ranks(7));
 }
 
 #[test]
@@ -57,6 +96,16 @@ fn everything_works_on_device_memory() {
         passes(Job::cuda(program).ranks(1));
         passes(Job::cuda(program).ranks(3).env("CANELE_EMULATOR_SCHEDULE", "shuffled"));
     }
+}
+
+#[test]
+fn the_calls_that_mpi_3_removed_still_work() {
+    passes(Job::c("mpi_removed"));
+}
+
+#[test]
+fn handles_and_statuses_pass_to_fortran_and_back() {
+    passes(Job::c("mpi_languages").ranks(1));
 }
 
 #[test]
@@ -131,7 +180,15 @@ fn table() -> Vec<(String, String)> {
     let text =
         fs::read_to_string(repository().join("abi/api.txt")).expect("the table").replace("\n    ", " ");
     let rows = text.lines().filter(|line| !line.starts_with('#'));
-    rows.filter_map(|row| Some((row.split_once('(')?.0.rsplit(' ').next()?.into(), row.into()))).collect()
+    let mut table = Vec::new();
+    for (name, row) in rows.filter_map(|row| Some((row.split_once('(')?.0.rsplit(' ').next()?, row))) {
+        table.push((name.into(), row.into()));
+        if row.starts_with("collective ") {
+            let nonblocking = name.to_lowercase().replace("mpi_", "MPI_I");
+            table.extend([nonblocking, format!("{name}_init")].map(|name| (name, row.into())));
+        }
+    }
+    table
 }
 
 #[test]
@@ -141,14 +198,31 @@ fn the_library_exports_the_table_and_nothing_else() {
     let library = tree().join("lib/libmpi.so.12");
     assert!(names.contains("MPI_Send_c"));
     assert_eq!(symbols(&library, "W"), names);
-    assert_eq!(symbols(&library, "T"), names.iter().map(|name| format!("P{name}")).collect());
+    let profiled = names.iter().map(|name| format!("P{name}"));
+    assert_eq!(symbols(&library, "T"), profiled.chain(["MPIR_Dup_fn".into()]).collect());
 }
 
 #[test]
 fn every_function_is_tested_and_on_the_device_if_it_takes_a_buffer() {
-    let on_device: BTreeSet<_> =
-        ON_DEVICE.iter().flat_map(|name| symbols(&compile_for_emulator(name), "U")).collect();
-    let others = ["mpi_communicators", "mpi_threads", "mpi_environment"];
+    let on_device: BTreeSet<_> = ON_DEVICE
+        .iter()
+        .chain(&["mpi_files", "gpu_streams"])
+        .flat_map(|name| symbols(&compile_for_emulator(name), "U"))
+        .collect();
+    let others = [
+        "mpi_caching",
+        "mpi_communicators",
+        "mpi_intercommunicators",
+        "mpi_sessions",
+        "mpi_topologies",
+        "mpi_shared_windows",
+        "mpi_processes",
+        "mpi_threads",
+        "mpi_tools",
+        "mpi_environment",
+        "mpi_languages",
+        "mpi_removed",
+    ];
     let on_host: BTreeSet<_> = others.iter().flat_map(|name| symbols(&compile(name), "U")).collect();
     let tested =
         |name, row: &str| on_device.contains(name) || on_host.contains(name) && !row.contains("buffer(");

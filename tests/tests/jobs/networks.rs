@@ -37,6 +37,24 @@ fn one_job_uses_shared_memory_within_nodes_and_tcp_between() {
 }
 
 #[test]
+fn a_node_has_a_board_unless_the_network_joins_its_ranks_too() {
+    let job = || on_two_nodes(Job::c("mpi_boards").arg("only_few_ranks_that_share_memory_have_one"));
+    job().run().succeeded().quietly();
+    over("tcp", job()).env("BY_NETWORK", "1").run().succeeded().quietly();
+}
+
+#[test]
+fn a_small_reduction_crosses_the_network_from_one_rank_of_each_node() {
+    let outcome = on_two_nodes(Job::c("mpi_collectives").arg("locations")).env("CANELE_EXPLAIN", "1").run();
+    let uses_tcp = |rank| {
+        let mut lines = outcome.stderr.lines();
+        lines.any(|line| line.contains(&format!("rank {rank} sends")) && line.contains("through tcp"))
+    };
+    assert_eq!([0, 1, 2, 3].map(uses_tcp), [true, false, true, false], "{outcome}");
+    outcome.succeeded();
+}
+
+#[test]
 fn a_send_that_is_done_needs_no_later_call() {
     for driver in ["tcp", "local"] {
         over(driver, Job::c("networks").arg("done_means_gone")).run().succeeded().quietly();

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use canele_tests::{Job, repository, scratch, skip};
+use canele_tests::{Gpu, Job, repository, scratch, skip};
 
 use crate::conformance::{Carriage, conform, gpu_direct};
 use crate::hardships::available_gib;
@@ -134,6 +134,14 @@ fn contiguous() -> Job {
 fn device_memory_goes_by_gpu_direct() {
     if has(PSM2) {
         contiguous().run().succeeded().quietly();
+    }
+}
+
+#[test]
+fn hips_memory_is_staged_even_by_a_build_for_cuda() {
+    if has(PSM2) {
+        let job = direct(on_the_layer(Job::gpu(Gpu::HIP, "gpu_direct").args(["contiguous", "sparse"])));
+        job.env("TEST_BRIEF", "1").env("STAGED", "1").run().succeeded().quietly();
     }
 }
 

@@ -5,16 +5,19 @@ use canele_tests::{Job, Outcome, tree};
 use crate::conformance::{Carriage, conform, gpu_direct, layouts};
 use crate::cxi::{assert_drivers, drivers_of, on_cxi};
 use crate::ofi;
+use crate::verbs::{RING, WRITES, assert_ways};
 
 const LIST: &str = "PADICO_NETSELECTOR_LIST";
 const NETWORKS: &str = "PADICO_NETSELECTOR_MULTIRAIL_NETWORKS";
 
 #[test]
+#[ignore = "it is long; .ci/run has it"]
 fn two_sockets_conform() {
     conform(Carriage::HostDirect, |job| job.env("NMAD_DRIVER", "tcp:interface=127.0.0.1+tcp:interface=lo"));
 }
 
 #[test]
+#[ignore = "it is long; .ci/run has it"]
 fn a_library_and_a_socket_conform() {
     if ofi::has_library() {
         conform(Carriage::HostDirect, |job| {
@@ -107,7 +110,7 @@ fn long_message() -> Job {
 #[test]
 #[ignore = "it needs ci/verbs"]
 fn both_verbs_devices_conform_at_once() {
-    conform(Carriage::Stream, crossed);
+    assert_ways(&conform(Carriage::Stream, crossed), RING, &[WRITES]);
 }
 
 #[test]

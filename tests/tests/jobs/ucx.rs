@@ -31,6 +31,7 @@ fn ucx_conforms_over_tcp() {
 }
 
 #[test]
+#[ignore = "it is long; .ci/run has it"]
 fn ucx_conforms_over_shared_memory() {
     if has_ucx() {
         conform(Carriage::HostDirect, |job| over("posix", job));

@@ -5,17 +5,12 @@ use std::ffi::OsString;
 use canele_base::Result;
 use canele_launch::launcher::Plan;
 
-use crate::emulator::{self, Network};
+use crate::emulator::{Face, Network};
 
 /// Puts the emulator first among the places where libraries are looked for.
-pub(super) fn gpu(plan: &mut Plan) -> Result<()> {
-    let directory = emulator::directory()?;
+pub(super) fn gpu(plan: &mut Plan, face: Face) -> Result<()> {
     for program in &mut plan.programs {
-        let mut path = OsString::from(&directory);
-        if let Some(rest) = program.variable("LD_LIBRARY_PATH").filter(|rest| !rest.is_empty()) {
-            path.extend([":".into(), rest]);
-        }
-        program.environment.push(("LD_LIBRARY_PATH".into(), path));
+        program.environment.extend(face.variables(program.variable("LD_LIBRARY_PATH"))?);
     }
     Ok(())
 }

@@ -29,6 +29,11 @@ pub(super) fn list(text: &str) -> Result<Vec<Host>> {
     }
 }
 
+/// What [`list`] reads as `host`.
+pub(super) fn entry(host: &Host) -> String {
+    format!("{} slots={}", host.name, host.slots)
+}
+
 /// Reads a host file.
 pub(super) fn file(path: &Path) -> Result<Vec<Host>> {
     let name = path.display();

@@ -4,6 +4,7 @@ mod emulation;
 mod hosts;
 mod options;
 mod reach;
+pub(crate) mod spawned;
 mod spread;
 
 use std::env;
@@ -11,9 +12,10 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use canele_base::{Result, Settings};
-use canele_launch::launcher::{self, Program};
+use canele_launch::launcher::cluster::Cluster;
+use canele_launch::launcher::{self, Plan, Program};
 
-use crate::{VERSION, print, pukabi};
+use crate::{VERSION, print, pukabi, swap};
 use options::{Job, Request};
 
 /// The option that makes this executable, by any name, a node's daemon. People have no use for it.
@@ -26,7 +28,7 @@ pub(crate) fn daemon() -> ExitCode {
 
 pub(crate) fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let score = variable("SCORE_OPTIONS");
-    let Job { mut plan, spread, reach, emulate_gpu, emulate_network } =
+    let Job { mut plan, spread, reach, is_swapped, emulate_gpu, emulate_network } =
         match options::parse(arguments, score.as_deref())? {
             Request::Help => return print(include_str!("help.txt")),
             Request::Version => return print(format!("mpiexec (Canelé) {VERSION}\n")),
@@ -35,8 +37,11 @@ pub(crate) fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let cluster = reach.place(spread, &mut plan)?;
     plan.programs.iter().try_for_each(check_settings)?;
     plan.programs.iter_mut().try_for_each(pukabi::preload)?;
-    if emulate_gpu {
-        emulation::gpu(&mut plan)?;
+    if is_swapped {
+        plan.programs.iter_mut().try_for_each(swap::preload)?;
+    }
+    if let Some(face) = emulate_gpu {
+        emulation::gpu(&mut plan, face)?;
     }
     if let Some(network) = emulate_network {
         let is_one_node = cluster.as_ref().is_none_or(|cluster| cluster.nodes.len() == 1);
@@ -49,13 +54,17 @@ pub(crate) fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let threads = plan.programs.iter().filter_map(|program| program.variable("OMP_NUM_THREADS"));
     let threads = threads.filter_map(|list| list.to_str()?.split(',').next()?.trim().parse().ok()).max();
     plan.placement.width = plan.placement.width.or(threads.filter(|&threads| threads > 0));
+    Ok(launch(&plan, cluster))
+}
+
+fn launch(plan: &Plan, cluster: Option<Cluster>) -> ExitCode {
     let status = match cluster {
         // SAFETY: nothing on the way here starts a thread.
-        None => unsafe { launcher::run(&plan) },
+        None => unsafe { launcher::run(plan) },
         // SAFETY: likewise.
-        Some(cluster) => unsafe { launcher::cluster::run(&plan, &cluster) },
+        Some(cluster) => unsafe { launcher::cluster::run(plan, &cluster) },
     };
-    Ok(status.into())
+    status.into()
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -10,6 +10,7 @@ use std::{env, mem, vec};
 
 use canele_base::{Result, Settings, report};
 use canele_launch::launcher::{Binding, Plan, Program, Unit};
+use canele_launch::spawning::UNIVERSE_SIZE;
 
 use super::hosts::{self, Host};
 use super::reach::{Reach, Way};
@@ -35,7 +36,8 @@ pub(super) struct Job {
     pub(super) plan: Plan,
     pub(super) spread: Spread,
     pub(super) reach: Reach,
-    pub(super) emulate_gpu: bool,
+    pub(super) is_swapped: bool,
+    pub(super) emulate_gpu: Option<emulator::Face>,
     pub(super) emulate_network: Option<&'static emulator::Network>,
 }
 
@@ -126,20 +128,26 @@ impl Parser {
             "launcher" | "bootstrap" => self.job.reach.way = Some(Way::named(&self.text(option)?)?),
             "launcher-exec" | "bootstrap-exec" => self.job.reach.shell = Some(self.value(option)?),
             "node-timeout" => self.job.reach.patience = seconds(option, &self.text(option)?)?,
+            "usize" => {
+                let size = count(option, &self.text(option)?)?;
+                self.environment.push((UNIVERSE_SIZE.into(), size.to_string().into()));
+            }
             "bind-to" => self.text(option).and_then(|policy| self.bind_to(&policy))?,
             "map-by" => self.text(option).and_then(|policy| self.map_by(&policy))?,
             "l" | "prepend-rank" | "tag-output" => self.job.plan.label = true,
             "log" => self.job.plan.log = Some(self.value(option)?),
             "timeout" => self.job.plan.timeout = seconds(option, &self.text(option)?)?,
-            "emulate-gpu" => {
-                self.job.emulate_gpu = emulator::check_kind(&self.text(option)?).map(|()| true)?
-            }
+            "swap" => self.job.is_swapped = true,
+            "emulate-gpu" => self.job.emulate_gpu = Some(emulator::Face::named(&self.text(option)?)?),
             "emulate-network" => {
                 self.job.emulate_network = Some(emulator::Network::named(&self.text(option)?)?)
             }
             "v" | "verbose" => self.environment.push(("NMAD_DISPLAY_DRIVERS".into(), "1".into())),
             "oversubscribe" | "allow-run-as-root" | "genvall" | "envall" | "mpi" | "q" | "quiet" => {}
             "iface" => self.text(option).and_then(|name| self.set(INTERFACES, &name, option))?,
+            "memory-alloc-kinds" => {
+                self.text(option).and_then(|kinds| self.set("CANELE_MEMORY_ALLOC_KINDS", &kinds, option))?
+            }
             "localhost" => drop(self.value(option)?),
             "mca" | "gmca" | "prtemca" | "pmixmca" => {
                 let (key, value) = (self.value(option)?, self.value(option)?);

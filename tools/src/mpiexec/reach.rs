@@ -9,6 +9,7 @@ use std::time::Duration;
 use canele_base::Result;
 use canele_launch::launcher::cluster::{Cluster, Node, PATIENCE};
 use canele_launch::launcher::{Binding, Plan, core_count};
+use canele_launch::spawning::{UNIVERSE_HOSTS, UNIVERSE_SIZE};
 
 use super::hosts::{self, Host};
 use super::spread::Spread;
@@ -16,12 +17,13 @@ use super::{DAEMON, variable};
 use crate::{tree, usage};
 
 /// How the variables begin that describe a machine or a login, and so would be false on another node.
-const NOT_FORWARDED: [&str; 10] = [
+const NOT_FORWARDED: [&str; 11] = [
     "DBUS_SESSION_BUS_ADDRESS=",
     "DISPLAY=",
     "HOST=",
     "HOSTNAME=",
     "KRB5CCNAME=",
+    "PMI_PARENT=",
     "SLURMD_NODENAME=",
     "SSH_",
     "XAUTHORITY=",
@@ -44,6 +46,13 @@ const SRUN_OPTIONS: [&str; 12] = [
     "--error=all",
     "--quiet",
 ];
+
+/// The variables that tell the launcher of a spawned job how nodes are reached.
+pub(super) const WAY: &str = "MPIEXEC_UNIVERSE_LAUNCHER";
+const SHELL: &str = "HYDRA_LAUNCHER_EXEC";
+
+/// Half of what the kernel allows one variable.
+const LONGEST_LIST: usize = 64 << 10;
 
 /// How a daemon gets to its node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,10 +90,33 @@ impl Default for Reach {
 }
 
 impl Reach {
-    /// Gives the programs of `plan` their ranks, and returns where those run unless all run here.
+    /// Does as [`deal`](Self::deal), and tells the ranks where the jobs that they spawn may run.
     pub(super) fn place(&self, mut spread: Spread, plan: &mut Plan) -> Result<Option<Cluster>> {
+        let cluster = self.deal(&mut spread, plan)?;
+        let (named, mut variables) = (spread.universe(), Vec::new());
+        let list = named.iter().map(hosts::entry).collect::<Vec<_>>().join(",");
+        if (named.len() > 1 || cluster.is_some()) && (1..LONGEST_LIST).contains(&list.len()) {
+            variables.push((UNIVERSE_HOSTS, list.into()));
+        }
+        let hosts = if named.is_empty() { allocation()?.unwrap_or_default() } else { named };
+        if !hosts.is_empty() && variable(UNIVERSE_SIZE).is_none() {
+            variables
+                .push((UNIVERSE_SIZE, hosts.iter().map(|host| host.slots).sum::<usize>().to_string().into()));
+        }
+        variables.extend(self.way.map(|way| (WAY, format!("{way:?}").to_lowercase().into())));
+        variables.extend(self.shell.clone().map(|shell| (SHELL, shell)));
+        for program in &mut plan.programs {
+            program
+                .environment
+                .splice(..0, variables.iter().map(|(name, value)| (name.into(), value.clone())));
+        }
+        Ok(cluster)
+    }
+
+    /// Gives the programs of `plan` their ranks, and returns where those run unless all run here.
+    pub(super) fn deal(&self, spread: &mut Spread, plan: &mut Plan) -> Result<Option<Cluster>> {
         let mut allocation = allocation()?;
-        let shell = self.shell.clone().or_else(|| variable("HYDRA_LAUNCHER_EXEC").map(OsString::from));
+        let shell = self.shell.clone().or_else(|| variable(SHELL).map(OsString::from));
         let by_default = if allocation.is_some() && shell.is_none() { Way::Slurm } else { Way::Ssh };
         let way = self.way.unwrap_or(by_default);
 
@@ -125,7 +157,7 @@ impl Reach {
 }
 
 /// The hosts of the Slurm allocation that this process is in, if any.
-fn allocation() -> Result<Option<Vec<Host>>> {
+pub(super) fn allocation() -> Result<Option<Vec<Host>>> {
     let Some(nodes) = variable("SLURM_JOB_ID").and(variable("SLURM_JOB_NODELIST")) else { return Ok(None) };
     let counts = variable("SLURM_TASKS_PER_NODE").or_else(|| variable("SLURM_JOB_CPUS_PER_NODE"));
     let hosts = hosts::allocation(&nodes, &counts.unwrap_or_default());

@@ -88,6 +88,16 @@ impl Spread {
         Ok(deal)
     }
 
+    /// Each host that was named, once, with its slots.
+    pub(super) fn universe(&self) -> Vec<Host> {
+        let mut lists: Vec<_> = self.wishes.iter().filter_map(|wish| wish.hosts.as_deref()).collect();
+        lists.dedup();
+        let all = lists.concat();
+        let host =
+            |(name, slots): (&str, _)| Host { name: name.into(), slots: self.per_node.unwrap_or(slots) };
+        merge(&all).into_iter().map(host).collect()
+    }
+
     fn slots<'a>(&self, hosts: &'a [Host]) -> Slots<'a> {
         match self.per_node {
             Some(each) => merge(hosts).into_iter().map(|(name, _)| (name, each)).collect(),

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use canele_base::{Rank, Region};
+use canele_base::{Counters, Rank, Region};
 
 use crate::{Exposed, Target, Watch};
 
@@ -82,6 +82,11 @@ pub(crate) trait Adapter: Send + 'static {
         true
     }
 
+    /// Whether the library is sound only while every message has the same tag, and nothing else is under way.
+    fn has_only_packets(&self) -> bool {
+        false
+    }
+
     /// The most regions that one of its [`Deliveries`] may have.
     fn span_limit(&self) -> usize {
         1
@@ -94,6 +99,14 @@ pub(crate) trait Adapter: Send + 'static {
     fn lost(&mut self) -> Option<(Rank, io::Error)> {
         None
     }
+
+    /// Fails if the cause of a peer's silence is to be seen at this end.
+    fn check_port(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// As [`Link::count`](crate::Link::count).
+    fn count(&self, _counters: &mut Counters) {}
 
     /// As [`Link::watch`](crate::Link::watch).
     fn watch(&mut self, _watches: &mut Vec<Watch>) -> bool {

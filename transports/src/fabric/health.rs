@@ -29,7 +29,10 @@ impl Port {
                 self.signal(rank, Signal::Probe);
             } else if peer.silence > PATROLS {
                 let seconds = self.setup.timeout.as_secs();
-                self.lose(rank, format_args!("no answer for {seconds} s (CANELE_TCP_TIMEOUT)"));
+                match self.adapter.check_port() {
+                    Ok(()) => self.lose(rank, format_args!("no answer for {seconds} s (CANELE_TCP_TIMEOUT)")),
+                    Err(cause) => self.lose(rank, cause),
+                }
             }
         }
         self.dispatch_all();

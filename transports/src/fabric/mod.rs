@@ -23,7 +23,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use adapter::{Abilities, Adapter};
-use canele_base::{Rank, Region, Result};
+use canele_base::{Counters, Rank, Region, Result};
 use courier::{Courier, Shared};
 use port::Port;
 use wire::{Keys, LIMITS};
@@ -69,6 +69,7 @@ struct Fabric {
     name: &'static str,
     abilities: Abilities,
     has_rdma: bool,
+    has_only_packets: bool,
     takes_host: bool,
     span_limit: usize,
     /// Whether anything may be waiting to leave. If not, a flush need not take the lock.
@@ -83,11 +84,13 @@ impl Fabric {
         let (name, abilities, has_rdma) = (setup.name, adapter.abilities(), adapter.rdma().is_some());
         let (takes_host, shared) = (adapter.takes_host(), Arc::<Shared>::default());
         let span_limit = if adapter.deliveries().is_some() { adapter.span_limit() } else { 1 };
+        let has_only_packets = adapter.has_only_packets();
         *shared.port.lock() = Some(Port::new(adapter, setup)?);
         Ok(Self {
             name,
             abilities,
-            has_rdma,
+            has_rdma: has_rdma && !has_only_packets,
+            has_only_packets,
             takes_host,
             span_limit,
             is_holding: false,
@@ -154,6 +157,10 @@ impl Link for Fabric {
         self.with(|port| port.watch(watches)).unwrap_or(false)
     }
 
+    fn count(&self, counters: &mut Counters) {
+        self.shared.port.lock().iter().for_each(|port| port.adapter.count(counters));
+    }
+
     fn close(&mut self) {
         self.courier = None;
         if let Some(mut port) = self.shared.port.lock().take() {
@@ -161,8 +168,12 @@ impl Link for Fabric {
         }
     }
 
+    fn has_only_packets(&self) -> bool {
+        self.has_only_packets
+    }
+
     fn direct(&mut self) -> Option<&mut dyn Direct> {
-        Some(self)
+        if self.has_only_packets { None } else { Some(self) }
     }
 
     fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {

@@ -167,6 +167,12 @@ impl<W: Wiring> Adapter for Endpoint<W> {
         self.abilities
     }
 
+    /// When `ofi_rxd` matches a message that came early, it sends the rest of that peer's transfer in progress to
+    /// the wrong receive. With one tag, nothing is in progress while an earlier message is unmatched.
+    fn has_only_packets(&self) -> bool {
+        self.domain.info.provider().ends_with("ofi_rxd")
+    }
+
     fn address(&self) -> Vec<u8> {
         [&self.dialect(), self.wiring.address()].concat()
     }

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Deref;
 use std::{io, ptr};
 
-use canele_base::VendorLibrary;
+use canele_base::{PciAddress, VendorLibrary};
 
 use super::object::Object;
 use super::sys::{self, fi_fabric_attr, fi_info, fid_fabric};
@@ -137,6 +137,23 @@ impl Info {
     pub fn domain_name(&self) -> &str {
         // SAFETY: the description owns the string.
         unsafe { text(self.domain().name) }
+    }
+
+    /// Domains of one fabric can reach each other.
+    pub fn fabric_name(&self) -> &str {
+        // SAFETY: the description owns its parts and their strings.
+        unsafe { text((*self.fabric_attr).name) }
+    }
+
+    /// Where its card is plugged in, if the provider tells.
+    pub fn pci_address(&self) -> Option<PciAddress> {
+        // SAFETY: the description owns its card and that one's parts, any of which may be null.
+        let bus =
+            unsafe { self.nic.as_ref()?.bus_attr.as_ref() }.filter(|bus| bus.bus_type == sys::FI_BUS_PCI)?;
+        // SAFETY: the type of the bus says which member of the union it has.
+        let &sys::fi_pci_attr { domain_id, bus_id, device_id, function_id } =
+            unsafe { bus.attr.pci.as_ref() };
+        Some(PciAddress { domain: domain_id.into(), bus: bus_id, device: device_id, function: function_id })
     }
 
     /// Asks for capabilities, and says which modes we can work in.

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use canele_base::{Backing, Region, Settings};
+use canele_base::{Backing, Region, Settings, Vendor};
 
 use super::domain::Domain;
 use super::library::Library;
@@ -147,13 +147,19 @@ impl registrations::Registrar for Registrar {
             Access::Receive => FI_SEND | FI_WRITE | FI_RECV | FI_READ,
             Access::Remote => FI_SEND | FI_WRITE | FI_RECV | FI_READ | FI_REMOTE_READ | FI_REMOTE_WRITE,
         };
-        if let Backing::Device { device, .. } = extent.backing {
+        if let Backing::Device { device, vendor, .. } = extent.backing {
             if !self.takes_devices {
                 return None;
             }
-            (attributes.0.iface, flags) = (FI_HMEM_CUDA, FI_HMEM_DEVICE_ONLY);
-            // SAFETY: the union's member for CUDA is an int.
-            unsafe { (&raw mut attributes.0.device).cast::<i32>().write(device) };
+            flags = FI_HMEM_DEVICE_ONLY;
+            attributes.0.iface = match vendor {
+                Vendor::Cuda => {
+                    // SAFETY: the union's member for CUDA is an int.
+                    unsafe { (&raw mut attributes.0.device).cast::<i32>().write(device) };
+                    FI_HMEM_CUDA
+                }
+                Vendor::Hip => FI_HMEM_ROCR,
+            };
         }
         let (library, domain, mut tries) = (self.library, self.domain, 0);
         let open = |out| loop {

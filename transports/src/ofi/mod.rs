@@ -74,6 +74,7 @@ pub(crate) fn networks(settings: &Settings) -> Vec<(String, DriverChoice)> {
 fn adapter<W: Wiring>(provider: Option<&str>, opening: &Opening<'_>) -> io::Result<Endpoint<W>> {
     let library = Library::open(&opening.settings.ofi_library)?;
     let info = offer::choose(library, W::KIND, provider, opening)?;
+    opening.display_card(info.domain_name());
     let place = format!("provider {}, domain {}", info.provider(), info.domain_name());
     Endpoint::open(info, opening).map_err(|cause| io::Error::other(format!("{cause} ({place})")))
 }

@@ -7,7 +7,7 @@ use canele_base::Devices;
 
 use super::library::{Info, Library};
 use super::sys::*;
-use crate::selector::Opening;
+use crate::selector::{Opening, Pick};
 
 /// The ways of registering memory that we follow. A provider that needs another, such as raw keys, is not
 /// offered.
@@ -93,20 +93,29 @@ fn best(offers: &[Info], opening: &Opening<'_>) -> io::Result<usize> {
             io::Error::other(format!("libfabric offers no domain {domain}; it has {known}"))
         });
     }
-    let provider = offers[0].provider();
-    let own = domains(offers.iter().filter(|offer| offer.provider() == provider));
-    let domain = if provider == "cxi" {
+    let first = &offers[0];
+    let of_provider = || offers.iter().filter(|offer| offer.provider() == first.provider());
+    let place_of = |domain: &str| {
+        offers.iter().position(|offer| (offer.provider(), offer.domain_name()) == (first.provider(), domain))
+    };
+    let domains = if first.provider() == "cxi" {
         // Each NIC is a domain, and all are on one network.
-        opening.pick.among(own.len()).map_or(offers[0].domain_name(), |place| own[place])
-    } else if opening.is_one_machine && own.contains(&"lo") {
-        "lo"
+        domains(of_provider())
+    } else if let Some(loopback) = place_of("lo").filter(|_| opening.is_one_machine) {
+        return Ok(loopback);
+    } else if matches!(opening.pick, Pick::Near(..)) && first.pci_address().is_some() {
+        let is_like = |offer: &&Info| {
+            offer.pci_address().is_some()
+                && (offer.fabric_name(), offer.addr_format, offer.endpoint().protocol)
+                    == (first.fabric_name(), first.addr_format, first.endpoint().protocol)
+        };
+        domains(of_provider().filter(is_like))
     } else {
         return Ok(0);
     };
-    Ok(offers
-        .iter()
-        .position(|offer| (offer.provider(), offer.domain_name()) == (provider, domain))
-        .unwrap_or(0))
+    let places: Vec<_> = domains.into_iter().filter_map(place_of).collect();
+    let cards = places.iter().map(|&place| offers[place].pci_address());
+    Ok(opening.pick.among(cards).map_or(0, |card| places[card]))
 }
 
 fn domains<'a>(offers: impl Iterator<Item = &'a Info>) -> Vec<&'a str> {

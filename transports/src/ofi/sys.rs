@@ -4,7 +4,6 @@ use core::ffi::{c_char, c_int, c_uint, c_void};
 
 use libc::iovec;
 
-pub type fid_nic = c_uint;
 pub type fid_wait = c_uint;
 pub type fid_poll = c_uint;
 pub type fid_cntr = c_uint;
@@ -413,6 +412,14 @@ pub struct fid_fabric {
 }
 unsafe extern "C" {
     pub fn fi_fabric(attr: *mut fi_fabric_attr, fabric: *mut *mut fid_fabric, context: *mut c_void) -> c_int;
+}
+#[repr(C)]
+pub struct fid_nic {
+    pub fid: fid,
+    pub device_attr: *mut fi_device_attr,
+    pub bus_attr: *mut fi_bus_attr,
+    pub link_attr: *mut fi_link_attr,
+    pub prov_attr: *mut c_void,
 }
 pub const FI_GETFIDFLAG: _bindgen_ty_7 = 0;
 pub const FI_SETFIDFLAG: _bindgen_ty_7 = 1;

@@ -92,6 +92,20 @@ fn msg_rejects_a_caller_without_the_secret_and_goes_on() {
 }
 
 #[test]
+fn rxd_is_given_nothing_but_packets() {
+    let Some(_) = job("ofi") else { return };
+    let library = env::var("TEST_OFI_LIBRARY").unwrap_or("libfabric.so.1".into());
+    for (provider, has_transfers) in [("tcp", true), ("udp;ofi_rxd", false)] {
+        let driver = format!("ofi:provider={provider}:domain=lo");
+        let variables = [("NMAD_DRIVER", &*driver), ("CANELE_OFI_LIBRARY", &library)];
+        let mut job = job_with(&Store::default(), &[2], &variables).unwrap();
+        let link = job[0].link(1);
+        assert!(link.direct().is_some(), "{provider}");
+        assert_eq!(link.remote_memory().is_some(), has_transfers, "{provider}");
+    }
+}
+
+#[test]
 fn rdm_does_not_give_a_provider_the_address_of_another() {
     let store = Store::default();
     let Some(mut job) = job_in(&store, "ofi") else { return };

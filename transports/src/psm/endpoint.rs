@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::time::Duration;
 use std::{io, mem, ptr};
 
-use canele_base::{Backing, Rank, Region};
+use canele_base::{Backing, Rank, Region, Vendor};
 
 use super::context::{Context, Entered};
 use super::library::Library;
@@ -75,10 +75,11 @@ impl Endpoint {
         self.library.check("mq_getopt", code).map(|()| value)
     }
 
-    /// The buffer and length for `region`. A process's PSM2 serves one device.
+    /// The buffer and length for `region`. A process's PSM2 serves one device, which is NVIDIA's.
     fn buffer(&self, region: Region) -> Result<(*mut c_void, u32), Snag> {
         assert!(region.len <= LONGEST, "the link cuts what is longer");
         match region.backing {
+            Backing::Device { vendor: Vendor::Hip, .. } => Err(Snag::Refused),
             Backing::Device { device, .. } if self.library.context.is_none_or(|own| own.device != device) => {
                 Err(Snag::Refused)
             }

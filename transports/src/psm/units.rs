@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::{fs, io};
 
+use canele_base::PciAddress;
+
 use crate::selector::Opening;
 
 /// Where the kernel lists the cards.
@@ -23,7 +25,8 @@ pub(super) fn active(class: &Path, card: &str) -> Vec<u8> {
 pub(super) fn choose(card: &str, opening: &Opening<'_>) -> io::Result<Option<u8>> {
     let Some(text) = opening.attribute("unit") else {
         let units = active(Path::new(CLASS), card);
-        return Ok(opening.pick.among(units.len()).map(|place| units[place]));
+        let address = |unit| PciAddress::of_class_member(&Path::new(CLASS).join(format!("{card}{unit}")));
+        return Ok(opening.pick.among(units.iter().map(address)).map(|place| units[place]));
     };
     let refusal = |_| io::Error::other(format!("unit={text} is not allowed; cards are numbered from 0"));
     text.parse().map(Some).map_err(refusal)

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use arrivals::{Arrivals, Ledger};
 use canele_base::settings::Strategy;
-use canele_base::{Backing, Rank, Result, Settings};
+use canele_base::{Backing, Counters, Rank, Result, Settings};
 use gauge::Gauge;
 
 use crate::simulated::Clock;
@@ -158,6 +158,10 @@ impl Link for Rails {
         !self.feed(false)
             && self.ledger.ended.is_empty()
             && self.links.iter_mut().all(|link| link.watch(watches))
+    }
+
+    fn count(&self, counters: &mut Counters) {
+        self.links.iter().for_each(|link| link.count(counters));
     }
 
     fn close(&mut self) {

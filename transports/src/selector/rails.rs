@@ -90,6 +90,11 @@ pub(super) fn open(opening: &Opening<'_>, rails: &[DriverChoice]) -> Result<Opti
     Ok((!links.is_empty()).then(|| Box::new(Rails::new(links, opening.settings)) as _))
 }
 
+/// A link that has only packets becomes a lone rail, which makes long transfers of them.
+pub(super) fn complete(link: Box<dyn Link>, settings: &Settings) -> Box<dyn Link> {
+    if link.has_only_packets() { Box::new(Rails::new(vec![link], settings)) } else { link }
+}
+
 /// The job's directory, with keys of one rail's own.
 struct Shelf {
     whole: SharedDirectory,

@@ -43,8 +43,14 @@ impl Doorbell {
 
     /// Wakes the sleepers that await `event`, without fail.
     pub(super) fn ring(&self, event: Event) {
+        Self::ring_all([self].into_iter(), event);
+    }
+
+    /// The same for several, at the price of one.
+    #[inline]
+    pub(super) fn ring_all<'a>(bells: impl Iterator<Item = &'a Self>, event: Event) {
         fence(SeqCst);
-        self.tap(event);
+        bells.for_each(|bell| bell.tap(event));
     }
 
     /// Wakes the sleepers that are seen to await `event`.

@@ -1,4 +1,4 @@
-//! Passes the segment from the machine's first rank to the others.
+//! Passes a file from the machine's first rank to the others.
 //!
 //! It goes over a socket in the abstract namespace, which leaves no file. Any local process can reach
 //! such a socket, so each end checks that the other belongs to the same user.
@@ -36,14 +36,24 @@ pub(super) fn give(listener: &UnixListener, file: &File, count: usize) -> io::Re
 
 /// Fetches the file that is given under `name`.
 pub(super) fn take(name: &str) -> io::Result<File> {
+    receive(&call(name)?)
+}
+
+/// The first half of [`take`], which does not wait for the giver.
+pub(super) fn call(name: &str) -> io::Result<UnixStream> {
     let giver = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?;
     if !is_same_user(&giver) {
         return Err(io::Error::other("it belongs to another user; run all ranks as one user"));
     }
+    Ok(giver)
+}
+
+/// The second half.
+pub(super) fn receive(giver: &UnixStream) -> io::Result<File> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     retry_on_intr(|| {
-        recvmsg(&giver, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)
+        recvmsg(giver, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)
     })?;
     let file = control.drain().find_map(|message| match message {
         RecvAncillaryMessage::ScmRights(mut files) => files.next(),

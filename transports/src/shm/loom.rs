@@ -10,7 +10,7 @@ use std::time::Duration;
 use loom::thread::{spawn, yield_now};
 
 use super::doorbell::{Awaited, Doorbell, Event};
-use super::ring::{Cell, Consumed, Consumer, INLINE, Producer, Ring};
+use super::ring::{Cell, Consumed, Consumer, INLINE, Odometer, Producer, Ring};
 use crate::Header;
 use crate::sync::{AtomicU32, UnsafeCell};
 
@@ -61,7 +61,11 @@ impl Shared {
     }
 
     fn push(&self, producer: &mut Producer, number: u8, len: usize) -> bool {
-        producer.push(header(number), len, |room| {
+        self.push_with(producer, &mut Odometer::new(usize::MAX / 2), number, len)
+    }
+
+    fn push_with(&self, producer: &mut Producer, odometer: &mut Odometer, number: u8, len: usize) -> bool {
+        producer.push(odometer, header(number), len, |room| {
             self.lines_of(room.as_ptr().cast(), len).iter().for_each(|line| line.with_mut(|_| ()));
             room.fill(MaybeUninit::new(number));
         })
@@ -99,11 +103,18 @@ fn sleep_until(bell: &Doorbell, awaited: Awaited, mut is_done: impl FnMut() -> b
 
 /// Passes packets of these lengths through a ring of so many cells.
 fn stream(cells: usize, lens: &'static [usize]) {
+    stream_in_laps(cells, usize::MAX / 2, lens);
+}
+
+fn stream_in_laps(cells: usize, lap: usize, lens: &'static [usize]) {
     loom::model(move || {
         let (shared, mut producer, mut consumer) = Shared::new(cells);
         let theirs = shared.clone();
         let sender = spawn(move || {
-            (1..).zip(lens).for_each(|(number, &len)| spin_until(|| theirs.push(&mut producer, number, len)));
+            let mut odometer = Odometer::new(lap);
+            for (number, &len) in (1..).zip(lens) {
+                spin_until(|| theirs.push_with(&mut producer, &mut odometer, number, len));
+            }
         });
         (1..).zip(lens).for_each(|(number, &len)| spin_until(|| shared.pop(&mut consumer, number, len)));
         sender.join().unwrap();
@@ -125,6 +136,11 @@ fn so_are_the_bytes_of_long_payloads() {
 #[test]
 fn a_payload_that_would_wrap_waits_for_the_start_of_the_ring() {
     stream(4, &[LINE, 2 * LINE, 2 * LINE]);
+}
+
+#[test]
+fn a_rewind_overwrites_only_what_has_been_read() {
+    stream_in_laps(4, LINE, &[LINE, LINE, 2 * LINE]);
 }
 
 #[test]

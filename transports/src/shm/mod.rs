@@ -6,6 +6,7 @@
 
 mod claim;
 mod doorbell;
+mod file;
 mod handover;
 #[cfg(all(test, loom))]
 mod loom;
@@ -21,8 +22,9 @@ use std::time::Duration;
 use canele_base::{Directory, Error, ErrorKind, Rank, Result};
 use claim::Claims;
 pub use doorbell::Awaited;
-use doorbell::Event;
-use ring::{Consumer, Producer};
+use doorbell::{Doorbell, Event};
+pub use file::SharedFile;
+use ring::{Consumer, Odometer, Producer};
 use segment::{Channel, Segment};
 
 use crate::cma::{Cma, Identity};
@@ -52,6 +54,7 @@ pub struct Shm {
     /// In increasing order of rank.
     incoming: Vec<End<Consumer>>,
     claims: Claims,
+    odometer: Odometer,
     /// What our [`Identity`] points at.
     _proof: Box<u64>,
 }
@@ -92,6 +95,7 @@ impl Shm {
             outgoing,
             incoming: Vec::new(),
             claims: Claims::default(),
+            odometer: Odometer::new(u32::MAX as usize),
             _proof: proof,
         })
     }
@@ -112,6 +116,11 @@ impl Shm {
         Cma::new(self.outgoing.len() as u32, identity_of)
     }
 
+    /// Whether it leads to any other process.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.ranks.len() > 1
+    }
+
     /// Whether `peer` is on this machine.
     pub(crate) fn reaches(&self, peer: Rank) -> bool {
         self.ranks.binary_search(&peer).is_ok()
@@ -124,7 +133,7 @@ impl Shm {
         F: FnOnce(&mut [MaybeUninit<u8>]),
     {
         let Some(Some(end)) = self.outgoing.get_mut(peer as usize) else { return Err(fill) };
-        let sent = end.ring.push(header, len, fill);
+        let sent = end.ring.push(&mut self.odometer, header, len, fill);
         self.segment.mailbox(end.member).doorbell.tap(Event::Packet);
         Ok(sent)
     }
@@ -156,6 +165,18 @@ impl Shm {
             self.claims.step();
         }
         Ok(any)
+    }
+
+    /// [`Links::set_lap`](crate::Links::set_lap).
+    pub(crate) fn set_lap(&mut self, lap: usize) {
+        self.odometer = Odometer::new(lap);
+    }
+
+    /// [`Links::rouse`](crate::Links::rouse).
+    #[inline]
+    pub(crate) fn rouse(&self, peers: impl Iterator<Item = Rank>) {
+        let members = peers.filter_map(|peer| self.ranks.binary_search(&peer).ok());
+        Doorbell::ring_all(members.map(|member| &*self.segment.mailbox(member).doorbell), Event::Packet);
     }
 
     /// [`Links::prepare`](crate::Links::prepare).
@@ -253,7 +274,7 @@ impl Link for Shm {
         Ok(Limits {
             short: ring::INLINE,
             packet: LONGEST_PACKET.min(self.segment.ring_size() / 4),
-            block: segment::BLOCK_SIZE,
+            block: self.segment.block_size(),
             eager: 0,
             is_network: false,
         })

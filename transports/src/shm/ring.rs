@@ -6,6 +6,9 @@
 //!
 //! The flag is the parity of the lap, so nothing is ever cleared. The producer reads how far the
 //! consumer has come only when the ring looks full. Positions count up and wrap at 2^32.
+//!
+//! A process with many peers would pass through more ring than a cache holds. So a producer *rewinds* to the
+//! start of its bytes early, once its process has written enough elsewhere and the consumer has taken everything.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -22,11 +25,13 @@ pub(super) const INLINE: usize = 48;
 const LINE: u32 = 64;
 /// How far ahead of the producer a cell is claimed: past the few that the consumer's core reads ahead.
 const CELLS_AHEAD: u32 = 8;
+/// The mark of a packet whose payload follows a rewind.
+const REWINDS: u32 = 1 << 31;
 
 /// One packet. All zeros is an empty cell.
 #[repr(C, align(64))]
 pub(super) struct Cell {
-    /// From the lowest bit: the lap's flag, 7 bits of kind, 24 bits of length.
+    /// From the lowest bit: the lap's flag, 7 bits of kind, 23 bits of length, [`REWINDS`].
     pub(super) word: AtomicU32,
     /// The producer's until `word` shows this lap, then the consumer's until it has moved past.
     pub(super) body: UnsafeCell<Body>,
@@ -68,7 +73,7 @@ impl Ring {
         bytes: NonNull<[u8]>,
         consumed: NonNull<Consumed>,
     ) -> Self {
-        assert!(cells.len().is_power_of_two() && bytes.len().is_power_of_two() && bytes.len() < 1 << 24);
+        assert!(cells.len().is_power_of_two() && bytes.len().is_power_of_two() && bytes.len() < 1 << 23);
         let (cell_count, byte_count) = (cells.len() as u32, bytes.len() as u32);
         Self { cells: cells.cast(), bytes: bytes.cast(), consumed, cell_count, byte_count }
     }
@@ -90,6 +95,12 @@ impl Ring {
         unsafe { self.consumed.as_ref() }
     }
 
+    /// Where the lap of bytes that follows `position` begins.
+    #[inline(always)]
+    fn rewound(&self, position: u32) -> u32 {
+        position.wrapping_add(self.byte_count - 1) & !(self.byte_count - 1)
+    }
+
     /// Where a payload lies when the last one ended at `position`, and where it ends in turn.
     /// It starts on a cache line and never wraps.
     #[inline(always)]
@@ -103,6 +114,19 @@ impl Ring {
     }
 }
 
+/// Counts what a process has written to all its rings of bytes.
+pub(super) struct Odometer {
+    written: u64,
+    /// So much lies between two rewinds of a ring, at least.
+    lap: u64,
+}
+
+impl Odometer {
+    pub(super) fn new(lap: usize) -> Self {
+        Self { written: 0, lap: lap as u64 }
+    }
+}
+
 /// The sending end.
 pub(super) struct Producer {
     ring: Ring,
@@ -111,17 +135,20 @@ pub(super) struct Producer {
     /// The consumer's positions when we last looked.
     consumed_cells: u32,
     consumed_bytes: u32,
+    /// The odometer's reading at which to try to rewind.
+    rewind_at: u64,
 }
 
 impl Producer {
     pub(super) fn new(ring: Ring) -> Self {
-        Self { ring, cell: 0, byte: 0, consumed_cells: 0, consumed_bytes: 0 }
+        Self { ring, cell: 0, byte: 0, consumed_cells: 0, consumed_bytes: 0, rewind_at: 0 }
     }
 
     /// Adds a packet whose `len` bytes `fill` writes, if there is room.
     #[inline(always)]
     pub(super) fn push(
         &mut self,
+        odometer: &mut Odometer,
         header: Header,
         len: usize,
         fill: impl FnOnce(&mut [MaybeUninit<u8>]),
@@ -131,16 +158,19 @@ impl Producer {
         if self.cell.wrapping_sub(self.consumed_cells) == ring.cell_count && self.is_full() {
             return false;
         }
-        let mut outside = None;
+        let (mut outside, mut mark) = (None, 0);
         if len > INLINE {
+            if odometer.written >= self.rewind_at && self.rewind(odometer) {
+                mark = REWINDS;
+            }
             let (start, end) = ring.place(self.byte, len);
-            if end.wrapping_sub(self.consumed_bytes) > ring.byte_count {
-                self.consumed_bytes = ring.consumed().bytes.load(Acquire);
-                if end.wrapping_sub(self.consumed_bytes) > ring.byte_count {
-                    return false;
-                }
+            if end.wrapping_sub(self.consumed_bytes) > ring.byte_count
+                && end.wrapping_sub(self.look_at_bytes()) > ring.byte_count
+            {
+                return false;
             }
             (outside, self.byte) = (Some(start), end);
+            odometer.written += len as u64;
         }
         let cell = ring.cell(self.cell);
         cell.body.with_mut(
@@ -154,10 +184,30 @@ impl Producer {
                 (body.narrow, body.wide) = (header.narrow, header.wide);
             },
         );
-        cell.word.store((len as u32) << 8 | u32::from(header.kind) << 1 | ring.flag(self.cell), Release);
+        let word = mark | (len as u32) << 8 | u32::from(header.kind) << 1 | ring.flag(self.cell);
+        cell.word.store(word, Release);
         self.cell = self.cell.wrapping_add(1);
         claim(std::ptr::from_ref(ring.cell(self.cell.wrapping_add(CELLS_AHEAD))).addr());
         true
+    }
+
+    #[inline]
+    fn look_at_bytes(&mut self) -> u32 {
+        self.consumed_bytes = self.ring.consumed().bytes.load(Acquire);
+        self.consumed_bytes
+    }
+
+    /// Goes back to the start if all bytes are consumed, and tells whether it did. Any payload then has room.
+    #[cold]
+    fn rewind(&mut self, odometer: &Odometer) -> bool {
+        let is_drained = self.look_at_bytes() == self.byte;
+        if is_drained {
+            self.byte = self.ring.rewound(self.byte);
+            self.consumed_bytes = self.byte;
+        }
+        // A look is a cache miss, so a busy ring is spared most.
+        self.rewind_at = odometer.written + if is_drained { odometer.lap } else { odometer.lap / 64 };
+        is_drained
     }
 
     /// The addresses of the next `len` bytes of payload, as far as the end of the ring.
@@ -214,8 +264,9 @@ impl Consumer {
             return None;
         }
         let ring = self.ring;
-        let len = (word >> 8) as usize;
-        let outside = (len > INLINE).then(|| ring.place(self.byte, len));
+        let len = ((word & !REWINDS) >> 8) as usize;
+        let outside = (len > INLINE)
+            .then(|| ring.place(if word & REWINDS == 0 { self.byte } else { ring.rewound(self.byte) }, len));
         let answer = ring.cell(self.cell).body.with(
             #[inline(always)]
             |body| {

@@ -11,10 +11,9 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use crossbeam_utils::CachePadded;
 use memmap2::{MmapOptions, MmapRaw};
-use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::{Resource, getrlimit};
 
 use super::doorbell::Doorbell;
+use super::file;
 use super::ring::{Cell, Consumed, Ring};
 use crate::cma::Identity;
 use crate::{Block, Span};
@@ -22,9 +21,8 @@ use crate::{Block, Span};
 /// A multiple of every page size in use.
 const PAGE: usize = 64 << 10;
 const CELLS: usize = 256;
-/// Enough for a copy out, a copy in, and one of each waiting behind them.
-pub(super) const BLOCKS: usize = 4;
-pub(super) const BLOCK_SIZE: usize = 512 << 10;
+/// Enough for the faces of a box, which then share their launches.
+pub(super) const BLOCKS: usize = 6;
 
 /// What a member shows to all the others. A flag for each member follows it.
 #[repr(C)]
@@ -64,15 +62,17 @@ struct Plan {
     members: usize,
     mailbox: usize,
     ring: usize,
+    block: usize,
 }
 
 impl Plan {
     fn new(members: usize) -> Self {
         let mailbox = (size_of::<Mailbox>() + members).next_multiple_of(align_of::<Mailbox>());
-        // A long ring lets its lines leave the reader's own cache before they are written again, which
-        // makes that cheaper. A rank's rings stay inside 8 MiB while they can.
+        // A rank's rings stay inside 8 MiB while they can.
         let ring = ((8 << 20) / members.next_power_of_two()).clamp(PAGE, 1 << 20);
-        Self { members, mailbox, ring }
+        // A device's copy must be about 2 MiB long to hide its start. But blocks are pinned, for each pair that stages.
+        let block = ((16 << 20) / members.next_power_of_two()).clamp(512 << 10, 2 << 20);
+        Self { members, mailbox, ring, block }
     }
 
     fn mailboxes(self) -> usize {
@@ -80,7 +80,7 @@ impl Plan {
     }
 
     fn channel(self) -> usize {
-        HEAD_SIZE + self.ring + BLOCKS * BLOCK_SIZE
+        HEAD_SIZE + self.ring + BLOCKS * self.block
     }
 
     fn channel_offset(self, index: usize) -> u64 {
@@ -98,15 +98,7 @@ pub(super) struct Segment {
 impl Segment {
     /// Makes the file for `members` processes.
     pub(super) fn create(members: usize) -> io::Result<File> {
-        let len = Plan::new(members).channel_offset(members * members);
-        // Going past the limit would raise a fatal signal.
-        if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < len) {
-            let message = format!("it is a sparse file of {len} bytes; raise `ulimit -f` to allow that");
-            return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
-        }
-        let file = File::from(memfd_create("canele", MemfdFlags::CLOEXEC)?);
-        file.set_len(len)?;
-        Ok(file)
+        file::nameless(Plan::new(members).channel_offset(members * members))
     }
 
     /// Maps a file that [`create`](Self::create) made for as many members.
@@ -133,6 +125,10 @@ impl Segment {
         unsafe { &*self.mailbox_start(member).cast() }
     }
 
+    pub(super) fn block_size(&self) -> usize {
+        self.plan.block
+    }
+
     /// For each member, whether it has opened its channel to `member`.
     pub(super) fn callers(&self, member: usize) -> &[AtomicBool] {
         let start = self.mailbox_start(member).wrapping_add(size_of::<Mailbox>());
@@ -151,7 +147,7 @@ impl Segment {
         assert!(from < self.plan.members && to < self.plan.members);
         let offset = self.plan.channel_offset(from * self.plan.members + to);
         let map = MmapOptions::new().offset(offset).len(self.plan.channel()).map_raw(&self.file)?;
-        Ok(Channel { map, ring: self.plan.ring })
+        Ok(Channel { map, ring: self.plan.ring, block: self.plan.block })
     }
 }
 
@@ -159,6 +155,7 @@ impl Segment {
 pub(super) struct Channel {
     map: MmapRaw,
     ring: usize,
+    block: usize,
 }
 
 impl Channel {
@@ -185,7 +182,7 @@ impl Channel {
     pub(super) fn block(&self, number: u8) -> Block {
         assert!(usize::from(number) < BLOCKS);
         let first = self.map.as_mut_ptr().wrapping_add(HEAD_SIZE + self.ring);
-        let memory = Span::new(first.wrapping_add(usize::from(number) * BLOCK_SIZE), BLOCK_SIZE);
-        Block { number, memory, area: Span::new(first, BLOCKS * BLOCK_SIZE) }
+        let memory = Span::new(first.wrapping_add(usize::from(number) * self.block), self.block);
+        Block { number, memory, area: Span::new(first, BLOCKS * self.block) }
     }
 }

@@ -7,13 +7,18 @@ use memmap2::{MmapOptions, MmapRaw};
 use super::frame::LIMITS;
 use crate::{Block, Span};
 
-pub(super) const COUNT: usize = 4;
+/// Enough for the faces of a box, which then share their launches.
+pub(super) const COUNT: usize = 6;
 
 /// They are mapped on first use.
 #[derive(Default)]
 pub(super) struct Blocks(Option<MmapRaw>);
 
 impl Blocks {
+    pub fn is_mapped(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub fn get(&mut self, number: u8) -> Block {
         self.0.get_or_insert_with(|| match MmapOptions::new().len(COUNT * LIMITS.block).map_anon() {
             Ok(pages) => pages.into(),

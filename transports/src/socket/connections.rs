@@ -13,12 +13,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, Shutdown, recv, send, shutdown};
 
-use super::endpoint::{Family, Record};
+use super::endpoint::Family;
 use super::frame::{FAREWELL, Frame, Greeting};
 use super::peer::Peer;
 use super::table::{Party, Role};
 use super::{Sockets, health};
-use crate::selector::look_up;
 
 /// How many callers that have not greeted are kept, beyond one for each rank.
 pub(super) const STRANGERS: usize = 64;
@@ -27,14 +26,9 @@ const GRACE: Duration = Duration::from_millis(500);
 
 impl Sockets {
     pub(super) fn dial(&mut self, peer: Rank) -> Result<()> {
-        let record =
-            Record::decode(&look_up(&self.directory, peer, self.family.key())?).ok_or_else(|| {
-                let message =
-                    format!("the address of rank {peer} is malformed; {}", cure(&InvalidData.into()));
-                Error::new(ErrorKind::Peer, message)
-            })?;
+        let record = self.book.record(peer, self.family.key())?;
         let called = self.family.dial(peer, &record.places, self.timeout).and_then(|socket| {
-            self.greet(&socket, record.knock, 0)?;
+            self.greet(&socket, self.book.knock(&self.record, &record), 0)?;
             self.table.add(socket, Role::awaiting(Party::Callee(peer, record.answer)))
         });
         let key = called.map_err(|cause| {
@@ -44,10 +38,11 @@ impl Sockets {
                     format!("cannot reach rank {peer} through mpiexec: {cause}"),
                 );
             }
-            let (places, cure) = (record.places.join(" or "), cure(&cause));
-            Error::new(ErrorKind::Peer, format!("cannot reach rank {peer} at {places}: {cause}; {cure}"))
+            let (whom, places, cure) = (self.book.describe(peer), record.places.join(" or "), cure(&cause));
+            Error::new(ErrorKind::Peer, format!("cannot reach {whom} at {places}: {cause}; {cure}"))
         })?;
-        self.peers[peer as usize] = Some(Peer::new(key, self.table.sockets[key].file.clone()));
+        let socket = self.table.sockets[key].file.clone();
+        self.peers[peer as usize] = Some(Peer::new(key, socket, &mut self.spare_blocks));
         Ok(())
     }
 
@@ -56,7 +51,7 @@ impl Sockets {
         if let Family::Internet(_) = self.family {
             health::tune(socket, self.timeout)?;
         }
-        let greeting = Greeting { secret, rank: self.rank, offset }.encode();
+        let greeting = Greeting { secret, rank: self.book.own_rank(), offset }.encode();
         if send(socket, &greeting, SendFlags::NOSIGNAL)? < greeting.len() {
             Err(WriteZero.into())
         } else {
@@ -75,7 +70,7 @@ impl Sockets {
         let most = if has_failed.is_some() { 0 } else { STRANGERS + self.peers.len() };
         let excess = self.strangers().nth(most).and_then(|_| self.strangers().min());
         match (excess, has_failed) {
-            (Some((_, oldest)), _) => self.dismiss(oldest),
+            (Some((_, oldest)), _) => self.turn_away(oldest),
             (None, None) => {}
             (None, Some(cause)) => {
                 let message = format!("cannot accept a connection: {cause}; raise `ulimit -n`");
@@ -94,7 +89,7 @@ impl Sockets {
     }
 
     /// Drops a caller, unless its greeting has come after all.
-    fn dismiss(&mut self, key: usize) {
+    fn turn_away(&mut self, key: usize) {
         self.hear_greeting(key);
         if self.table.sockets.get(key).is_some_and(|socket| matches!(socket.role, Role::Greeting { .. })) {
             self.table.remove(key);
@@ -119,13 +114,14 @@ impl Sockets {
             (Party::Callee(peer, _), heard) => {
                 self.hang_up(key, peer, heard.err().unwrap_or(InvalidData.into()))
             }
-            (Party::Caller(_), Ok(Greeting { secret, rank, offset }))
-                if secret == self.record.knock && rank != self.rank && (rank as usize) < self.peers.len() =>
-            {
-                socket.role = Role::Stream { peer: rank, offset };
-                self.admit(key, rank);
-            }
-            (Party::Caller(_), _) => self.table.remove(key),
+            (Party::Caller(_), Ok(greeting)) => match self.book.caller(&self.record, greeting) {
+                Some(rank) => {
+                    socket.role = Role::Stream { peer: rank, offset: greeting.offset };
+                    self.admit(key, rank);
+                }
+                None => self.table.remove(key),
+            },
+            (Party::Caller(_), Err(_)) => self.table.remove(key),
         }
     }
 
@@ -133,12 +129,12 @@ impl Sockets {
     fn admit(&mut self, key: usize, rank: Rank) {
         let socket = self.table.sockets[key].file.clone();
         let outgoing = match &mut self.peers[rank as usize] {
-            Some(_) if self.rank < rank => return,
+            Some(_) if self.book.precedes(&self.record, rank) => return,
             Some(peer) => {
                 peer.line = Some(key);
                 peer.outgoing.clone()
             }
-            none => none.insert(Peer::new(key, socket.clone())).outgoing.clone(),
+            none => none.insert(Peer::new(key, socket.clone(), &mut self.spare_blocks)).outgoing.clone(),
         };
         let mut outgoing = outgoing.lock();
         if !std::sync::Arc::ptr_eq(&outgoing.socket, &socket) {
@@ -149,7 +145,7 @@ impl Sockets {
         }
     }
 
-    /// Closes a connection that has ended. That is a failure, unless the peer has moved or said farewell.
+    /// Closes a connection that has ended. That is a failure, unless the peer has moved or either has said farewell.
     pub(super) fn hang_up(&mut self, key: usize, rank: Rank, cause: io::Error) {
         let file = &self.table.sockets[key].file;
         let address = rustix::net::getpeername(file).ok().flatten();
@@ -157,7 +153,7 @@ impl Sockets {
         self.table.remove(key);
         let peer = self.peer(rank);
         let is_line = peer.line.take_if(|line| *line == key).is_some();
-        if peer.heard.has_left || (!is_line && cause.kind() == UnexpectedEof) {
+        if peer.heard.has_left || peer.heard.is_dismissed || (!is_line && cause.kind() == UnexpectedEof) {
             return;
         }
         let at = address.map_or(String::new(), |address| format!(" at {}", address.ip()));
@@ -166,14 +162,15 @@ impl Sockets {
             InvalidData => "it sent something malformed".into(),
             _ => cause.to_string(),
         };
-        let error = Error::new(ErrorKind::Peer, format!("lost rank {rank}{at}: {what}; {}", cure(&cause)));
+        let (whom, cure) = (self.book.describe(rank), cure(&cause));
+        let error = Error::new(ErrorKind::Peer, format!("lost {whom}{at}: {what}; {cure}"));
         self.failure.get_or_insert((Instant::now() + GRACE, error));
     }
 
     /// Drops callers that never greet, and peers whose machines are silent twice in a row.
     pub(super) fn check_health(&mut self, now: Instant) {
         let overdue: Vec<_> = self.strangers().filter(|&(since, _)| now > since + self.timeout).collect();
-        overdue.into_iter().for_each(|(_, key)| self.dismiss(key));
+        overdue.into_iter().for_each(|(_, key)| self.turn_away(key));
         let Family::Internet(_) = self.family else { return };
         for rank in 0..self.peers.len() {
             let Some(peer) = &mut self.peers[rank] else { continue };
@@ -217,7 +214,7 @@ impl Sockets {
     }
 }
 
-fn cure(cause: &io::Error) -> &'static str {
+pub(super) fn cure(cause: &io::Error) -> &'static str {
     match cause.kind() {
         _ if cause.raw_os_error() == Some(libc::EMFILE) => "raise `ulimit -n`",
         UnexpectedEof | ConnectionReset | BrokenPipe => "see that rank's own messages for why it ended",

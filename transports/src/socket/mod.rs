@@ -2,10 +2,12 @@
 //! busy pair.
 
 mod blocks;
+mod book;
 mod connections;
 mod courier;
 mod endpoint;
 mod frame;
+mod guests;
 mod health;
 mod incoming;
 mod interfaces;
@@ -13,6 +15,7 @@ mod lifeline;
 mod outgoing;
 mod pace;
 mod peer;
+mod port;
 mod relay;
 mod table;
 #[cfg(all(test, not(loom)))]
@@ -23,19 +26,23 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
 
+use blocks::Blocks;
+use book::Book;
 use canele_base::settings::{Driver, DriverChoice};
-use canele_base::{Error, ErrorKind, Rank, Result};
+use canele_base::{Error, ErrorKind, Rank, Result, Settings};
 use courier::Courier;
 use endpoint::{Endpoint, Family, Record};
 use frame::{BLOCK, Frame, LIMITS, RELEASE};
+pub(crate) use guests::open as open_for_guests;
 pub(crate) use lifeline::Lifeline;
 use outgoing::Outgoing;
 use pace::Pace;
 use peer::{Peer, Sorter};
+pub use port::{Line, Pause, Port};
 use table::{Role, Table};
 
 use crate::selector::{Opened, Opening};
-use crate::{Block, Header, Limits, Link, SharedDirectory, Taker, Watch};
+use crate::{Block, Header, Host, Limits, Link, Taker, Watch};
 
 /// Up to this many connections are simply read, which saves asking the kernel first.
 const FEW: usize = 2;
@@ -47,8 +54,7 @@ const DIRECT_FROM: usize = 16 << 10;
 
 struct Sockets {
     name: &'static str,
-    rank: Rank,
-    directory: SharedDirectory,
+    book: Book,
     family: Family,
     record: Record,
     timeout: Duration,
@@ -59,6 +65,10 @@ struct Sockets {
     peers: Vec<Option<Box<Peer>>>,
     /// The peers for which bytes may be held.
     unflushed: Vec<Rank>,
+    /// The guests that have been dismissed, and whether each is to be forgotten.
+    parting: Vec<(Rank, bool)>,
+    /// Those of guests that have gone. They stay mapped, since a GPU driver may have pinned them.
+    spare_blocks: Vec<Blocks>,
     courier: Option<Courier>,
     /// Room for the keys that one poll reads.
     ready: Vec<usize>,
@@ -109,25 +119,44 @@ impl Sockets {
         uses_epoll: bool,
         opening: &Opening<'_>,
     ) -> io::Result<Self> {
+        let Opening { directory, settings, .. } = *opening;
+        let (rank, size, neighbours) = {
+            let directory = directory.lock();
+            (directory.rank(), directory.size(), directory.local_ranks().len())
+        };
+        let book = Book::Job { rank, size, directory: directory.clone() };
+        let shares_polls = settings.shares_memory() && neighbours > 1;
+        let sockets = Self::with_book(name, endpoint, uses_epoll, book, settings, shares_polls)?;
+        Ok(Self { peers: (0..size).map(|_| None).collect(), ..sockets })
+    }
+
+    fn with_book(
+        name: &'static str,
+        endpoint: Endpoint,
+        uses_epoll: bool,
+        book: Book,
+        settings: &Settings,
+        shares_polls: bool,
+    ) -> io::Result<Self> {
         let Endpoint { family, listeners, record } = endpoint;
         let (mut table, now) = (Table::new(uses_epoll)?, Instant::now());
         listeners.into_iter().try_for_each(|listener| table.add(listener, Role::Listener).map(drop))?;
-        let directory = opening.directory.lock();
         Ok(Self {
             name,
-            rank: directory.rank(),
-            directory: opening.directory.clone(),
+            book,
             family,
             record,
-            timeout: Duration::from_secs(opening.settings.tcp_timeout.0 as u64),
-            flushes_each: opening.settings.auto_flush,
+            timeout: Duration::from_secs(settings.tcp_timeout.0 as u64),
+            flushes_each: settings.auto_flush,
             listeners: table.sockets.len(),
             table,
-            peers: (0..directory.size()).map(|_| None).collect(),
+            peers: Vec::new(),
             unflushed: Vec::new(),
+            parting: Vec::new(),
+            spare_blocks: Vec::new(),
             courier: None,
             ready: Vec::new(),
-            pace: Pace::new(opening.settings.shares_memory() && directory.local_ranks().len() > 1, now),
+            pace: Pace::new(shares_polls, now),
             next_look: now,
             next_check: now,
             failure: None,
@@ -185,8 +214,10 @@ impl Link for Sockets {
     }
 
     fn connect(&mut self, peer: Rank) -> Result<Limits> {
-        if self.peers[peer as usize].is_none() {
-            self.dial(peer)?;
+        match &self.peers[peer as usize] {
+            None => self.dial(peer)?,
+            Some(known) if known.heard.is_dismissed => return Err(book::parted()),
+            Some(_) => {}
         }
         Ok(LIMITS)
     }
@@ -249,8 +280,10 @@ impl Link for Sockets {
             self.table.look(&mut ready);
             self.next_look = now + LOOK_EVERY;
         }
-        let mut has_delivered = false;
+        // A guest that calls again must find its old connection gone.
+        let mut has_delivered = !self.parting.is_empty() && self.sweep(taker);
         ready.drain(..).try_for_each(|key| self.serve(key, taker, &mut has_delivered))?;
+        has_delivered |= !self.parting.is_empty() && self.sweep(taker);
         self.ready = ready;
         if now >= self.next_check {
             self.check_health(now);
@@ -275,6 +308,10 @@ impl Link for Sockets {
 
     fn close(&mut self) {
         self.part();
+    }
+
+    fn host(&mut self) -> Option<&mut dyn Host> {
+        matches!(self.book, Book::Guests(_)).then_some(self)
     }
 
     fn borrow_block(&mut self, peer: Rank) -> Option<Block> {

@@ -32,18 +32,21 @@ pub(super) struct Heard {
     /// Which of our blocks the peer has not released.
     pub is_lent: [bool; blocks::COUNT],
     pub has_left: bool,
+    /// Whether we have said farewell to it, and so drop its packets.
+    pub is_dismissed: bool,
 }
 
 impl Peer {
-    pub fn new(line: usize, socket: Arc<OwnedFd>) -> Box<Self> {
+    pub fn new(line: usize, socket: Arc<OwnedFd>, spare_blocks: &mut Vec<Blocks>) -> Box<Self> {
+        let mut blocks = || spare_blocks.pop().unwrap_or_default();
         Box::new(Self {
             line: Some(line),
             outgoing: Arc::new(Mutex::new(Outgoing::new(socket))),
             is_listed: false,
             was_silent: false,
             incoming: Incoming::default(),
-            sent_blocks: Blocks::default(),
-            heard: Heard::default(),
+            sent_blocks: blocks(),
+            heard: Heard { blocks: blocks(), ..Heard::default() },
         })
     }
 }
@@ -61,7 +64,11 @@ impl Handler for Sorter<'_> {
         match header.kind {
             RELEASE => self.heard.is_lent[header.narrow as usize] = false,
             PADDING => {}
-            FAREWELL => self.heard.has_left = true,
+            FAREWELL => {
+                self.heard.has_left = true;
+                self.taker.left(self.source);
+            }
+            _ if self.heard.is_dismissed => {}
             _ => {
                 self.taker.take(Packet { source: self.source, header, payload });
                 *self.has_delivered = true;
@@ -72,6 +79,7 @@ impl Handler for Sorter<'_> {
     fn place(&mut self, Frame { header, len }: Frame) -> Option<Span> {
         match header.kind {
             BLOCK => Some(Span { len, ..self.heard.blocks.get(header.narrow as u8).memory }),
+            _ if self.heard.is_dismissed => None,
             _ => self.taker.place(self.source, header, len),
         }
     }

@@ -153,7 +153,11 @@ fn silent_callers_cannot_use_up_the_descriptors() {
 
 #[test]
 fn a_malformed_frame_from_a_member_is_an_error_that_names_it() {
-    let frames = [frame(0, LIMITS.packet + 1), Frame::own(BLOCK, 4, 1), Frame::own(200, 0, 0)];
+    let frames = [
+        frame(0, LIMITS.packet + 1),
+        Frame::own(BLOCK, super::blocks::COUNT as u8, 1),
+        Frame::own(200, 0, 0),
+    ];
     assert_eq!(frames.map(|frame| Frame::decode(frame.encode())), [None; 3]);
     let (mut near, _far, store) = pair(&[]);
     let Record { knock, places, .. } = record(&store, 0);

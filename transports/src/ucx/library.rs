@@ -137,14 +137,15 @@ impl Context {
         outcome.map(|()| Self { functions, handle })
     }
 
-    pub fn has_cuda(&self) -> bool {
+    /// The kinds of memory that it takes, one bit each.
+    pub fn memory_types(&self) -> u64 {
         let mut answer = ucp_context_attr_t {
             field_mask: UCP_ATTR_FIELD_MEMORY_TYPES.into(),
             ..blank!(ucp_context_attr_t)
         };
         // SAFETY: the context is live, and only the field in the mask is written.
         let status = unsafe { (self.functions.query)(self.handle, &mut answer) };
-        status == UCS_OK && answer.memory_types & (1 << UCS_MEMORY_TYPE_CUDA) != 0
+        if status == UCS_OK { answer.memory_types } else { 0 }
     }
 }
 

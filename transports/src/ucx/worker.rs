@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::{io, ptr};
 
-use canele_base::{Backing, Rank, Region};
+use canele_base::{Backing, Rank, Region, Vendor};
 
 use super::library::{Context, blank};
 use super::sys::*;
@@ -25,7 +25,8 @@ pub(super) struct Worker {
     handle: ucp_worker_h,
     address: Vec<u8>,
     events: Option<Arc<OwnedFd>>,
-    takes_devices: bool,
+    /// The vendors whose device memory this build of UCX takes.
+    vendors: Vec<Vendor>,
     /// By rank; null until connected.
     endpoints: Vec<ucp_ep_h>,
     /// By ticket; null where there is none. Each holds its ticket, in the room that UCX keeps for us.
@@ -39,6 +40,13 @@ pub(super) struct Worker {
 // SAFETY: the worker is made for any thread, one at a time. Its mailbox has no other owner.
 unsafe impl Send for Worker {}
 
+fn memory_type(vendor: Vendor) -> ucs_memory_type_t {
+    match vendor {
+        Vendor::Cuda => UCS_MEMORY_TYPE_CUDA,
+        Vendor::Hip => UCS_MEMORY_TYPE_ROCM,
+    }
+}
+
 impl Worker {
     pub fn new(context: Context, size: u32, wants_devices: bool) -> io::Result<Self> {
         let (functions, mut handle) = (context.functions, ptr::null_mut());
@@ -51,8 +59,12 @@ impl Worker {
         functions.check("make a worker", unsafe {
             (functions.worker_create)(context.handle, &parameters, &mut handle)
         })?;
+        let types = if wants_devices { context.memory_types() } else { 0 };
         let mut worker = Self {
-            takes_devices: wants_devices && context.has_cuda(),
+            vendors: Vendor::ALL
+                .into_iter()
+                .filter(|&vendor| types & (1 << memory_type(vendor)) != 0)
+                .collect(),
             context,
             handle,
             address: Vec::new(),
@@ -85,8 +97,8 @@ impl Worker {
                 | UCP_OP_ATTR_FIELD_MEMORY_TYPE,
             user_data: ptr::from_ref::<Mailbox>(&self.mailbox).cast_mut().cast(),
             memory_type: match region.backing {
-                Backing::Device { .. } if !self.takes_devices => return Err(Snag::Refused),
-                Backing::Device { .. } => UCS_MEMORY_TYPE_CUDA,
+                Backing::Device { vendor, .. } if self.vendors.contains(&vendor) => memory_type(vendor),
+                Backing::Device { .. } => return Err(Snag::Refused),
                 Backing::Host | Backing::Pool { .. } => UCS_MEMORY_TYPE_HOST,
             },
             ..blank!(ucp_request_param_t)
@@ -131,7 +143,7 @@ unsafe extern "C" fn on_receive(
 
 impl Adapter for Worker {
     fn abilities(&self) -> Abilities {
-        let takes_devices = self.takes_devices;
+        let takes_devices = !self.vendors.is_empty();
         Abilities { inject: 0, longest: usize::MAX, tag_bits: 64, receives: RECEIVES, takes_devices }
     }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use canele_base::Rank;
+use canele_base::{Counter, Counters, Rank};
 
 use super::device::Part;
 use super::inbox::Inbox;
@@ -23,6 +23,17 @@ pub(crate) enum Channel {
     Connection,
     /// Writes, over that connection, to a ring that the peer keeps for us.
     Ring,
+}
+
+impl Channel {
+    /// What counts the link's messages that take it.
+    pub fn counter(self) -> Counter {
+        match self {
+            Self::Datagram => Counter::IbDatagramPackets,
+            Self::Connection => Counter::IbConnectionPackets,
+            Self::Ring => Counter::IbRingPackets,
+        }
+    }
 }
 
 /// Reliable delivery with no connection. It admits only those who know its address, which holds a secret.
@@ -60,6 +71,9 @@ pub(crate) trait Datagrams: Send {
 
     /// Whether all that it sent has been acknowledged, and it owes no acknowledgement.
     fn is_settled(&self) -> bool;
+
+    /// Adds what it has counted.
+    fn count(&self, counters: &mut Counters);
 }
 
 /// Which channel each message takes, and which channels a peer deserves.

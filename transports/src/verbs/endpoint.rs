@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use canele_base::{Rank, Region, Settings};
+use canele_base::{Counters, Rank, Region, Settings};
 use slab::Slab;
 
 use super::channel::{Channel, Datagrams, Rules};
@@ -39,6 +39,7 @@ pub(crate) struct Endpoint {
     pub(super) works: Works,
     pub(super) keys: Keys,
     pub(super) inbox: Inbox,
+    pub(super) counters: Counters,
     done: Vec<Done>,
 
     /// The peers that may be owed credit for their rings.
@@ -78,6 +79,7 @@ impl Endpoint {
             works: Works::new(&device, settings)?,
             keys: Keys::new(&device, is_in_place.then_some(settings)),
             inbox: Inbox::default(),
+            counters: Counters::default(),
             done: Vec::new(),
             creditors: Vec::new(),
             expectations: Slab::new(),
@@ -268,6 +270,15 @@ impl Adapter for Endpoint {
 
     fn lost(&mut self) -> Option<(Rank, io::Error)> {
         (!self.inbox.losses.is_empty()).then(|| self.inbox.losses.remove(0))
+    }
+
+    fn check_port(&self) -> io::Result<()> {
+        self.device.check_port()
+    }
+
+    fn count(&self, counters: &mut Counters) {
+        *counters += &self.counters;
+        self.datagrams.count(counters);
     }
 
     /// What ended before the queues were armed wakes nobody, and neither does the time to send a datagram again.

@@ -8,15 +8,14 @@ use smallvec::SmallVec;
 
 use super::area::Area;
 use super::device::{Access, Device, Paging, Part, Registration};
-use super::fault;
 use crate::fabric::adapter::Snag;
 use crate::registrations::{self, Lease, Registrar, Registrations};
 
 pub(super) type Parts = SmallVec<[Part; 1]>;
 pub(super) type Leases = SmallVec<[Lease; 1]>;
 
-/// How much of the limit on pinned memory the program's buffers leave to the pools: enough for `lr2` to go both
-/// ways, and for the link's packets.
+/// How much of the limit on pinned memory the program's buffers leave to the blocks of `lr2`: enough to go both
+/// ways at full speed.
 pub(super) const RESERVE: usize = 10 << 20;
 const RESERVE_STEP: usize = 256 << 10;
 
@@ -25,14 +24,13 @@ pub(super) struct Keys(Registrations<Domain>);
 impl Keys {
     /// With no policy, the program's memory is registered for each use.
     pub fn new(device: &Arc<dyn Device>, policy: Option<&Settings>) -> Self {
-        let domain = Domain { device: device.clone(), paging: device.paging(), refusal: None, reserve: None };
+        let domain = Domain { device: device.clone(), paging: device.paging(), reserve: None };
         let mut registrations = Registrations::new(domain, device.traits().registrations);
         policy.into_iter().for_each(|settings| _ = registrations.start_policy(settings));
         Self(registrations)
     }
 
-    /// A part and a lease for each region that is not empty. Only the refusal of a pool is a failure, since
-    /// other memory can go through one.
+    /// A part and a lease for each region that is not empty.
     #[inline]
     pub fn lease(&mut self, regions: &[Region], access: Access) -> Result<(Parts, Leases), Snag> {
         let (mut parts, mut leases) = (Parts::new(), Leases::new());
@@ -45,15 +43,19 @@ impl Keys {
             let is_on_device = matches!(region.backing, Backing::Device { .. });
             let Some(lease) = (!is_on_device).then(|| self.0.lease(region, access)).flatten() else {
                 self.release(leases);
-                return Err(match (region.backing, &self.0.registrar().refusal) {
-                    (Backing::Pool { len, .. }, Some(cause)) => Snag::Failed(fault::unpinned(len, cause)),
-                    _ => Snag::Refused,
-                });
+                return Err(Snag::Refused);
             };
             parts.push(self.0.get(&lease).part(region));
             leases.push(lease);
         }
         Ok((parts, leases))
+    }
+
+    /// The local key of a buffer of the link's. No peer reaches it, and it has no claim on the reserve.
+    #[inline]
+    pub fn lease_packet(&mut self, region: Region) -> Option<(u32, Leases)> {
+        let lease = self.0.lease(region, registrations::Access::Send)?;
+        Some((self.0.get(&lease).keys.local, Leases::from([lease])))
     }
 
     #[inline]
@@ -79,8 +81,6 @@ impl Keys {
 struct Domain {
     device: Arc<dyn Device>,
     paging: Paging,
-    /// The latest.
-    refusal: Option<io::Error>,
     /// It is made before the program's memory is first pinned. `Err` if the limit has no room for it.
     reserve: Option<io::Result<Reserve>>,
 }
@@ -114,15 +114,14 @@ fn narrow(access: registrations::Access) -> Access {
 }
 
 impl Domain {
-    fn make(&mut self, start: usize, len: usize, access: Access, paging: Paging) -> Option<Registered> {
+    fn make(&self, start: usize, len: usize, access: Access, paging: Paging) -> Option<Registered> {
         let is_on_demand = (paging <= self.paging).then_some(paging != Paging::None)?;
         // SAFETY: keys are used only under a lease, whose holder vouches for its region.
         let outcome = unsafe { self.device.register(start, len, access, is_on_demand) };
-        let keys = outcome.map_err(|cause| self.refusal = Some(cause)).ok()?;
-        Some(Registered { device: self.device.clone(), keys, is_on_demand })
+        Some(Registered { device: self.device.clone(), keys: outcome.ok()?, is_on_demand })
     }
 
-    fn make_reserve(&mut self) -> io::Result<Reserve> {
+    fn make_reserve(&self) -> io::Result<Reserve> {
         let area = Area::new(&self.device, RESERVE_STEP, 1)?;
         let share = |_| self.make(area.pointer(0, 0) as usize, RESERVE_STEP, Access::Write, Paging::None);
         let shares = (0..RESERVE / RESERVE_STEP).map(share).collect::<Option<_>>();
@@ -134,7 +133,7 @@ impl Registrar for Domain {
     type Registration = Registered;
 
     fn register(&mut self, extent: Region, access: registrations::Access) -> Option<Registered> {
-        let pin = |domain: &mut Self| domain.make(extent.address, extent.len, narrow(access), Paging::None);
+        let pin = |domain: &Self| domain.make(extent.address, extent.len, narrow(access), Paging::None);
         if extent.backing == Backing::Host {
             if self.reserve.is_none() {
                 self.reserve = Some(self.make_reserve());
@@ -143,7 +142,8 @@ impl Registrar for Domain {
         }
         // What a transfer falls back on must not be what other transfers have used up.
         pin(self).or_else(|| {
-            let shares = &mut self.reserve.as_mut()?.as_mut().ok()?.shares;
+            let reserve = self.reserve.as_mut().filter(|_| access == registrations::Access::Remote)?;
+            let shares = &mut reserve.as_mut().ok()?.shares;
             shares.truncate(shares.len().saturating_sub(extent.len.div_ceil(RESERVE_STEP)));
             pin(self)
         })

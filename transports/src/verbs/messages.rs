@@ -5,7 +5,7 @@ use std::io;
 use canele_base::{Rank, Region};
 
 use super::channel::Channel;
-use super::device::{Access, Part, Verb};
+use super::device::{Part, Verb};
 use super::endpoint::Endpoint;
 use super::fault;
 use super::fragment::{FRAGMENT, Trailer, padded};
@@ -29,47 +29,58 @@ impl Endpoint {
         message: &[u8],
         pool: Option<(Region, Ticket)>,
     ) -> Result<(), Snag> {
-        let (best, mut lent) = (self.connections.best(peer), None);
-        match self.rules.for_message(message.len(), best) {
-            Channel::Datagram => self.datagrams.send(peer, message)?,
-            channel => {
-                let count = message.len().div_ceil(FRAGMENT);
-                self.need(peer, count)?;
-                let connection = self.connections.of(peer);
-                let window = connection.window.as_ref().filter(|_| channel == Channel::Ring);
-                if window.is_some_and(|window| window.room() < count) {
-                    return Err(Snag::Busy);
-                }
-                let is_inline = padded(message.len(), self.alignment) <= connection.pair.inline;
-                lent = pool.filter(|_| !is_inline && self.pair.0 != Small::ByCopy);
-                let source = match lent {
-                    Some((region, ticket)) => {
-                        let (parts, leases) = self.keys.lease(&[region], Access::Read)?;
-                        Source::Pool(parts[0].key, Duty { peer, ticket: Some(ticket), leases, copy: None })
-                    }
-                    None if is_inline => Source::Inline,
-                    None => self.make_room_for_copies(count).map(|()| Source::Copy)?,
-                };
-                // SAFETY: the caller vouches for a pool, and there is room.
-                unsafe { self.post_fragments(peer, channel, message, source) }.map_err(Snag::Failed)?;
-            }
+        let best = self.connections.best(peer);
+        let mut channel = self.rules.for_message(message.len(), best);
+        let source = match channel {
+            Channel::Datagram => None,
+            _ => self.find_source(peer, channel, message.len(), pool)?,
+        };
+        let is_lent = matches!(source, Some(Source::Pool(..)));
+        if let Some(source) = source {
+            // SAFETY: the caller vouches for a pool, and there is room.
+            unsafe { self.post_fragments(peer, channel, message, source) }.map_err(Snag::Failed)?;
+        } else {
+            channel = Channel::Datagram;
+            self.datagrams.send(peer, message)?;
         }
-        if let (Some((_, ticket)), None) = (pool, lent) {
+        if let (Some((_, ticket)), false) = (pool, is_lent) {
             self.inbox.complete(ticket, message.len());
         }
+        self.counters[channel.counter()] += 1;
         self.count_traffic(peer, message.len(), best);
         Ok(())
     }
 
-    fn make_room_for_copies(&mut self, count: usize) -> Result<(), Snag> {
-        let copies = &mut self.works.copies;
-        if copies.free.len() < count
-            && let Err(cause) = copies.grow()
-            && copies.count() == 0
+    /// Succeeds if a connection has room for a message. There is no source if the message would need memory that
+    /// cannot be pinned: it then goes as datagrams, whose buffers have been there from the start.
+    #[inline]
+    fn find_source(
+        &mut self,
+        peer: Rank,
+        channel: Channel,
+        len: usize,
+        pool: Option<(Region, Ticket)>,
+    ) -> Result<Option<Source>, Snag> {
+        let count = len.div_ceil(FRAGMENT);
+        self.need(peer, count)?;
+        let connection = self.connections.of(peer);
+        if channel == Channel::Ring && connection.window.as_ref().is_some_and(|window| window.room() < count)
         {
-            return Err(Snag::Failed(cause));
+            return Err(Snag::Busy);
         }
-        if copies.free.len() < count { Err(Snag::Busy) } else { Ok(()) }
+        if padded(len, self.alignment) <= connection.pair.inline {
+            return Ok(Some(Source::Inline));
+        }
+        if let Some((region, ticket)) = pool.filter(|_| self.pair.0 != Small::ByCopy) {
+            return Ok(self.keys.lease_packet(region).map(|(key, leases)| {
+                Source::Pool(key, Duty { peer, ticket: Some(ticket), leases, copy: None })
+            }));
+        }
+        let copies = &mut self.works.copies;
+        if copies.free.len() < count && copies.grow().is_err() && copies.count() == 0 {
+            return Ok(None);
+        }
+        if copies.free.len() < count { Err(Snag::Busy) } else { Ok(Some(Source::Copy)) }
     }
 
     /// # Safety

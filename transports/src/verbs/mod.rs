@@ -67,6 +67,7 @@ fn open_port(opening: &Opening<'_>) -> io::Result<Opened> {
         pick: opening.pick,
     };
     let card: Arc<dyn device::Device> = Arc::new(Card::open(wanted, opening.settings)?);
+    opening.display_card(&card.traits().name);
     let (rank, size, neighbours) = {
         let directory = opening.directory.lock();
         (directory.rank(), directory.size(), directory.local_ranks().len())

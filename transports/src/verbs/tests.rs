@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use canele_base::{Backing, Rank, Region, Settings};
+use canele_base::{Backing, Counter, Counters, Rank, Region, Settings};
 use fastrand::Rng;
 
 use super::fragment::FRAGMENT;
@@ -294,13 +294,19 @@ fn a_flipped_bit_in_a_transfer_is_an_error_and_never_data() {
 }
 
 #[test]
-fn what_cannot_be_pinned_is_refused_unless_it_is_the_drivers_own() {
+fn what_cannot_be_pinned_is_refused_unless_the_driver_needs_it_to_start() {
     let error =
         open(&Switch::new(1), 0, 2, Card { pin_limit: 64 << 10, ..Card::default() }, "ib").err().unwrap();
     assert!(error.to_string().contains("`ulimit -l` is "), "{error}");
 
     let (mut job, mut own) = (Job::warm(Card::default(), &["ibrcache"; 2]), [0; 100]);
-    let on_device = Backing::Device { start: own.as_ptr() as usize, len: own.len(), id: 1, device: 0 };
+    let on_device = Backing::Device {
+        start: own.as_ptr() as usize,
+        len: own.len(),
+        id: 1,
+        device: 0,
+        vendor: canele_base::Vendor::Cuda,
+    };
     assert!(matches!(
         job.expect(&[Region { backing: on_device, ..host(&mut own) }], TRANSFER),
         Err(Snag::Refused)
@@ -308,9 +314,21 @@ fn what_cannot_be_pinned_is_refused_unless_it_is_the_drivers_own() {
     job.switch.alter(0, |card| card.pin_limit = 0);
     assert!(matches!(job.expect(&[host(&mut own)], TRANSFER), Err(Snag::Refused)));
     let pool = job.ends[0].buffer(RECEIVES, 100);
-    assert!(
-        matches!(job.expect(&[pool], TRANSFER), Err(Snag::Failed(cause)) if cause.to_string().contains("ulimit -l"))
-    );
+    assert!(matches!(job.expect(&[pool], TRANSFER), Err(Snag::Refused)));
+}
+
+#[test]
+fn a_packet_that_cannot_be_pinned_goes_as_datagrams() {
+    for driver in ["iblr2", "ibcopy", "ibsrq"] {
+        let mut job = Job::warm(Card::default(), &[driver; 2]);
+        job.switch.alter(1, |card| card.pin_limit = 0);
+        job.send(1, &noise(1, 40_000));
+        job.settle();
+        assert!(job.ends[0].messages == [noise(1, 40_000)] && job.ends[1].failures.is_empty(), "{driver}");
+        let mut counters = Counters::default();
+        job.ends[1].endpoint.count(&mut counters);
+        assert_eq!(counters[Counter::IbDatagramPackets], 2, "{driver}: the one that warmed it, and this");
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use canele_base::{Backing, Rank, Region};
+use canele_base::{Backing, Counter, Rank, Region};
 
 use super::channel::{BY_DATAGRAM, Channel};
 use super::device::{Access, Part, QueuePair, Remote, Verb};
@@ -118,11 +118,13 @@ impl Deliveries for Endpoint {
             let turns =
                 self.connections.of(peer).turns.as_mut().ok_or_else(|| Snag::Failed(fault::malformed()))?;
             turns.waiting.insert(to.address, (parts, sum, duty));
+            self.counters[Counter::IbSendRecvs] += 1;
             if self.take_turns(peer) && !self.delayed.contains(&peer) {
                 self.delayed.push(peer);
             }
             return Ok(());
         }
+        self.counters[Counter::IbWrites] += 1;
         // Devices differ over empty writes.
         let verb = if parts.is_empty() { Verb::Send } else { Verb::Write(remote(to)) };
         // SAFETY: there is room for both, and the duty keeps the parts.

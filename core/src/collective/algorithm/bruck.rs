@@ -1,26 +1,28 @@
-//! Allgather of small equal parts among many members (Bruck, Ho, Kipnis, Upfal and Weathersby).
+//! Allgather of small parts among many members (Bruck, Ho, Kipnis, Upfal and Weathersby).
 //!
 //! Cost: ⌈log₂ p⌉ rounds of one message each way, or two where a run of parts wraps round the end.
 //! Parts land in their final places, so nothing is rotated afterwards.
 
-use crate::collective::schedule::{Area, Schedule, Span};
+use std::ops::Range;
 
-pub fn allgather(schedule: &mut Schedule, own: Span) {
-    let (me, size) = (schedule.me, u64::from(schedule.size));
-    schedule.copy(own, Area::Output.unit(me));
+use crate::collective::schedule::{Schedule, Span};
+
+/// `parts` tells where those of a run of members lie. This member's is in its place.
+pub fn allgather(schedule: &mut Schedule, parts: impl Fn(Range<u32>) -> Span) {
+    let (me, size) = (schedule.me, schedule.size);
     // This member holds the parts of the `held` members from itself on.
     let mut held = 1;
     while held < size {
-        let (to, from, len) = (schedule.before(held), schedule.after(held), held.min(size - held));
-        wrapped(me.into(), len, size).for_each(|parts| schedule.send(to, parts));
-        wrapped(from.into(), len, size).for_each(|parts| schedule.receive(from, parts));
+        let (to, from, len) =
+            (schedule.before(held.into()), schedule.after(held.into()), held.min(size - held));
+        wrapped(me, len, size).for_each(|run| schedule.send(to, parts(run)));
+        wrapped(from, len, size).for_each(|run| schedule.receive(from, parts(run)));
         schedule.wait();
         held += len;
     }
 }
 
-fn wrapped(first: u64, len: u64, size: u64) -> impl Iterator<Item = Span> {
-    let end = first + len;
-    let runs = [first..end.min(size), 0..end.saturating_sub(size)];
-    runs.into_iter().filter(|run| !run.is_empty()).map(|run| Area::Output.span(run))
+fn wrapped(first: u32, len: u32, size: u32) -> impl Iterator<Item = Range<u32>> {
+    let before_end = len.min(size - first);
+    [first..first + before_end, 0..len - before_end].into_iter().filter(|run| !run.is_empty())
 }

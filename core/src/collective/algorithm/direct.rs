@@ -5,6 +5,7 @@
 //! copy, which they overlap.
 
 use super::fold::fold;
+use crate::collective::parts::Neighbours;
 use crate::collective::schedule::{Area, Schedule, Span};
 
 /// Brings each member's `own` to `part(member)` at the root.
@@ -31,23 +32,49 @@ pub fn scatter(schedule: &mut Schedule, part: impl Fn(u32) -> Span, own: Span, r
 
 /// Brings each member's `own` to `part(member)` at every member.
 pub fn allgather(schedule: &mut Schedule, own: Span, part: impl Fn(u32) -> Span) {
-    exchange(schedule, |_| own, part);
+    alltoall(schedule, |_| own, part);
 }
 
-/// Brings part `j` of member `i`'s input to part `i` of member `j`'s output.
-pub fn alltoall(schedule: &mut Schedule) {
-    exchange(schedule, |member| Area::Input.unit(member), |member| Area::Output.unit(member));
+/// Brings member `i`'s `outgoing(j)` to member `j`'s `incoming(i)`.
+pub fn alltoall(schedule: &mut Schedule, outgoing: impl Fn(u32) -> Span, incoming: impl Fn(u32) -> Span) {
+    sparse_alltoall(schedule, |member| Some(outgoing(member)), |member| Some(incoming(member)));
 }
 
-fn exchange(schedule: &mut Schedule, outgoing: impl Fn(u32) -> Span, incoming: impl Fn(u32) -> Span) {
-    schedule.others().for_each(|member| schedule.send(member, outgoing(member)));
-    schedule.copy(outgoing(schedule.me), incoming(schedule.me));
-    schedule.others().rev().for_each(|member| schedule.receive(member, incoming(member)));
+/// The same, with no message between two members that have nothing for each other.
+pub fn sparse_alltoall(
+    schedule: &mut Schedule,
+    outgoing: impl Fn(u32) -> Option<Span>,
+    incoming: impl Fn(u32) -> Option<Span>,
+) {
+    for (member, data) in schedule.others().filter_map(|member| Some((member, outgoing(member)?))) {
+        schedule.send(member, data);
+    }
+    if let Some(own) = outgoing(schedule.me) {
+        schedule.copy(own, incoming(schedule.me).unwrap_or(Span::EMPTY));
+    }
+    for (member, data) in schedule.others().rev().filter_map(|member| Some((member, incoming(member)?))) {
+        schedule.receive(member, data);
+    }
     schedule.wait();
 }
 
-/// Every member reduces all the data. No operands change places, not even commutative ones: the
-/// larger of 0 and -0, say, must have the same bits everywhere.
+/// Sends `outgoing(i)` to destination `i`, and receives unit `i` of the output from source `i`.
+pub fn neighbours(schedule: &mut Schedule, neighbours: Neighbours<'_>, outgoing: impl Fn(u32) -> Span) {
+    let Neighbours { sources, destinations, is_grid } = neighbours;
+    for (edge, &member) in (0..).zip(destinations).filter(|&(_, &member)| member >= 0) {
+        schedule.send(member as u32, outgoing(edge));
+    }
+    // Where both neighbours on an axis are one member, what it sends downwards, and so first, comes from above.
+    for edge in (0..sources.len() as u32).map(|edge| edge ^ u32::from(is_grid)) {
+        if let Ok(member) = sources[edge as usize].try_into() {
+            schedule.receive(member, Area::Output.unit(edge));
+        }
+    }
+    schedule.wait();
+}
+
+/// Every member reduces all the data. No operands change places, not even commutative ones: a
+/// program's own maximum of 0 and -0, say, must have the same bits everywhere.
 pub fn allreduce(schedule: &mut Schedule, mut own: Span, into: Span) {
     // The last member's data is about to land in `into`, while `own` is being sent.
     if own == into && schedule.me != schedule.size - 1 {

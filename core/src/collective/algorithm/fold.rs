@@ -5,8 +5,8 @@
 
 use crate::collective::schedule::{Schedule, Span};
 
-/// Computes `into = x₀ ⊕ (x₁ ⊕ (… ⊕ xₖ))` over `members`, among whom this one brings `own`; the
-/// others send theirs. `own` may be `into`. Also waits for the transfers started before.
+/// Computes `into = x₀ ⊕ (x₁ ⊕ (… ⊕ xₖ))` over `members`. If this one is among them it brings `own`, which may
+/// be `into`; the others send theirs. Also waits for the transfers started before.
 ///
 /// `may_swap` lets the last two operands change places where that saves a copy.
 pub fn fold(
@@ -34,8 +34,8 @@ pub fn fold(
 
     let operands = members.filter(|&member| member != seed);
     let senders = operands.clone().filter(|&member| member != me);
-    let arrivals = schedule.scratch(own.len * senders.clone().count() as u64);
-    let slots = (0..).map(|n| Span { start: arrivals.start + n * own.len, len: own.len, ..arrivals });
+    let arrivals = schedule.scratch(into.len * senders.clone().count() as u64);
+    let slots = (0..).map(|n| arrivals.slice(n * into.len..(n + 1) * into.len));
     for (member, slot) in senders.zip(slots.clone()) {
         schedule.receive(member, slot);
     }

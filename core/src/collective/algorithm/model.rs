@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::collective::lanes;
 use crate::collective::schedule::{Area, Schedule, Span, Step};
 
 /// What a unit holds: the units that were combined to make it, in order, as (member, unit).
@@ -15,8 +16,9 @@ pub struct Member {
     pub heard_from: BTreeSet<u32>,
     steps: Vec<Step>,
     next: usize,
-    /// With what the member had heard when it started them.
-    under_way: Vec<(Step, BTreeSet<u32>)>,
+    lane: u8,
+    /// With their lanes, and what the member had heard when it started them.
+    under_way: Vec<(Step, u8, BTreeSet<u32>)>,
 }
 
 /// Runs what `write` schedules for each member, on the input and output that `data` gives it.
@@ -25,12 +27,14 @@ pub fn run(size: u32, write: impl Fn(&mut Schedule), data: impl Fn(u32) -> [Vec<
         .map(|me| {
             let mut schedule = Schedule::new(me, size);
             write(&mut schedule);
+            assert_lanes_are_apart(&schedule);
             let [input, output] = data(me);
             Member {
                 areas: [input, output, vec![Value::new(); schedule.scratch_needed() as usize]],
                 heard_from: [me].into(),
                 steps: schedule.steps().to_vec(),
                 next: 0,
+                lane: 0,
                 under_way: Vec::new(),
             }
         })
@@ -48,17 +52,37 @@ pub fn run(size: u32, write: impl Fn(&mut Schedule), data: impl Fn(u32) -> [Vec<
     team
 }
 
+/// A device runs the strands of a phase in any order.
+fn assert_lanes_are_apart(schedule: &Schedule) {
+    let (phases, scratch_needed) = lanes::split(schedule);
+    for phase in phases {
+        for (index, strand) in phase.iter().enumerate() {
+            for &step in &strand.steps {
+                assert!(
+                    step.spans()
+                        .all(|span| span.area != Area::Scratch || span.start + span.len <= scratch_needed)
+                );
+                for &other in phase[..index].iter().flat_map(|earlier| &earlier.steps) {
+                    assert!(!conflict(step, other), "{step:?} beside {other:?}");
+                }
+            }
+        }
+    }
+}
+
 /// Completes the receives of member `me` whose sends have started, and counts them.
 fn deliver(team: &mut [Member], me: u32) -> usize {
     let mut waiting = std::mem::take(&mut team[me as usize].under_way);
     let before = waiting.len();
-    waiting.retain(|(step, _)| {
+    waiting.retain(|(step, lane, _)| {
         let Step::Receive { from, data: into } = *step else { return true };
         assert_ne!(from, me, "a local copy needs no message");
         let sender = &mut team[from as usize];
-        let for_me = |(step, _): &(Step, _)| matches!(step, Step::Send { to, .. } if *to == me);
+        let for_me = |(step, its, _): &(Step, u8, _)| {
+            its == lane && matches!(step, Step::Send { to, .. } if *to == me)
+        };
         let Some(position) = sender.under_way.iter().position(for_me) else { return true };
-        let (Step::Send { data, .. }, heard) = sender.under_way.remove(position) else { unreachable!() };
+        let (Step::Send { data, .. }, _, heard) = sender.under_way.remove(position) else { unreachable!() };
         let values = sender.units(data).to_vec();
         team[me as usize].units(into).clone_from_slice(&values);
         team[me as usize].heard_from.extend(heard);
@@ -80,14 +104,15 @@ impl Member {
 
     fn advance(&mut self) {
         while let Some(&step) = self.steps.get(self.next) {
-            for (other, _) in &self.under_way {
+            for (other, ..) in &self.under_way {
                 assert!(!conflict(step, *other), "{step:?} while {other:?}");
             }
             match step {
                 Step::Wait if self.under_way.is_empty() => {}
                 Step::Wait => return,
+                Step::Lane { lane, .. } => self.lane = lane,
                 Step::Send { .. } | Step::Receive { .. } => {
-                    self.under_way.push((step, self.heard_from.clone()))
+                    self.under_way.push((step, self.lane, self.heard_from.clone()))
                 }
                 Step::Copy { from, into } | Step::Reduce { from, into } => {
                     assert!(from.len == into.len && !overlap(Some(from), Some(into)), "{step:?}");
@@ -110,7 +135,7 @@ fn conflict(one: Step, other: Step) -> bool {
         Step::Send { data, .. } => (Some(data), None),
         Step::Receive { data, .. } => (None, Some(data)),
         Step::Copy { from, into } | Step::Reduce { from, into } => (Some(from), Some(into)),
-        Step::Wait => (None, None),
+        Step::Wait | Step::Lane { .. } => (None, None),
     };
     let ((read, written), (also_read, also_written)) = (reads_and_writes(one), reads_and_writes(other));
     overlap(written, also_written) || overlap(written, also_read) || overlap(read, also_written)

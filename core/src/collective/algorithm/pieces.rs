@@ -36,7 +36,7 @@ pub fn allreduce(schedule: &mut Schedule, own: Span, into: Span, commutative: bo
 }
 
 /// Fills this member's piece of `into`, and returns it.
-fn reduce_scatter(schedule: &mut Schedule, own: Span, into: Span, commutative: bool) -> Span {
+pub fn reduce_scatter(schedule: &mut Schedule, own: Span, into: Span, commutative: bool) -> Span {
     let (me, size) = (schedule.me, schedule.size);
     schedule.others().for_each(|member| schedule.send(member, own.piece(member, size)));
     let reduced = into.piece(me, size);

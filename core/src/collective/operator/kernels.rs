@@ -1,10 +1,11 @@
 //! The loops of the predefined operators, over packed elements at any alignment.
-
-use std::ops::{Add, Mul, Sub};
+//!
+//! `gpu/kernels/reductions.c` gives the same bits.
 
 use bytemuck::{Pod, Zeroable};
 
-use super::soft::{LongDouble, Quad};
+use super::numbers::{Number, Real};
+use super::soft::{Half, LongDouble, Quad};
 use super::{Operation, Scalar};
 
 /// `into = from ⊕ into`, over whole elements.
@@ -47,10 +48,12 @@ pub fn find(operation: Operation, scalar: Scalar) -> Option<Kernel> {
         Scalar::U32 => integer!(u32, u32),
         Scalar::U64 => integer!(u64, u64),
         Scalar::U128 => integer!(u128, u128),
+        Scalar::F16 => real::<Half>(operation),
         Scalar::F32 => real::<f32>(operation),
         Scalar::F64 => real::<f64>(operation),
         Scalar::F128 => real::<Quad>(operation),
         Scalar::LongDouble => real::<LongDouble>(operation),
+        Scalar::ComplexF16 => complex::<Half>(operation),
         Scalar::ComplexF32 => complex::<f32>(operation),
         Scalar::ComplexF64 => complex::<f64>(operation),
         Scalar::ComplexF128 => complex::<Quad>(operation),
@@ -65,10 +68,6 @@ pub fn find(operation: Operation, scalar: Scalar) -> Option<Kernel> {
         Scalar::F64AndF64 => located::<f64, f64>(operation),
     }
 }
-
-trait Real: Pod + PartialOrd + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> {}
-
-impl<T: Pod + PartialOrd + Add<Output = T> + Sub<Output = T> + Mul<Output = T>> Real for T {}
 
 fn bitwise(operation: Operation) -> Option<Kernel> {
     Some(match operation {
@@ -93,16 +92,11 @@ fn logical<T: Pod + PartialEq + From<bool>>(operation: Operation) -> Option<Kern
 }
 
 fn real<T: Real>(operation: Operation) -> Option<Kernel> {
-    // A NaN wins, from whichever member it comes: a test of convergence must not lose one.
-    #[inline(always)]
-    fn is_nan<T: Real>(value: T) -> bool {
-        value.partial_cmp(&value).is_none()
-    }
     Some(match operation {
-        Operation::Max => |from, into| apply(from, into, |a: T, b| if (a > b) | is_nan(a) { a } else { b }),
-        Operation::Min => |from, into| apply(from, into, |a: T, b| if (a < b) | is_nan(a) { a } else { b }),
-        Operation::Sum => |from, into| apply(from, into, T::add),
-        Operation::Product => |from, into| apply(from, into, T::mul),
+        Operation::Max => |from, into| apply(from, into, T::extreme::<true>),
+        Operation::Min => |from, into| apply(from, into, T::extreme::<false>),
+        Operation::Sum => |from, into| apply(from, into, |a: T, b| (a + b).plain()),
+        Operation::Product => |from, into| apply(from, into, |a: T, b| (a * b).plain()),
         _ => return None,
     })
 }
@@ -110,9 +104,9 @@ fn real<T: Real>(operation: Operation) -> Option<Kernel> {
 fn complex<T: Real>(operation: Operation) -> Option<Kernel> {
     match operation {
         Operation::Sum => real::<T>(operation),
-        Operation::Product => {
-            Some(|from, into| apply(from, into, |[a, b]: [T; 2], [c, d]| [a * c - b * d, a * d + b * c]))
-        }
+        Operation::Product => Some(|from, into| {
+            apply(from, into, |[a, b]: [T; 2], [c, d]| [(a * c - b * d).plain(), (a * d + b * c).plain()])
+        }),
         _ => None,
     }
 }
@@ -122,19 +116,22 @@ fn complex<T: Real>(operation: Operation) -> Option<Kernel> {
 #[repr(C, packed)]
 struct Located<V, I>(V, I);
 
-fn located<V: Pod + PartialOrd, I: Pod + PartialOrd>(operation: Operation) -> Option<Kernel> {
-    /// Of equal values, the one with the lower index wins.
+fn located<V: Number, I: Number>(operation: Operation) -> Option<Kernel> {
     #[inline(always)]
-    fn best<V: Pod + PartialOrd, I: Pod + PartialOrd>(
-        beats: impl Fn(&V, &V) -> bool,
-    ) -> impl Fn(Located<V, I>, Located<V, I>) -> Located<V, I> {
-        move |Located(a, i), Located(b, j)| {
-            if beats(&a, &b) || a == b && i < j { Located(a, i) } else { Located(b, j) }
+    fn best<V: Number, I: Number, const IS_MAXIMUM: bool>(
+        Located(a, i): Located<V, I>,
+        Located(b, j): Located<V, I>,
+    ) -> Located<V, I> {
+        let best = a.extreme::<IS_MAXIMUM>(b);
+        match [a, b].map(|value| value == best || value.is_nan()) {
+            [true, true] => Located(best, i.extreme::<false>(j)),
+            [true, false] => Located(best, i),
+            [false, _] => Located(best, j),
         }
     }
     Some(match operation {
-        Operation::MaxLocation => |from, into| apply(from, into, best::<V, I>(V::gt)),
-        Operation::MinLocation => |from, into| apply(from, into, best::<V, I>(V::lt)),
+        Operation::MaxLocation => |from, into| apply(from, into, best::<V, I, true>),
+        Operation::MinLocation => |from, into| apply(from, into, best::<V, I, false>),
         _ => return None,
     })
 }

@@ -1,97 +1,15 @@
 //! What a reduction does with two operands.
 
 mod kernels;
+mod numbers;
 mod soft;
 #[cfg(test)]
 mod tests;
 
+pub use canele_datatype::{Operation, Scalar};
 use kernels::Kernel;
 
-/// The operations that MPI predefines.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Operation {
-    /// The larger; NaN if either is.
-    Max,
-    /// The smaller; NaN if either is.
-    Min,
-    /// Integers wrap round.
-    Sum,
-    /// Integers wrap round.
-    Product,
-    /// 1 if neither is 0.
-    LogicalAnd,
-    /// 1 unless both are 0.
-    LogicalOr,
-    /// 1 if exactly one is 0.
-    LogicalXor,
-    /// `&`.
-    BitAnd,
-    /// `|`.
-    BitOr,
-    /// `^`.
-    BitXor,
-    /// The pair with the larger value, or else with the lower index.
-    MaxLocation,
-    /// The pair with the smaller value, or else with the lower index.
-    MinLocation,
-}
-
-/// What a predefined operation works on. `AAndB` is a value of type A with an index of type B.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the names say all")]
-pub enum Scalar {
-    Byte,
-    Bool,
-    /// Fortran's `LOGICAL`, of 4 bytes.
-    Logical,
-    I8,
-    I16,
-    I32,
-    I64,
-    I128,
-    U8,
-    U16,
-    U32,
-    U64,
-    U128,
-    F32,
-    F64,
-    F128,
-    LongDouble,
-    ComplexF32,
-    ComplexF64,
-    ComplexF128,
-    ComplexLongDouble,
-    I16AndI32,
-    I32AndI32,
-    I64AndI32,
-    F32AndI32,
-    F64AndI32,
-    LongDoubleAndI32,
-    F32AndF32,
-    F64AndF64,
-}
-
-impl Scalar {
-    /// Its packed size.
-    #[inline]
-    fn size(self) -> usize {
-        use Scalar::*;
-        match self {
-            Byte | Bool | I8 | U8 => 1,
-            I16 | U16 => 2,
-            Logical | I32 | U32 | F32 => 4,
-            I16AndI32 => 6,
-            I64 | U64 | F64 | ComplexF32 | I32AndI32 | F32AndI32 | F32AndF32 => 8,
-            I64AndI32 | F64AndI32 => 12,
-            I128 | U128 | F128 | LongDouble | ComplexF64 | F64AndF64 => 16,
-            LongDoubleAndI32 => 20,
-            ComplexF128 | ComplexLongDouble => 32,
-        }
-    }
-}
-
-/// An associative operation, written ⊕. It always runs on the host, with nothing locked.
+/// An associative operation, written ⊕. A program's own runs on the host, with nothing locked.
 #[derive(Clone, Copy)]
 pub struct Operator<'a> {
     pub(super) function: Function<'a>,
@@ -101,9 +19,9 @@ pub struct Operator<'a> {
 /// Each form computes `into = from ⊕ into`, element by element.
 #[derive(Clone, Copy)]
 pub(super) enum Function<'a> {
-    /// On packed elements of the given size.
-    Predefined(Kernel, usize),
-    /// The same, but the caller's own.
+    /// On packed elements.
+    Predefined(Kernel, Operation, Scalar),
+    /// The caller's own, on packed elements of the given size.
     Packed(&'a dyn Fn(&[u8], &mut [u8]), usize),
     /// On elements that lie as in the caller's buffers.
     LaidOut(&'a dyn Fn(*const u8, *mut u8, usize)),
@@ -114,7 +32,12 @@ impl<'a> Operator<'a> {
     #[inline]
     pub fn predefined(operation: Operation, scalar: Scalar) -> Option<Self> {
         let kernel = kernels::find(operation, scalar)?;
-        Some(Self { function: Function::Predefined(kernel, scalar.size()), commutative: true })
+        Some(Self { function: Function::Predefined(kernel, operation, scalar), commutative: true })
+    }
+
+    /// `into = from ⊕ into` for a predefined operation, on packed elements at any alignment.
+    pub fn kernel(operation: Operation, scalar: Scalar) -> Option<Kernel> {
+        kernels::find(operation, scalar)
     }
 
     /// A program's own operation. `combine(from, into, count)` computes `into = from ⊕ into` on at most

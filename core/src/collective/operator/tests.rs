@@ -41,6 +41,42 @@ fn a_nan_wins_from_either_side() {
 }
 
 #[test]
+fn a_result_has_one_nan_whichever_its_operands_had() {
+    let (signalling, negative) = (0x7f80_0001_u32, 0xffc1_2345);
+    for operation in [Max, Min, Sum, Product] {
+        let result = combine(
+            operation,
+            Scalar::F32,
+            &[signalling, 0, negative].repeat(11),
+            &[0, negative, signalling].repeat(11),
+        );
+        assert_eq!(result, [0x7fc0_0000; 33]);
+        assert_eq!(combine(operation, Scalar::F16, &[0xfc01_u16], &[0]), [0x7e00]);
+        assert_eq!(combine(operation, Scalar::F128, &[u128::MAX], &[0]), [0x7fff8 << 108]);
+    }
+    let result = combine(Sum, Scalar::F64, &[f64::INFINITY], &[f64::NEG_INFINITY]);
+    assert_eq!(result[0].to_bits(), 0x7ff8 << 48);
+}
+
+#[test]
+fn minus_zero_is_the_smaller_from_either_side() {
+    let (zero, minus_zero) = (0, 1_u32 << 31);
+    assert_eq!(combine(Max, Scalar::F32, &[zero, minus_zero], &[minus_zero, zero]), [zero; 2]);
+    assert_eq!(combine(Min, Scalar::F32, &[zero, minus_zero], &[minus_zero, zero]), [minus_zero; 2]);
+    let (one, other) = ([[zero, 7], [minus_zero, 3]], [[minus_zero, 3], [zero, 7]]);
+    assert_eq!(combine(MaxLocation, Scalar::F32AndI32, &one, &other), [[zero, 3]; 2]);
+}
+
+#[test]
+fn a_located_nan_wins_with_its_index() {
+    let (nan, one) = (0x7fc0_0000_u32, 1_f32.to_bits());
+    let (from, into) = ([[nan + 1, 7], [one, 3], [nan, 7]], [[one, 3], [nan + 1, 7], [nan + 1, 3]]);
+    for operation in [MaxLocation, MinLocation] {
+        assert_eq!(combine(operation, Scalar::F32AndI32, &from, &into), [[nan, 7], [nan, 7], [nan, 3]]);
+    }
+}
+
+#[test]
 fn complex_numbers_multiply() {
     assert_eq!(combine(Product, Scalar::ComplexF32, &[1f32, 2.0], &[3.0, 4.0]), [-5.0, 10.0]);
 }
@@ -60,7 +96,8 @@ fn pairs_are_packed() {
 }
 
 #[test]
-fn wide_floats_add() {
+fn narrow_and_wide_floats_add() {
+    assert_eq!(combine(Sum, Scalar::F16, &[0x3c00_u16], &[0x3800]), [0x3e00]);
     let (one, two) = (0x3fff_u128 << 112, 0x4000_u128 << 112);
     assert_eq!(combine(Sum, Scalar::F128, &[one], &[one]), [two]);
     if cfg!(target_arch = "x86_64") {

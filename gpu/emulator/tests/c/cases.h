@@ -1,13 +1,12 @@
 /* A program of named cases, run as `program NAME [wrong]`. A case starts in device 0's primary context,
  * unless it is declared with COLD_CASE. */
-#include <canele_emulator.h>
-#include <cuda.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+#include "any_driver.h"
 
 #define EQUAL(seen, wanted) equal((long long)(seen), (long long)(wanted), #seen, __LINE__)
 #define CHECK(condition) EQUAL(!!(condition), true)

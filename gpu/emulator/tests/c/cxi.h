@@ -87,8 +87,12 @@ static inline struct fi_cq_err_entry next(struct end *end) { return next_with(en
 /* Registers host memory, or that of `device` if it is not negative. */
 static inline struct fid_mr *registered(struct end *end, void *at, size_t size, uint64_t access, int device) {
     struct fi_mr_attr attributes = {.mr_iov = &(struct iovec){at, size}, .iov_count = 1, .access = access};
+#ifdef ON_HIP
+    attributes.iface = device < 0 ? FI_HMEM_SYSTEM : FI_HMEM_ROCR;
+#else
     attributes.iface = device < 0 ? FI_HMEM_SYSTEM : FI_HMEM_CUDA;
     attributes.device.cuda = device;
+#endif
     struct fid_mr *mr;
     DO(fi_mr_regattr(end->domain, &attributes, 0, &mr));
     return mr;

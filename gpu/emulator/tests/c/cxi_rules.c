@@ -145,11 +145,20 @@ CASE(hmem__registered_as_host_memory) {
     registered(&a, on_device(8), 8, FI_SEND, wrong ? -1 : 0);
 }
 
+#ifdef ON_HIP /* whose registrations name no device */
+CASE(hmem__registered_for_another_vendor) {
+    struct fi_mr_attr attributes = {.mr_iov = &(struct iovec){on_device(8), 8}, .iov_count = 1, .access = FI_SEND};
+    attributes.iface = wrong ? FI_HMEM_CUDA : FI_HMEM_ROCR;
+    join();
+    DO(fi_mr_regattr(a.domain, &attributes, 0, &(struct fid_mr *){0}));
+}
+#else
 CASE(hmem__registered_for_another_device) {
     join();
     use_device(1);
     registered(&a, on_device(8), 8, FI_SEND, wrong ? 0 : 1);
 }
+#endif
 
 CASE(hmem__managed) {
     CUdeviceptr managed;

@@ -101,7 +101,7 @@ CASE(each_kind_of_memory_is_told_apart) {
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
         EQUAL(ATTRIBUTE(MEMORY_TYPE, kinds[i].at), kinds[i].type);
         EQUAL(ATTRIBUTE(IS_MANAGED, kinds[i].at), kinds[i].managed);
-        EQUAL(ATTRIBUTE(DEVICE_ORDINAL, kinds[i].at), kinds[i].device);
+        EQUAL(ATTRIBUTE(DEVICE_ORDINAL, kinds[i].at), kinds[i].type ? kinds[i].device : -2u);
         EQUAL(ATTRIBUTE(CONTEXT, kinds[i].at), kinds[i].context);
         EQUAL(cuPointerGetAttribute(&(uint64_t){0}, CU_POINTER_ATTRIBUTE_BUFFER_ID, kinds[i].at), !kinds[i].type);
     }

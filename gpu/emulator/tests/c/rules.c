@@ -19,11 +19,12 @@ static void run_add(CUdeviceptr words, uint64_t count) {
 /* Packs 8 words that lie 16 bytes apart. */
 static void run_pack(CUdeviceptr first) {
     unsigned char *packed = pinned_memory(64);
-    struct strided_args args = {
-        .range = {.first = first, .packed = (word)packed, .len = 64, .width = 8, .to_host = true, .limit = -1ull},
-        .a = {.step = 8, .stride = 16},
+    struct move_args args = {
+        .to_host = true, .turns = 8, .limit = -1ull,
+        .range = {.first = first, .far = (word)packed, .width = 8},
+        .shape.a = {.step = 8, .stride = 16},
     };
-    DO(cuLaunchKernel(kernel_named("canele_strided"), 2, 1, 1, 3, 1, 1, 0, NULL, (void *[]){&args}, NULL));
+    DO(cuLaunchKernel(kernel_named("canele_move"), 2, 1, 1, 3, 1, 1, 0, NULL, (void *[]){&args}, NULL));
     DO(cuCtxSynchronize());
 }
 
@@ -98,11 +99,13 @@ CASE(rule_3_host_address_of_registered_memory) {
     EQUAL(host_words[15], 1);
 }
 
+#ifndef ON_HIP /* where every registration is portable */
 CASE(rule_3_registration_is_not_portable) {
     CUdeviceptr on_device = register_memory(host_words, sizeof host_words, wrong ? 0 : CU_MEMHOSTREGISTER_PORTABLE);
     use_device(1);
     run_add(on_device, 16);
 }
+#endif
 
 CASE(rule_3_no_peer_access) {
     CUcontext peer = use_device(1);
@@ -212,9 +215,10 @@ CASE(rule_8_event_of_a_reset_context) {
 }
 
 CASE(rule_8_kernel_of_an_unloaded_module) {
-    CUfunction add = add_kernel();
     CUmodule module;
-    DO(cuFuncGetModule(&module, add));
+    CUfunction add = add_kernel();
+    DO(cuModuleLoadData(&module, ""));
+    DO(cuModuleGetFunction(&add, module, "add"));
     if (wrong) DO(cuModuleUnload(module));
     DO(add_one(add, device_memory(64), 16, NULL));
 }
@@ -296,10 +300,11 @@ CASE(rule_11_double_free) {
 CASE(rule_11_free_of_an_inner_address) { DO(cuMemFree(device_memory(64) + wrong)); }
 
 CASE(rule_11_free_of_another_kind) {
-    void *start = pinned_memory(64);
-    DO(wrong ? cuMemFree((CUdeviceptr)start) : cuMemFreeHost(start));
+    CUdeviceptr start = device_memory(64);
+    DO(wrong ? cuMemFreeHost((void *)start) : cuMemFree(start));
 }
 
+#ifndef ON_HIP /* where every thread has a device */
 static void *copy_in_a_new_thread(void *start) {
     if (!wrong) use_device(0);
     EQUAL(byte_at((CUdeviceptr)start), POISON);
@@ -319,6 +324,7 @@ CASE(rule_12_launch_after_a_pop) {
     if (wrong) DO(cuCtxPopCurrent(NULL));
     DO(add_one(add, start, 16, stream));
 }
+#endif
 
 static uint64_t allocation_at(CUdeviceptr start) { return canele_emulator_nic_find(start, 1).allocation; }
 

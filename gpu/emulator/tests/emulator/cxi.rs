@@ -42,20 +42,33 @@ fn rule_of(case: &str) -> String {
     case.split_once("__").unwrap().0.replace('_', "-")
 }
 
+fn plant(program: &Program, case: &str) {
+    program.run(&[case], &[]).succeeded_quietly();
+    let outcome = program.run(&[case, "wrong"], &[]);
+    let rule = if rule_of(case) == "gpu" { "rule 13".into() } else { format!("cxi rule {}", rule_of(case)) };
+    assert_eq!(outcome.status.signal(), Some(libc::SIGABRT), "{outcome:#?}");
+    assert!(outcome.stderr.starts_with(&format!("canele emulator: {rule}: ")), "{outcome:#?}");
+}
+
+#[test]
+fn hips_memory_is_taken_as_fi_hmem_rocr_alone() {
+    if has_libfabric("cxi with HIP") {
+        let program = Program::build_on(LAYER, "cxi_rules.c", Some(7));
+        for_each_case(&program, |case| {
+            if ["hmem", "gpu"].contains(&&*rule_of(case)) {
+                plant(&program, case);
+            }
+        });
+    }
+}
+
 #[test]
 fn each_breach_aborts_and_the_same_program_passes_without_it() {
     if !has_libfabric("the rules of cxi") {
         return;
     }
-    let program = Program::build_on(LAYER, "cxi_rules.c");
-    for_each_case(&program, |case| {
-        program.run(&[case], &[]).succeeded_quietly();
-        let outcome = program.run(&[case, "wrong"], &[]);
-        let rule =
-            if rule_of(case) == "gpu" { "rule 13".into() } else { format!("cxi rule {}", rule_of(case)) };
-        assert_eq!(outcome.status.signal(), Some(libc::SIGABRT), "{outcome:#?}");
-        assert!(outcome.stderr.starts_with(&format!("canele emulator: {rule}: ")), "{outcome:#?}");
-    });
+    let program = Program::build_on(LAYER, "cxi_rules.c", None);
+    for_each_case(&program, |case| plant(&program, case));
 
     let manual = include_str!("../../../../docs/emulated-networks.md");
     let table = manual.split_once("### Rules of cxi").unwrap().1.split("\n#").next().unwrap();
@@ -68,7 +81,7 @@ fn each_breach_aborts_and_the_same_program_passes_without_it() {
 #[test]
 fn lawful_programs_get_their_bytes_and_meet_the_hardships() {
     if has_libfabric("the uses of cxi") {
-        let program = Program::build_on(LAYER, "cxi_uses.c");
+        let program = Program::build_on(LAYER, "cxi_uses.c", None);
         for_each_case(&program, |case| drop(program.run(&[case], &[]).succeeded_quietly()));
     }
 }

@@ -1,7 +1,9 @@
 //! Runs programs on the emulator: those in `../c`, and this one with cudarc as its client.
 
+mod answers;
 mod cudarc;
 mod cxi;
+mod hip;
 mod program;
 mod rules;
 mod unpack;
@@ -32,7 +34,7 @@ fn the_runtime_serves_a_c_program_under_every_schedule() {
 
 #[test]
 fn the_runtime_serves_a_cxx_program() {
-    if let Some(program) = Program::build_as_cxx("runtime.c") {
+    if let Some(program) = Program::build_as_cxx("runtime.c", None) {
         assert_eq!(program.run(&[], &[]).succeeded_quietly(), "done");
     }
 }

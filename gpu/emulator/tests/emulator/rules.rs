@@ -1,4 +1,4 @@
-//! Plants a breach of each rule and sees the abort. The same case without its mistake must pass.
+//! Plants a breach of each rule and sees the abort, on both faces. The same case without its mistake must pass.
 
 use std::os::unix::process::ExitStatusExt;
 use std::sync::LazyLock;
@@ -6,20 +6,24 @@ use std::sync::LazyLock;
 use crate::SCHEDULES;
 use crate::program::Program;
 
-static RULES: LazyLock<Program> = LazyLock::new(|| Program::build("rules.c"));
+static CUDA: LazyLock<Program> = LazyLock::new(|| Program::build("rules.c"));
+static HIP: LazyLock<Program> = LazyLock::new(|| Program::build_for_hip(7, "rules.c"));
+
+/// A thread always has a device in HIP.
+const ONLY_FOR_CUDA: u32 = 12;
 
 fn rule_of(case: &str) -> u32 {
     case.split('_').nth(1).unwrap().parse().unwrap()
 }
 
-fn plant_each_breach_of(rule: u32) {
-    let cases: Vec<_> = RULES.cases().into_iter().filter(|case| rule_of(case) == rule).collect();
+fn plant_each_breach_of(rule: u32, program: &Program) {
+    let cases: Vec<_> = program.cases().into_iter().filter(|case| rule_of(case) == rule).collect();
     assert!(!cases.is_empty());
     for case in cases {
         for (schedule, seed) in SCHEDULES {
-            RULES.run(&[&case], &[("SCHEDULE", schedule), ("SEED", seed)]).succeeded_quietly();
+            program.run(&[&case], &[("SCHEDULE", schedule), ("SEED", seed)]).succeeded_quietly();
         }
-        let outcome = RULES.run(&[&case, "wrong"], &[("PATIENCE", "50")]);
+        let outcome = program.run(&[&case, "wrong"], &[("PATIENCE", "50")]);
         assert_eq!(outcome.status.signal(), Some(libc::SIGABRT), "{outcome:#?}");
         assert!(outcome.stderr.starts_with(&format!("canele emulator: rule {rule}: ")), "{outcome:#?}");
         assert_eq!(outcome.stderr.lines().count(), 1, "{outcome:#?}");
@@ -31,7 +35,10 @@ macro_rules! rules {
         const TESTED: &[u32] = &[$($number),*];
         $(#[test]
         fn $name() {
-            plant_each_breach_of($number);
+            plant_each_breach_of($number, &CUDA);
+            if $number != ONLY_FOR_CUDA {
+                plant_each_breach_of($number, &HIP);
+            }
         })*
     };
 }
@@ -55,7 +62,8 @@ rules! {
 #[test]
 fn every_rule_of_the_manual_is_tested() {
     let manual = include_str!("../../../../docs/emulator.md");
+    let section = manual.split("\n## ").find(|section| section.starts_with("Rules\n")).unwrap();
     let numbered_rows =
-        manual.lines().filter_map(|line| line.strip_prefix("| ")?.split(' ').next()?.parse().ok());
+        section.lines().filter_map(|line| line.strip_prefix("| ")?.split(' ').next()?.parse().ok());
     assert_eq!(numbered_rows.collect::<Vec<u32>>(), TESTED);
 }

@@ -149,10 +149,12 @@ mod tests {
         }
         assert!((1..text.len()).contains(&sent), "{sent}");
 
-        drop(caller);
+        // Another test's child may hold a copy of any socket for a moment, which delays a mere close.
+        caller.shutdown(std::net::Shutdown::Both).unwrap();
         near.drain().into_iter().for_each(|parcel| drop(far.hear(parcel)));
         let (mut callee, mut heard) = (UnixStream::from(callee), Vec::new());
-        let has_ended = (0..1000).any(|_| {
+        let has_ended = (0..10_000).any(|_| {
+            std::thread::sleep(std::time::Duration::from_millis(1));
             far.advance();
             callee.read_to_end(&mut heard).is_ok()
         });

@@ -10,7 +10,7 @@ use canele::raw::{Address, Buffer, Envelope, Mode, Runtime, Threads};
 use canele_base::{MemoryKind, Settings};
 use canele_datatype::Primitive;
 use canele_datatype::model::{Description, Sample};
-use cudarc::driver::CudaContext;
+use canele_examples::gpu::Gpu;
 use fastrand::Rng;
 use memory::Memory;
 
@@ -29,33 +29,40 @@ fn sizes(settings: &Settings) -> BTreeSet<usize> {
     set.into_iter().chain(limits).flat_map(|size| size.max(1) - 1..=size + 1).collect()
 }
 
-/// `len` bytes in blocks of `block` and a little more, which are out of order.
+/// `len` bytes in blocks of `block` and a little more, which are out of order. The model would list every byte.
 fn blocks(len: usize, block: usize, dice: &mut Rng) -> Sample {
     let count = (len / block).max(1);
-    let lens: Vec<_> = (0..count).map(|index| ((len + index) / count) as i64).collect();
-    let mut places: Vec<_> =
-        (0..count).map(|index| (index * (len / count + 10) + dice.usize(..8)) as i64).collect();
+    let mut places: Vec<_> = (0..count).map(|index| index * (len / count + 10) + dice.usize(..8)).collect();
     dice.shuffle(&mut places);
-    Sample::new(Description::Hindexed(lens, places, Box::new(Description::Primitive(Primitive::Byte))), 1)
+    let runs: Vec<_> = (0..).zip(places).map(|(index, place)| place..place + (len + index) / count).collect();
+    let (lens, places) = runs.iter().map(|run| (run.len() as i64, run.start as i64)).unzip();
+    let description = Description::Hindexed(lens, places, Box::new(Description::Primitive(Primitive::Byte)));
+    Sample { datatype: description.build().unwrap(), description, count: 1, runs, lowest: 0 }
 }
 
-/// Layouts of `len` bytes. The first four are dense, the first two for a fabric too. The fifth is just too sparse.
-fn samples(len: usize, settings: &Settings, dice: &mut Rng) -> Vec<Sample> {
+fn bytes(len: usize) -> Sample {
+    let byte = Sample::new(Description::Primitive(Primitive::Byte), 1);
+    Sample { count: len, runs: Vec::from_iter((len > 0).then_some(0..len)), ..byte }
+}
+
+/// Layouts of `len` bytes. The first four are dense, the first two for a fabric too. The fifth is just too sparse,
+/// and the others are random.
+fn samples(len: usize, random_ones: usize, settings: &Settings, dice: &mut Rng) -> Vec<Sample> {
     let dense = settings.iov_threshold as usize;
-    let mut samples = vec![Sample::new(Description::Primitive(Primitive::Byte), len)];
+    let mut samples = vec![bytes(len)];
     samples.extend(
         [(len / 2).max(dense), settings.large_threshold as usize, dense, dense - 1]
             .map(|block| blocks(len, block, dice)),
     );
     let random = std::iter::repeat_with(|| Sample::of_size(dice.u64(..), len));
     let fitting = random.filter(|sample| sample.memory_len() + 2 * GUARD <= ROOM);
-    samples.extend(fitting.take(if len < LONG { 8 } else { 1 }));
+    samples.extend(fitting.take(random_ones));
     samples
 }
 
 /// One end of a message.
 struct End<'a> {
-    memory: &'a Memory,
+    memory: &'a Memory<'a>,
     sample: &'a Sample,
     /// What the memory holds at first, guards included.
     contents: &'a [u8],
@@ -115,29 +122,42 @@ fn main() {
     let mut dice = Rng::with_seed(arguments[2].parse().expect("a seed"));
     // PSM2 serves only the device that is chosen before it starts.
     let is_first = kinds.len() > 1 && std::env::var_os("DEVICE_FIRST").is_some();
-    let _first = is_first.then(|| CudaContext::new(0).unwrap());
-    let (runtime, (settings, _)) = (Runtime::start(Threads::any()).unwrap(), Settings::from_env().unwrap());
-    let _context = (kinds.len() > 1 && !is_first).then(|| CudaContext::new(runtime.rank() as usize).unwrap());
-    let allocate = |&kind| Memory::new(kind, ROOM);
+    let (settings, _) = Settings::from_env().unwrap();
+    let choose = |turn| Gpu::choose(turn, &settings).unwrap();
+    let first = is_first.then(|| choose(0));
+    let runtime = Runtime::start(Threads::any()).unwrap();
+    let gpu = first.or_else(|| (kinds.len() > 1).then(|| choose(runtime.rank() as usize)));
+    let allocate = |&kind| Memory::new(gpu.as_ref(), kind, ROOM);
     let [sources, targets] = [(); 2].map(|()| kinds.iter().map(allocate).collect::<Vec<_>>());
     let mut noise = vec![0; ROOM + 4096];
     dice.fill(&mut noise);
 
     let mut routes = BTreeMap::<_, BTreeSet<_>>::new();
-    let (short_messages, long_messages) =
-        if std::env::var_os("TEST_BRIEF").is_some() { (6, 2) } else { (64, 6) };
-    let mut pairings = (0..kinds.len().pow(2)).cycle();
+    let is_brief = std::env::var_os("TEST_BRIEF").is_some();
+    let mut turns = (0..).flat_map(|lap| (0..kinds.len().pow(2)).map(move |pairing| (lap, pairing)));
     for len in sizes(&settings) {
-        let samples = samples(len, &settings, &mut dice);
         // Each pairing meets every short size several times, and one of every three long ones.
-        let messages = if len < LONG { short_messages } else { long_messages };
+        let (messages, random_ones) = match (is_brief, len < LONG) {
+            (false, true) => (64, 8),
+            (false, false) => (6, 1),
+            (true, true) => (6, 3),
+            (true, false) => (2.max((1 << 20) / len), usize::from(len < 3 * LONG)),
+        };
+        let samples = samples(len, random_ones, &settings, &mut dice);
         for round in 0..messages {
-            let pairing = pairings.next().expect("it is a cycle");
+            let (lap, pairing) = turns.next().expect("there is no end");
             let (source, target) = (&sources[pairing / kinds.len()], &targets[pairing % kinds.len()]);
-            // Dense layouts meet each other more often than by chance.
-            let among = [2, 4, samples.len()][((round + len) % 5).min(2)];
-            let first = dice.usize(..among);
-            let second = (first + dice.usize(1..among)) % among;
+            let [first, second] = if is_brief && len >= LONG {
+                // These are too few to leave their routes to chance, so both ends are dense, or one is sparse.
+                let mut ends = if lap % 2 == 0 { [0, 1] } else { [4, dice.usize(..samples.len())] };
+                dice.shuffle(&mut ends);
+                ends
+            } else {
+                // Dense layouts meet each other more often than by chance.
+                let among = [2, 4, samples.len()][((round + len) % 5).min(2)];
+                let first = dice.usize(..among);
+                [first, (first + dice.usize(1..among)) % among]
+            };
             let [from, to] = [(source, first), (target, second)].map(|(memory, index)| {
                 let sample = &samples[index];
                 let contents = &noise[dice.usize(..4096)..][..sample.memory_len() + 2 * GUARD];

@@ -1,53 +1,49 @@
 //! Memory of each kind.
 
 use canele_base::MemoryKind;
-use cudarc::driver::result::{
-    ctx, malloc_host, malloc_managed, malloc_sync, memcpy_dtoh_sync, memcpy_htod_sync,
-};
-use cudarc::driver::sys::CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL;
+use canele_examples::gpu::{Allocator, Gpu};
 
-/// An allocation, which lasts as long as the process. All kinds but the host's need a current context.
-pub struct Memory {
+/// An allocation, which lasts as long as the process.
+pub struct Memory<'a> {
     pub kind: MemoryKind,
     pub start: *mut u8,
     len: usize,
+    /// What copies it, unless the CPU does.
+    copier: Option<&'a Gpu>,
 }
 
-impl Memory {
-    pub fn new(kind: MemoryKind, len: usize) -> Self {
-        // SAFETY: the memory is written before it is read.
-        let start = unsafe {
-            match kind {
-                MemoryKind::Host => vec![0u8; len].leak().as_mut_ptr(),
-                MemoryKind::Pinned => malloc_host(len, 0).unwrap().cast(),
-                MemoryKind::Device => malloc_sync(len).unwrap() as _,
-                _ => malloc_managed(len, CU_MEM_ATTACH_GLOBAL).unwrap() as _,
-            }
+impl<'a> Memory<'a> {
+    /// All kinds but the host's need a GPU.
+    pub fn new(gpu: Option<&'a Gpu>, kind: MemoryKind, len: usize) -> Self {
+        let allocate = |allocator| gpu.unwrap().allocate(allocator, len).unwrap();
+        let start = match kind {
+            MemoryKind::Host => vec![0u8; len].leak().as_mut_ptr(),
+            MemoryKind::Pinned => allocate(Allocator::Pinned),
+            MemoryKind::Device => allocate(Allocator::Device),
+            _ => allocate(Allocator::Managed),
         };
-        Self { kind, start, len }
+        Self { kind, start, len, copier: gpu.filter(|_| !kind.is_host()) }
     }
 
     /// Stores `bytes` at the start.
     pub fn write(&self, bytes: &[u8]) {
-        assert!(bytes.len() <= self.len);
-        if self.kind.is_host() {
-            // SAFETY: the allocation has that many bytes.
-            return unsafe { self.start.copy_from(bytes.as_ptr(), bytes.len()) };
-        }
-        // SAFETY: as above.
-        unsafe { memcpy_htod_sync(self.start as _, bytes) }.and_then(|()| ctx::synchronize()).unwrap();
+        // SAFETY: the slice has that many bytes.
+        unsafe { self.copy(self.start, bytes.as_ptr(), bytes.len()) };
     }
 
     /// The first `len` bytes.
     pub fn read(&self, len: usize) -> Vec<u8> {
-        assert!(len <= self.len);
-        if self.kind.is_host() {
-            // SAFETY: the allocation has that many bytes.
-            return unsafe { std::slice::from_raw_parts(self.start, len) }.to_vec();
-        }
         let mut bytes = vec![0; len];
-        // SAFETY: as above.
-        unsafe { memcpy_dtoh_sync(&mut bytes, self.start as _) }.unwrap();
+        // SAFETY: the vector has that many bytes.
+        unsafe { self.copy(bytes.as_mut_ptr(), self.start, len) };
         bytes
+    }
+
+    /// # Safety
+    /// One end must be this allocation's start, and the other `len` bytes of other memory.
+    unsafe fn copy(&self, to: *mut u8, from: *const u8, len: usize) {
+        assert!(len <= self.len);
+        // SAFETY: the allocation has that many bytes, and the caller vouches for the other end.
+        unsafe { self.copier.map_or_else(|| to.copy_from(from, len), |gpu| gpu.copy(to, from, len).unwrap()) }
     }
 }

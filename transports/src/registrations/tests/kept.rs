@@ -38,7 +38,11 @@ impl Registrations<Network> {
 }
 
 fn on_device(start: usize, len: usize, id: u64) -> Region {
-    Region { address: start + 8, len: 8, backing: Backing::Device { start, len, id, device: 0 } }
+    Region {
+        address: start + 8,
+        len: 8,
+        backing: Backing::Device { start, len, id, device: 0, vendor: canele_base::Vendor::Cuda },
+    }
 }
 
 #[test]

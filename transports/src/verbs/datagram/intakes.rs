@@ -32,11 +32,14 @@ pub(super) struct Intakes {
     all: Slab<Intake>,
     /// Those that have been offered, the oldest first.
     offered: Vec<usize>,
+    /// How many bytes lanes have brought, and how many they were to bring and have not.
+    pub in_place: u64,
+    pub missed: u64,
 }
 
 impl Intakes {
     pub fn new(lanes: Lanes) -> Self {
-        Self { lanes, all: Slab::new(), offered: Vec::new() }
+        Self { lanes, all: Slab::new(), offered: Vec::new(), in_place: 0, missed: 0 }
     }
 
     /// Whether no transfer is under way.
@@ -88,7 +91,10 @@ impl Intakes {
             let intake = &mut self.all[round.grant.intake as usize];
             let wanted_before = intake.wanted;
             round.gaps().for_each(|gap| intake.want(round.grant.about(gap), notes));
-            intake.missing -= round.grant.len() - (intake.wanted - wanted_before);
+            let missed = intake.wanted - wanted_before;
+            intake.missing -= round.grant.len() - missed;
+            self.in_place += u64::from(round.grant.len() - missed);
+            self.missed += u64::from(missed);
         }
         for &key in &self.offered {
             self.all[key].ask(&mut self.lanes, socket, notes)?;

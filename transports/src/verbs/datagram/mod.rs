@@ -19,11 +19,12 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use canele_base::{Rank, Settings};
+use canele_base::{Counter, Counters, Rank, Settings};
 use deliveries::Deliveries;
 use intakes::Intakes;
 use lanes::Lanes;
 use note::{Kind, Note, Notes};
+use segment::Head;
 use socket::{Event, Socket};
 use streams::Streams;
 
@@ -45,6 +46,7 @@ pub(crate) struct Channel {
     greetings: Vec<(Rank, Vec<u8>)>,
     done: Vec<Done>,
     epoch: Instant,
+    repeats: u64,
 }
 
 impl Channel {
@@ -58,6 +60,7 @@ impl Channel {
             greetings: Vec::new(),
             done: Vec::new(),
             epoch: device.now(),
+            repeats: 0,
         })
     }
 
@@ -93,7 +96,10 @@ impl Channel {
         }
         let mut failure = None;
         self.streams.transmit(self.now(), |peer, head, body| {
-            self.socket.send(peer, head, body).map_err(|cause| failure = Some(cause)).unwrap_or(false)
+            let is_sent =
+                self.socket.send(peer, head, body).map_err(|cause| failure = Some(cause)) == Ok(true);
+            self.repeats += u64::from(is_sent && head.has(Head::REPEAT));
+            is_sent
         });
         failure.map_or(Ok(()), Err)
     }
@@ -204,5 +210,11 @@ impl Datagrams for Channel {
 
     fn is_settled(&self) -> bool {
         self.streams.is_settled() && self.socket.has_sent(self.socket.posted) && self.intakes.is_idle()
+    }
+
+    fn count(&self, counters: &mut Counters) {
+        counters[Counter::IbRepeats] += self.repeats;
+        counters[Counter::IbInPlaceBytes] += self.intakes.in_place;
+        counters[Counter::IbMissedBytes] += self.intakes.missed;
     }
 }

@@ -5,6 +5,8 @@ use std::net::Ipv6Addr;
 use std::path::Path;
 use std::{fs, io};
 
+use canele_base::PciAddress;
+
 use super::context::Context;
 use super::sys::*;
 use crate::selector::Pick;
@@ -74,18 +76,16 @@ pub(super) fn choose(library: &str, wanted: Wanted<'_>) -> io::Result<(Context, 
                 let numbers = wanted.port.map_or(1..=context.limits.phys_port_cnt, |port| port..=port);
                 let ports = numbers.map(|number| examine(&context, number, wanted.gid_index));
                 let ports = ports.filter_map(|port| port.map_err(|why| problems.push(why.to_string())).ok());
-                let best = ports.min_by_key(|port| Reverse(port.merit()));
-                usable.extend(best.map(|port| (context, port)));
+                let ports = Vec::from_iter(ports);
+                usable.push((context, ports));
             }
         }
     }
-    usable.sort_by_key(|(context, port)| (Reverse(port.merit()), context.name.clone()));
-    // Ranks that take different cards must still reach each other, so those must be of one subnet.
-    let kind = |port: &Port| (port.merit(), port.gid.first_chunk::<8>().copied());
-    let best = usable.first().map(|(_, port)| kind(port));
-    usable.retain(|(_, port)| matches!(wanted.pick, Pick::Rail(_)) || Some(kind(port)) == best);
-    let place = wanted.pick.among(usable.len()).unwrap_or(0);
-    usable.into_iter().nth(place).ok_or_else(|| {
+    usable.sort_by(|(one, _), (other, _)| one.name.cmp(&other.name));
+    let candidates = candidates(usable.iter().map(|(_, ports)| &ports[..]), wanted.pick);
+    let cards = candidates.iter().map(|&(device, _)| PciAddress::of_class_member(&usable[device].0.path));
+    let chosen = candidates.get(wanted.pick.among(cards).unwrap_or(0));
+    chosen.map(|&(device, port)| (usable.swap_remove(device).0, port)).ok_or_else(|| {
         io::Error::other(match wanted.device {
             _ if !problems.is_empty() => problems.join("; "),
             _ if names.is_empty() => {
@@ -98,6 +98,23 @@ pub(super) fn choose(library: &str, wanted: Wanted<'_>) -> io::Result<(Context, 
             }
         })
     })
+}
+
+/// The ports to `pick` among, the fastest first, each with the place of its device. Only rails take a device's second
+/// port, after the first ones that are as fast.
+fn candidates<'a>(devices: impl Iterator<Item = &'a [Port]>, pick: Pick) -> Vec<(usize, Port)> {
+    let mut all = Vec::new();
+    for (device, ports) in devices.enumerate() {
+        let mut ports = ports.to_vec();
+        ports.sort_by_key(|port| Reverse(port.merit()));
+        all.extend(ports.into_iter().enumerate().map(|(turn, port)| (turn, device, port)));
+    }
+    all.sort_by_key(|&(turn, _, port)| (Reverse(port.merit()), turn));
+    // Ranks that take different cards must still reach each other, so those must be of one subnet.
+    let kind = |port: &Port| (port.merit(), port.gid.first_chunk::<8>().copied());
+    let best = all.first().map(|(.., port)| kind(port));
+    all.retain(|(turn, _, port)| matches!(pick, Pick::Rail(_)) || *turn == 0 && Some(kind(port)) == best);
+    all.into_iter().map(|(_, device, port)| (device, port)).collect()
 }
 
 fn examine(context: &Context, number: u8, gid_index: Option<u8>) -> io::Result<Port> {
@@ -178,6 +195,23 @@ mod tests {
             let gids = table.iter().map(|(gid, _)| gid.parse::<Ipv6Addr>().unwrap().octets());
             assert_eq!(best_gid((0..).zip(gids), |index| table[index as usize].1 == "2"), best, "{table:?}");
         }
+    }
+
+    #[test]
+    fn ranks_share_the_fastest_cards_and_rails_take_every_port() {
+        let port = |number, active_speed| {
+            // SAFETY: the attributes are all integers.
+            let zeros = unsafe { std::mem::zeroed() };
+            let attributes = ibv_port_attr { active_width: 2, active_speed, ..zeros };
+            Port { number, attributes, gid_index: 0, gid: [1; 16] }
+        };
+        let devices = [&[port(1, 32), port(2, 32)][..], &[], &[port(1, 16), port(2, 32)], &[port(1, 4)]];
+        let order = |pick| {
+            let found = candidates(devices.into_iter(), pick);
+            Vec::from_iter(found.iter().map(|(device, port)| (*device, port.number)))
+        };
+        assert_eq!(order(Pick::Turn(0)), [(0, 1), (2, 2)]);
+        assert_eq!(order(Pick::Rail(0)), [(0, 1), (2, 2), (0, 2), (2, 1), (3, 1)]);
     }
 
     #[test]

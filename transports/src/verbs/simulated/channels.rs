@@ -158,7 +158,7 @@ fn a_flipped_bit_in_a_datagram_is_an_error_that_names_the_peer() {
 }
 
 #[test]
-fn a_peer_that_computes_is_kept_and_a_dead_one_is_named() {
+fn a_peer_that_computes_is_kept_and_a_silent_one_is_named_with_our_port_if_that_is_down() {
     let began = Instant::now();
     let switch = Switch::with_clock(1, Arc::new(move || began.elapsed()));
     let cluster =
@@ -172,10 +172,14 @@ fn a_peer_that_computes_is_kept_and_a_dead_one_is_named() {
     job.drain();
 
     switch.set_plugged(2, false);
-    until(|| {
-        std::thread::sleep(Duration::from_millis(1));
-        job.poll(0).is_err()
-    });
-    let error = job.poll(0).unwrap_err().to_string();
-    assert!(error.contains("rank 2 cannot be reached"), "{error}");
+    for (rank, reason) in
+        [(0, "rank 2 cannot be reached by ibrcache: no answer"), (2, "the port simulated2:1 is down")]
+    {
+        until(|| {
+            std::thread::sleep(Duration::from_millis(1));
+            job.poll(rank).is_err()
+        });
+        let error = job.poll(rank).unwrap_err().to_string();
+        assert!(error.contains(reason), "{error}");
+    }
 }

@@ -1,0 +1,87 @@
+//! Lets safe code at the bytes of a caller's buffer, once the classifier has found that the CPU may touch them.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::slice;
+
+use canele_base::{Error, ErrorKind, Result};
+
+use crate::buffer::{Address, Buffer};
+use crate::memory::Memory;
+use crate::runtime::Runtime;
+
+/// A buffer in host memory. Offsets count packed bytes, and must be within it.
+pub struct HostMemory(Memory);
+
+impl HostMemory {
+    /// Some of its bytes where they lie, if it is contiguous.
+    pub fn bytes(&self, range: Range<usize>) -> Option<&[u8]> {
+        self.0.host().bytes(range.start, range.len())
+    }
+
+    /// The same, to be filled.
+    pub fn bytes_mut(&mut self, range: Range<usize>) -> Option<&mut [u8]> {
+        let start = self.0.host().run(range.start, range.len()).filter(|_| !range.is_empty())?;
+        // SAFETY: the range is within the buffer, which its address vouches for, and `self` is exclusive.
+        Some(unsafe { slice::from_raw_parts_mut(start, range.len()) })
+    }
+
+    /// Fills `to` with the bytes from `offset` on.
+    pub fn pack(&self, offset: usize, to: &mut [u8]) {
+        // SAFETY: the slice is the same, and packing stores only bytes that it has read.
+        let to = unsafe { slice::from_raw_parts_mut(to.as_mut_ptr().cast(), to.len()) };
+        self.0.host().pack(offset, to);
+    }
+
+    /// Stores `from` as the bytes from `offset` on.
+    pub fn unpack(&mut self, offset: usize, from: &[u8]) {
+        self.0.host().unpack(offset, from);
+    }
+}
+
+/// The strictest alignment of any scalar.
+type Aligned = MaybeUninit<u128>;
+
+impl Runtime {
+    /// The buffer, unless some of it is on a device.
+    pub fn on_host(&self, buffer: Buffer<'_>) -> Result<Option<HostMemory>> {
+        let memory = self.lock().locate(buffer)?;
+        Ok(memory.device().is_none().then_some(HostMemory(memory)))
+    }
+
+    /// Gives `visit` the address of a buffer's elements in host memory: its own, or else that of a copy with the
+    /// same layout, which is afterwards copied back if `is_written`.
+    pub fn visit_on_host<T>(
+        &self,
+        buffer: Buffer<'_>,
+        is_written: bool,
+        visit: impl FnOnce(*mut u8) -> T,
+    ) -> Result<T> {
+        let residence = self.lock().residence(&[buffer])?;
+        let buffer = buffer.within(&residence);
+        if self.on_host(buffer)?.is_some() {
+            return Ok(visit(buffer.address().pointer()));
+        }
+        let (count, unit) = (buffer.count(), size_of::<Aligned>());
+        let span = buffer.layout().and_then(|layout| layout.span(count)).unwrap_or(0..count as isize);
+        let lowest = span.start - span.start.rem_euclid(unit as isize);
+        let (mut room, bytes) = (Vec::<Aligned>::new(), span.end.abs_diff(lowest));
+        room.try_reserve_exact(bytes.div_ceil(unit)).map_err(|_| {
+            let message =
+                format!("a host copy of the buffer would span {bytes} bytes, which the system refused");
+            Error::new(ErrorKind::Resource, message)
+        })?;
+        // SAFETY: the room holds the buffer's whole span, and outlives both copies.
+        let address = unsafe { Address::new(room.as_mut_ptr().cast()) }.offset(lowest.wrapping_neg());
+        let copy = match buffer.layout() {
+            Some(layout) => Buffer::new(address, count, layout),
+            None => Buffer::bytes(address, count),
+        };
+        self.copy(buffer, copy.on_host())?;
+        let result = visit(address.pointer());
+        if is_written {
+            self.copy(copy.on_host(), buffer)?;
+        }
+        Ok(result)
+    }
+}

@@ -1,0 +1,40 @@
+//! One-sided communication from C. The programs check their own results.
+
+use canele_tests::Job;
+
+use crate::ofi;
+
+fn passes(job: Job) {
+    job.run().succeeded().quietly();
+}
+
+#[test]
+fn windows_on_one_node() {
+    passes(Job::c("mpi_one_sided").ranks(1));
+    passes(Job::c("mpi_one_sided").ranks(3));
+}
+
+#[test]
+fn windows_over_tcp() {
+    passes(Job::c("mpi_one_sided").env("NMAD_DRIVER", "tcp").env("THREADS", "1"));
+    passes(Job::c("mpi_shared_windows").env("NMAD_DRIVER", "tcp").env("THREADS", "1"));
+}
+
+#[test]
+fn device_windows_over_libfabric() {
+    if ofi::has_library() {
+        passes(ofi::over("ofi", Job::cuda("mpi_one_sided")));
+    }
+}
+
+#[test]
+fn windows_across_nodes() {
+    let job = Job::c("mpi_one_sided").ranks(3).options(["-launcher", "fork", "-H", "a:2,b:1"]);
+    passes(job.env("CANELE_TCP_INTERFACES", "lo"));
+}
+
+#[test]
+fn shared_windows_follow_the_unified_model() {
+    passes(Job::c("mpi_shared_windows"));
+    passes(Job::c("mpi_shared_windows").ranks(4).env("THREADS", "1"));
+}

@@ -1,0 +1,58 @@
+//! Starts on Canelé a program that was built for another MPI with MPICH's ABI.
+//!
+//! A program's RPATH holds over `LD_LIBRARY_PATH`, but the loader seeks no library whose soname it already has.
+//! So the library is preloaded, and with it an empty one for each other soname that such programs ask for.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::{fs, io};
+
+use canele_base::Result;
+use canele_launch::launcher::Program;
+
+use crate::{failure, tree, usage};
+
+const LIBRARY: &str = "lib/libmpi.so.12";
+const ALIASES: &str = "lib/canele/aliases";
+
+/// Whether there is a library to swap in. After `cargo install` there is none.
+pub(crate) fn is_possible() -> bool {
+    tree::root().is_ok_and(|root| root.join(LIBRARY).exists())
+}
+
+/// Gives `program` the variables that make it load Canelé.
+pub(crate) fn preload(program: &mut Program) -> Result<()> {
+    let root = tree::root()?;
+    let shown = root.display();
+    let libraries = libraries(&root).map_err(|cause| {
+        failure(format!("cannot read {shown}/{ALIASES}: {cause}; `make install` installs the C interface"))
+    })?;
+    if root.to_string_lossy().contains([' ', ':']) {
+        return Err(failure(format!(
+            "Canelé cannot be swapped in from {shown}, since LD_PRELOAD takes no space or colon; move it"
+        )));
+    }
+    // The user's own go first: they may be a sanitizer, or a profiler that wraps MPI's functions.
+    let own = program.variable("LD_PRELOAD").filter(|own| !own.is_empty());
+    let list: Vec<OsString> = own.into_iter().chain(libraries.into_iter().map(Into::into)).collect();
+    program.environment.push(("LD_PRELOAD".into(), list.join(":".as_ref())));
+    Ok(())
+}
+
+fn libraries(root: &Path) -> io::Result<Vec<PathBuf>> {
+    let aliases = fs::read_dir(root.join(ALIASES))?.map(|entry| Ok(entry?.path()));
+    [Ok(root.join(LIBRARY))].into_iter().chain(aliases).collect()
+}
+
+/// `canele swap PROGRAM`: becomes the program, as one rank of another launcher's job.
+pub(crate) fn exec(arguments: &[OsString]) -> Result<ExitCode> {
+    let Some((name, arguments)) = arguments.split_first() else {
+        return Err(usage("no program is named; try srun canele swap ./program"));
+    };
+    let mut program = Program::default();
+    preload(&mut program)?;
+    let cause = Command::new(name).args(arguments).envs(program.environment).exec();
+    Err(failure(format!("cannot run {}: {cause}", name.display())))
+}
