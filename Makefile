@@ -8,8 +8,9 @@ built = $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))
 # The shell leaves the tilde of PREFIX=~/dir alone.
 destination = $(DESTDIR)$(if $(filter ~/%,$(firstword $(PREFIX))),$(patsubst ~/%,$(HOME)/%,$(PREFIX)),$(PREFIX))
 test_tree = $(CARGO_TARGET_DIR)/debug/test-tree
+bench_results = $(CARGO_TARGET_DIR)/bench
 
-.PHONY: build install demo test conformance lint clean help
+.PHONY: build install demo test conformance bench lint clean help
 
 build: ## Build the library and the tools (PROFILE=dev for a debug build)
 	$(CARGO) build --profile $(PROFILE) -p canele-tools -p canele-abi
@@ -26,8 +27,15 @@ test: ## Run every test
 	tools/install "$(CARGO_TARGET_DIR)/debug" "$(test_tree)"
 	CANELE_TEST_TREE="$$(cd "$(test_tree)" && pwd)" $(CARGO) test --workspace --no-fail-fast
 
-conformance: ## Run the long suites: every InfiniBand protocol, in an emulated guest (needs root)
-	ROCE_TIMEOUT=3600 ci/verbs
+conformance: build ## Run the long suites: other people's tests of MPI, then InfiniBand on two emulated processors (needs root)
+	ci/packages
+	tools/install "$(built)" "$(built)/tree"
+	ci/conformance "$(built)/tree"
+	ROCE_CPUS=2 ROCE_TIMEOUT=3600 ci/verbs
+
+bench: ## Compare with other MPIs on a quiet machine, and draw docs/charts (PARTS="shm imb" and ROUNDS=3 to choose)
+	$(MAKE) install PROFILE=release DESTDIR= PREFIX="$(bench_results)/tree"
+	benches/yardstick/bench.py --ours "$(bench_results)/tree" --results "$(bench_results)" $(ROUNDS:%=--rounds %) $(PARTS)
 
 lint: ## Check formatting and warnings in Rust, C, shell and Python
 	ci/lint

@@ -10,11 +10,19 @@ import sysconfig
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-SOURCES = ["gpu/kernels/kernels.c", "examples/src/stencil/kernel.cu"]
+SOURCES = [
+    "gpu/kernels/kernels.c",
+    "gpu/kernels/reductions.c",
+    "examples/src/stencil/kernel.cu",
+    "tools/src/check/restride.cu",
+]
 NVIDIA = Path(sysconfig.get_paths()["purelib"]) / "nvidia"
 
 # NVRTC 11.8 writes PTX 7.8, which every later driver reads. A fused multiply-add would round unlike the CPU.
 OPTIONS = [b"--gpu-architecture=compute_60", b"--fmad=false"]
+# The emulator never runs the PTX, so it is read for these: fused operations, those that name no rounding and that
+# ptxas may therefore fuse, and flushed denormals.
+INEXACT = r"\bfma\.\S+|\b(add|sub|mul|mad)\.f\d+|\S+\.ftz\S*"
 
 # ptxas 13 no longer knows the oldest of these.
 ARCHITECTURES = {
@@ -44,7 +52,10 @@ def compile_to_ptx(source: Path) -> str:
     log = text("ProgramLog")
     if status or log:
         sys.exit(f"NVRTC does not compile {source.name} cleanly (status {status}):\n{log}")
-    return text("PTX")
+    ptx = text("PTX")
+    if inexact := re.search(INEXACT, ptx):
+        sys.exit(f"{source.name} compiles to `{inexact[0]}`, which may round unlike the CPU")
+    return ptx
 
 
 def assemble(ptxas: Path, architecture: str, ptx: Path) -> None:
