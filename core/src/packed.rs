@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::slice;
 
 use canele_base::{Error, ErrorKind, Result};
+use canele_gpu::Residence;
 
 use crate::buffer::{Address, Buffer, HostBuffer};
 use crate::engine::Engine;
@@ -77,15 +78,22 @@ impl Runtime {
         self.has_gpu_support
     }
 
-    /// Whether the runs that begin at these addresses are in host memory. Neighbours in one page share a query.
+    /// Of the runs that begin at these addresses, the first that is not in host memory, and where it lives if the
+    /// driver tells. Neighbours in one page share a query.
     #[inline]
-    pub fn are_on_host(&self, addresses: &[Address]) -> bool {
+    pub fn first_off_host(&self, addresses: &[Address]) -> Option<(usize, Residence)> {
         let (mut engine, mut known) = (self.lock(), None);
-        addresses.iter().all(|address| {
+        for (index, address) in addresses.iter().enumerate() {
             let page = address.pointer().addr() / SMALLEST_PAGE;
-            known.replace(page) == Some(page)
-                || matches!(engine.gpu().device_residence_at(address.pointer()), Ok(None))
-        })
+            if known.replace(page) != Some(page) {
+                match engine.gpu().device_residence_at(address.pointer()) {
+                    Ok(None) => {}
+                    Ok(Some(residence)) => return Some((index, residence)),
+                    Err(_) => return Some((index, Residence::UNKNOWN)),
+                }
+            }
+        }
+        None
     }
 
     /// A copy of the bytes.

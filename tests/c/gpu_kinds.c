@@ -203,6 +203,36 @@ static void host_memory_is_asserted_of_a_window_and_a_file(void) {
     }
 }
 
+/* Short accesses are first tried as if their buffers were on the host. Each buffer is on either side in turn. */
+static void an_access_to_a_shared_window_costs_a_query_for_each_buffer(void) {
+    enum { BUFFERS = 3, PAGE = 1024 };
+    int *exposed, *memory[BUFFERS][2];
+    MPI_Win win;
+    use_device(0);
+    for (int n = 0; n < BUFFERS; n++) memory[n][0] = allocate(HEAP, PAGE), memory[n][1] = allocate(DEVICE, PAGE);
+    MPI_Win_allocate_shared(sizeof(int), sizeof(int), MPI_INFO_NULL, WORLD, &exposed, &win);
+    MPI_Win_lock_all(0, win);
+    /* The first message of an allocation asks about Canelé's own memory too. */
+    for (int n = 0; n < BUFFERS; n++) MPI_Get(memory[n][1], 1, MPI_INT, next, 0, 1, MPI_INT, win);
+    for (int sides = 0; sides < 1 << BUFFERS; sides++) {
+        int *origin = memory[0][sides & 1], *compare = memory[1][sides >> 1 & 1], *result = memory[2][sides >> 2];
+        int value = sides + 1;
+        FILL(origin, 1, value);
+        FILL(compare, 1, 4 * value);
+        CHECK(1 == QUERIES(MPI_Put(origin, 1, MPI_INT, next, 0, 1, MPI_INT, win), MPI_Win_flush(next, win)));
+        CHECK(1 == QUERIES(MPI_Accumulate(origin, 1, MPI_INT, next, 0, 1, MPI_INT, MPI_SUM, win)));
+        CHECK(2 == QUERIES(MPI_Fetch_and_op(origin, result, MPI_INT, next, 0, MPI_SUM, win)));
+        CHECK(2 == QUERIES(MPI_Get_accumulate(origin, 1, MPI_INT, result, 1, MPI_INT, next, 0, 1, MPI_INT, MPI_SUM, win)));
+        CHECK(1 == QUERIES(MPI_Fetch_and_op(NULL, result, MPI_INT, next, 0, MPI_NO_OP, win)));
+        CHECK(3 == QUERIES(MPI_Compare_and_swap(origin, compare, result, MPI_INT, next, 0, win), MPI_Win_flush(next, win)));
+        HOLDS(result, 1, 4 * value);
+        CHECK(1 == QUERIES(MPI_Get(result, 1, MPI_INT, next, 0, 1, MPI_INT, win), MPI_Win_flush(next, win)));
+        HOLDS(result, 1, value);
+    }
+    MPI_Win_unlock_all(win);
+    MPI_Win_free(&win);
+}
+
 /* The fields are on the host and on each of two devices in turn. */
 static void absolute_addresses_cost_a_query_for_each_block(void) {
     enum { BLOCKS = 9 };
@@ -238,4 +268,5 @@ static void absolute_addresses_cost_a_query_for_each_block(void) {
 
 MAIN(CASE(the_extensions_answer_for_this_run), CASE(requests_are_granted), CASE(a_spawned_job_gets_its_request),
      CASE(host_memory_is_asserted_of_a_communicator), CASE(an_assertion_of_an_unknown_kind_is_ignored),
-     CASE(host_memory_is_asserted_of_a_window_and_a_file), CASE(absolute_addresses_cost_a_query_for_each_block))
+     CASE(host_memory_is_asserted_of_a_window_and_a_file), CASE(absolute_addresses_cost_a_query_for_each_block),
+     CASE(an_access_to_a_shared_window_costs_a_query_for_each_buffer))

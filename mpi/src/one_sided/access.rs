@@ -4,13 +4,15 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use canele::raw::Buffer;
 use canele::raw::collective::Scalar;
 
 use super::action::{Access, Action, Source};
 use super::channels::Watch;
 use super::locks::{Locks, Updating};
 use super::memory::{Part, Place};
-use super::{Window, advance, find, shortcut};
+use super::shortcut::{self, Learnt};
+use super::{Window, advance, find};
 use crate::arguments::Checked;
 use crate::collectives::operations::Update;
 use crate::constants::PROC_NULL;
@@ -44,12 +46,13 @@ struct Call<'a> {
     target: Target,
     definition: Cow<'a, Arc<Type>>,
     count: usize,
+    learnt: Learnt,
     has_request: bool,
 }
 
 impl<'a> Call<'a> {
     #[inline(always)]
-    fn new(mpi: &'a Mpi, target: Target, win: WinHandle, has_request: bool) -> Result<Self> {
+    fn new(mpi: &'a Mpi, target: Target, win: WinHandle, learnt: Learnt, has_request: bool) -> Result<Self> {
         let window = find(mpi, win)?;
         let definition = match mpi.predefined(target.datatype) {
             Some(definition) => Cow::Borrowed(definition),
@@ -60,13 +63,19 @@ impl<'a> Call<'a> {
             let allowed = "0 or more, and fit in 64-bit memory";
             return Err(Error::argument(Class::Count, "target_count", target.count, allowed));
         };
-        Ok(Self { mpi, win, window, target, definition, count, has_request })
+        Ok(Self { mpi, win, window, target, definition, count, learnt, has_request })
     }
 
     /// The packed size of the target.
     #[inline]
     fn len(&self) -> usize {
         self.count * self.definition.datatype.size()
+    }
+
+    /// The bytes of one of the program's buffers.
+    #[inline(always)]
+    fn buffer<'b>(&'b self, data: &'b Checked) -> Buffer<'b> {
+        self.learnt.mark(data.buffer())
     }
 
     /// Checks a buffer whose bytes go to the target.
@@ -195,7 +204,7 @@ impl<'a> Call<'a> {
         if place.len() == 0 {
             return Ok(RequestHandle::SENT);
         }
-        let access = Access { action, place, source, result: result.map(Checked::buffer) };
+        let access = Access { action, place, source, result: result.map(|result| self.buffer(result)) };
         match window.memory.locks(rank) {
             Some(locks) => self.carry_out(rank, locks, &access).map(|()| RequestHandle::SENT),
             None => self.request(window.send(&mpi.runtime, rank, &access, self.has_request)?),
@@ -239,7 +248,7 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     fn put(&self, origin: Data) -> Result<RequestHandle> {
-        self.start(Action::Put, Source::Buffer(self.origin(origin)?.buffer()), None)
+        self.start(Action::Put, Source::Buffer(self.buffer(&self.origin(origin)?)), None)
     }
 
     #[inline(always)]
@@ -260,10 +269,10 @@ impl<'a> Call<'a> {
         let action = self.action(op, &checked, origin.names)?;
         if result.as_ref().is_some_and(|result| result.begins_with(&checked)) {
             // The standard forbids it, but programs fetch into their operand.
-            let operand = self.mpi.runtime.packed(checked.buffer()).map_err(Error::of_buffer)?;
+            let operand = self.mpi.runtime.packed(self.buffer(&checked)).map_err(Error::of_buffer)?;
             return self.start(action, Source::Bytes(&operand), result.as_ref());
         }
-        self.start(action, Source::Buffer(checked.buffer()), result.as_ref())
+        self.start(action, Source::Buffer(self.buffer(&checked)), result.as_ref())
     }
 
     fn swap(&self, origin: Data, compare: Data, result: Data) -> Result<()> {
@@ -277,7 +286,7 @@ impl<'a> Call<'a> {
         let values = &mut values[..2 * self.len()];
         for (data, value) in [origin, compare].into_iter().zip(values.chunks_mut(self.len())) {
             let data = data.check(self.mpi)?.on(&self.window.team);
-            self.mpi.runtime.pack(data.buffer(), value).map_err(Error::of_buffer)?;
+            self.mpi.runtime.pack(self.buffer(&data), value).map_err(Error::of_buffer)?;
         }
         self.start(Action::SwapIfEqual, Source::Bytes(values), Some(&result)).map(drop)
     }
@@ -331,16 +340,16 @@ fn fetched(mpi: &Mpi) -> RequestHandle {
 #[inline(always)]
 pub fn put(mpi: &Mpi, origin: Data, target: Target, win: WinHandle) -> Result<()> {
     match shortcut::put(mpi, origin, target, win) {
-        Some(()) => Ok(()),
-        None => in_general(move || Call::new(mpi, target, win, false)?.put(origin).map(drop)),
+        Ok(()) => Ok(()),
+        Err(learnt) => in_general(move || Call::new(mpi, target, win, learnt, false)?.put(origin).map(drop)),
     }
 }
 
 /// `MPI_Rput`
 pub fn rput(mpi: &Mpi, origin: Data, target: Target, win: WinHandle) -> Result<RequestHandle> {
     match shortcut::put(mpi, origin, target, win) {
-        Some(()) => Ok(RequestHandle::SENT),
-        None => Call::new(mpi, target, win, true)?.put(origin),
+        Ok(()) => Ok(RequestHandle::SENT),
+        Err(learnt) => Call::new(mpi, target, win, learnt, true)?.put(origin),
     }
 }
 
@@ -348,16 +357,16 @@ pub fn rput(mpi: &Mpi, origin: Data, target: Target, win: WinHandle) -> Result<R
 #[inline(always)]
 pub fn get(mpi: &Mpi, origin: Data, target: Target, win: WinHandle) -> Result<()> {
     match shortcut::get(mpi, origin, target, win) {
-        Some(()) => Ok(()),
-        None => in_general(move || Call::new(mpi, target, win, false)?.get(origin).map(drop)),
+        Ok(()) => Ok(()),
+        Err(learnt) => in_general(move || Call::new(mpi, target, win, learnt, false)?.get(origin).map(drop)),
     }
 }
 
 /// `MPI_Rget`
 pub fn rget(mpi: &Mpi, origin: Data, target: Target, win: WinHandle) -> Result<RequestHandle> {
     match shortcut::get(mpi, origin, target, win) {
-        Some(()) => Ok(fetched(mpi)),
-        None => Call::new(mpi, target, win, true)?.get(origin),
+        Ok(()) => Ok(fetched(mpi)),
+        Err(learnt) => Call::new(mpi, target, win, learnt, true)?.get(origin),
     }
 }
 
@@ -365,10 +374,10 @@ pub fn rget(mpi: &Mpi, origin: Data, target: Target, win: WinHandle) -> Result<R
 #[inline(always)]
 pub fn accumulate(mpi: &Mpi, origin: Data, target: Target, op: OpHandle, win: WinHandle) -> Result<()> {
     match shortcut::accumulate(mpi, origin, target, op, win) {
-        Some(()) => Ok(()),
-        None => {
-            in_general(move || Call::new(mpi, target, win, false)?.accumulate(origin, None, op).map(drop))
-        }
+        Ok(()) => Ok(()),
+        Err(learnt) => in_general(move || {
+            Call::new(mpi, target, win, learnt, false)?.accumulate(origin, None, op).map(drop)
+        }),
     }
 }
 
@@ -381,8 +390,8 @@ pub fn raccumulate(
     win: WinHandle,
 ) -> Result<RequestHandle> {
     match shortcut::accumulate(mpi, origin, target, op, win) {
-        Some(()) => Ok(RequestHandle::SENT),
-        None => Call::new(mpi, target, win, true)?.accumulate(origin, None, op),
+        Ok(()) => Ok(RequestHandle::SENT),
+        Err(learnt) => Call::new(mpi, target, win, learnt, true)?.accumulate(origin, None, op),
     }
 }
 
@@ -397,9 +406,9 @@ pub fn get_accumulate(
     win: WinHandle,
 ) -> Result<()> {
     match shortcut::fetch(mpi, origin, result, target, op, win) {
-        Some(()) => Ok(()),
-        None => in_general(move || {
-            Call::new(mpi, target, win, false)?.accumulate(origin, Some(result), op).map(drop)
+        Ok(()) => Ok(()),
+        Err(learnt) => in_general(move || {
+            Call::new(mpi, target, win, learnt, false)?.accumulate(origin, Some(result), op).map(drop)
         }),
     }
 }
@@ -414,8 +423,8 @@ pub fn rget_accumulate(
     win: WinHandle,
 ) -> Result<RequestHandle> {
     match shortcut::fetch(mpi, origin, result, target, op, win) {
-        Some(()) => Ok(fetched(mpi)),
-        None => Call::new(mpi, target, win, true)?.accumulate(origin, Some(result), op),
+        Ok(()) => Ok(fetched(mpi)),
+        Err(learnt) => Call::new(mpi, target, win, learnt, true)?.accumulate(origin, Some(result), op),
     }
 }
 
@@ -430,9 +439,9 @@ pub fn fetch_and_op(
     win: WinHandle,
 ) -> Result<()> {
     match shortcut::fetch(mpi, origin, result, target, op, win) {
-        Some(()) => Ok(()),
-        None => in_general(move || {
-            let call = Call::new(mpi, target, win, false)?;
+        Ok(()) => Ok(()),
+        Err(learnt) => in_general(move || {
+            let call = Call::new(mpi, target, win, learnt, false)?;
             call.single_element()?;
             call.accumulate(origin, Some(result), op).map(drop)
         }),
@@ -450,7 +459,9 @@ pub fn compare_and_swap(
     win: WinHandle,
 ) -> Result<()> {
     match shortcut::compare_and_swap(mpi, origin, compare, result, target, win) {
-        Some(()) => Ok(()),
-        None => in_general(move || Call::new(mpi, target, win, false)?.swap(origin, compare, result)),
+        Ok(()) => Ok(()),
+        Err(learnt) => {
+            in_general(move || Call::new(mpi, target, win, learnt, false)?.swap(origin, compare, result))
+        }
     }
 }

@@ -41,6 +41,11 @@ fn memory_that_is_asserted_to_be_the_hosts_costs_no_query() {
 }
 
 #[test]
+fn an_access_to_a_shared_window_costs_a_query_for_each_buffer() {
+    kinds(&["an_access_to_a_shared_window_costs_a_query_for_each_buffer"]).for_each(|(job, _)| passes(job));
+}
+
+#[test]
 fn fields_on_the_host_and_on_two_devices_cost_a_query_each() {
     kinds(&["absolute_addresses_cost_a_query_for_each_block"]).for_each(|(job, _)| passes(job.ranks(3)));
 }
