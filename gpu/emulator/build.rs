@@ -37,20 +37,10 @@ fn main() {
     link(&build, &[&device[..], &compile(&build, "cuda")].concat(), &cuda, &[RESIDENT, &soname(&cuda)]);
     link_client(&compile(&build, "runtime"), &out.join("libcudart.so"), &cuda);
 
-    // `canele check` runs this on real drivers too. With lazy binding, a call that one lacks fails only its own case.
-    for source in ["answers.c", "any_driver.h", "cases.h"] {
+    for source in ["answers.c", "hip_answers.c", "questions.h", "cases.h", "any_driver.h", "cuda_on_hip.h"] {
         println!("cargo::rerun-if-changed=tests/c/{source}");
     }
-    let mut answers = build.get_compiler().to_command();
-    answers.args([
-        "-fvisibility=default",
-        "-O1",
-        "-Iinclude",
-        "tests/c/answers.c",
-        "-pthread",
-        "-Wl,-z,lazy",
-    ]);
-    run(answers.arg(&cuda).arg("-o").arg(out.join("answers")));
+    link_questions(&build, "answers.c", &[cuda], &out);
 
     // hipRTC is a part of the runtime before ROCm 7, and a library of its own from ROCm 6 on.
     let hiprtc = compile(&build, "hiprtc");
@@ -61,9 +51,13 @@ fn main() {
         face.define("CANELE_ROCM", &*release.to_string()).opt_level(1).out_dir(folder.join("objects"));
         let objects = [&device[..], &compile(&face, "hip"), if release < 7 { &hiprtc } else { &[] }].concat();
         link(&build, &objects, &hip, &[RESIDENT, &soname(&hip)]);
+        let mut libraries = vec![hip];
         if release > 5 {
-            link_client(&hiprtc, &folder.join(format!("libhiprtc.so.{release}")), &hip);
+            let compiler = folder.join(format!("libhiprtc.so.{release}"));
+            link_client(&hiprtc, &compiler, &libraries[0]);
+            libraries.push(compiler);
         }
+        link_questions(face.define("__HIP_PLATFORM_AMD__", None), "hip_answers.c", &libraries, &folder);
     }
 
     // A layer has no soname, or the loader would take it for the real library that it asks for.
@@ -91,6 +85,14 @@ fn link(build: &cc::Build, inputs: &[PathBuf], library: &Path, flags: &[&str]) {
     let mut command = build.get_compiler().to_command();
     command.args(["-shared", "-pthread", "-Wl,-z,defs", "-o"]).arg(library);
     run(command.args(inputs).args(flags).arg("-ldl"));
+}
+
+/// Makes the program `answers`, which `canele check` runs on real drivers too. With lazy binding, a call that one
+/// lacks fails only its own case.
+fn link_questions(build: &cc::Build, source: &str, libraries: &[PathBuf], folder: &Path) {
+    let mut command = build.get_compiler().to_command();
+    command.args(["-fvisibility=default", "-O1", "-Iinclude", "-pthread", "-Wl,-z,lazy"]);
+    run(command.arg(Path::new("tests/c").join(source)).args(libraries).arg("-o").arg(folder.join("answers")));
 }
 
 fn run(compiler: &mut Command) {

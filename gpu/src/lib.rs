@@ -27,6 +27,7 @@ mod contexts;
 mod cuda;
 mod driver;
 mod entries;
+mod flushes;
 mod gates;
 mod gdrcopy;
 mod hip;
@@ -57,9 +58,10 @@ pub use canele_base::Vendor;
 pub use clocked::Clocked;
 use contexts::Contexts;
 use driver::{Driver, within};
+pub use flushes::without_flushes;
 pub use gates::{Awaited, Gate, Presence, Stream, in_stream_order};
 use gdrcopy::GdrCopy;
-pub use hip::{compile_for_hip, open_hip};
+pub use hip::{compile_for_hip, open_hip, path_of_hip};
 use islands::Islands;
 pub use residence::Residence;
 use sharing::{Bounds, Exports};
@@ -300,6 +302,9 @@ impl Gpu {
 
     /// Lets later kernels see what a network has written to the device that holds `buffer`.
     pub fn order_writes(&mut self, buffer: &DeviceBuffer) {
+        if flushes::leave_out() {
+            return;
+        }
         if let Some(Ok((driver, state))) = self.0.as_mut().map(|on| on.contexts.home_of(buffer)) {
             // A context that cannot be entered runs no more kernels.
             let _ = within(driver, state.context, || {

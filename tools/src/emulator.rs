@@ -44,6 +44,14 @@ impl Face {
         Ok(if self == Self::Cuda { directory()? } else { directory()?.join(self.name()) })
     }
 
+    /// The name of the library that it stands in for.
+    pub(crate) fn soname(self) -> String {
+        match self {
+            Self::Cuda => "libcuda.so.1".into(),
+            Self::Hip(release) => format!("libamdhip64.so.{release}"),
+        }
+    }
+
     /// What a program links with.
     pub(crate) fn libraries(self) -> &'static [&'static str] {
         match self {
@@ -67,9 +75,8 @@ impl Face {
             path.extend([":".into(), rest]);
         }
         let mut variables = vec![("LD_LIBRARY_PATH".into(), path)];
-        if let Self::Hip(release) = self {
-            variables
-                .push(("CANELE_HIP_LIBRARY".into(), folder.join(format!("libamdhip64.so.{release}")).into()));
+        if self != Self::Cuda {
+            variables.push(("CANELE_HIP_LIBRARY".into(), folder.join(self.soname()).into()));
         }
         Ok(variables)
     }

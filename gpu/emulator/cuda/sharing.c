@@ -1,4 +1,4 @@
-/* Device memory that other processes of this machine open. */
+/* Device memory that other processes of this machine open, or that a NIC writes. */
 #include "face.h"
 
 CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr at) {
@@ -15,4 +15,12 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *start, CUipcMemHandle handle, unsigned 
 CUresult cuIpcCloseMemHandle(CUdeviceptr start) {
     ENTER(NEED_CONTEXT);
     return sharing_close(start);
+}
+
+EXPORT CUresult cuFlushGPUDirectRDMAWrites(int target, int scope) {
+    enum { CURRENT_CONTEXT = 0, TO_OWNER = 100, TO_ALL_DEVICES = 200 };
+    ENTER(NEED_CONTEXT);
+    REQUIRE(target == CURRENT_CONTEXT && (scope == TO_OWNER || scope == TO_ALL_DEVICES));
+    nic_flush();
+    return CUDA_SUCCESS;
 }

@@ -18,7 +18,7 @@ static status refuse(struct entry *entry, bool says_so) {
 #define NO(name) REFUSE(name, true)
 
 /* Sharing with other processes and devices. Libraries try these, and fall back when they fail. */
-QUIET(cuFlushGPUDirectRDMAWrites) QUIET(cuIpcGetEventHandle) QUIET(cuIpcOpenEventHandle)
+QUIET(cuIpcGetEventHandle) QUIET(cuIpcOpenEventHandle)
 QUIET(cuMemExportToShareableHandle) QUIET(cuMemGetHandleForAddressRange)
 QUIET(cuMemImportFromShareableHandle) QUIET(cuMemPoolExportPointer) QUIET(cuMemPoolExportToShareableHandle)
 QUIET(cuMemPoolImportFromShareableHandle) QUIET(cuMemPoolImportPointer)

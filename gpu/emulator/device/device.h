@@ -76,7 +76,7 @@ extern struct settings {
     enum schedule { LATE, EAGER, SHUFFLED } schedule;
     uint64_t memory, patience_ms;
     int devices;
-    bool breach_returns, signal, xnack;
+    bool breach_returns, signal, xnack, nic_lags;
     const char *report;
 } settings;
 

@@ -17,6 +17,13 @@ static struct visit {
     char *before; /* for a read: what the bytes held when the running kernel first used one */
 } *visits;
 
+/* With CANELE_EMULATOR_NIC_LAGS, a write lands only at a flush, or once a kernel has run without it. */
+static struct lagging {
+    struct lagging *next;
+    struct visit visit;
+    char bytes[];
+} *lagging, **after_lagging = &lagging;
+
 static struct allocation *find_whole(address at, size_t size) {
     struct allocation *allocation = memory_find(at);
     if (!on_device(allocation)) {
@@ -96,22 +103,40 @@ void canele_emulator_nic_read(uint64_t id, uint64_t at, void *to, size_t size) {
     unlock();
 }
 
+/* Where the bytes of a write wait. */
+static char *hold_back(struct visit visit) {
+    struct lagging *write = *after_lagging = make(sizeof *write + visit.size);
+    *write = (struct lagging){.visit = visit};
+    after_lagging = &write->next;
+    return write->bytes;
+}
+
 void canele_emulator_nic_write(uint64_t id, uint64_t at, const void *from, size_t size) {
     if (!size) return;
     lock_for(__func__);
     struct allocation *allocation = reach(id, at, size, true);
     if (from) {
-        memcpy(memory_bytes(allocation, at, size, true), from, size);
+        struct visit visit = {.allocation = id, .at = at, .size = size};
+        memcpy(settings.nic_lags ? hold_back(visit) : memory_bytes(allocation, at, size, true), from, size);
         counters.nic_bytes[true] += (int64_t)size;
     }
     unlock();
 }
 
 /* Null if the allocation is gone. */
-static const char *bytes_of(const struct visit *visit) {
+static char *bytes_of(const struct visit *visit) {
     struct allocation *allocation = memory_find(visit->at);
     if (!allocation || allocation->id != visit->allocation) return NULL;
     return memory_bytes(allocation, visit->at, visit->size, false);
+}
+
+void nic_flush(void) {
+    for (struct lagging *write; (write = lagging); free(write)) {
+        char *place = bytes_of(&write->visit);
+        if (place) memcpy(place, write->bytes, write->visit.size);
+        lagging = write->next;
+    }
+    after_lagging = &lagging;
 }
 
 static _Noreturn void report(const struct visit *visit, const char *kernel) {
@@ -147,4 +172,5 @@ void nic_end_kernel(const char *name) {
         free(visit->before);
         visit->before = NULL;
     }
+    nic_flush();
 }

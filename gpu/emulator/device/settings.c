@@ -43,6 +43,7 @@ __attribute__((constructor)) static void read_settings(void) {
     settings.patience_ms = number_variable("CANELE_EMULATOR_PATIENCE", 10000, 1, UINT32_MAX);
     settings.signal = number_variable("CANELE_EMULATOR_SIGNAL", 1, 0, 1);
     settings.xnack = number_variable("CANELE_EMULATOR_XNACK", 0, 0, 1);
+    settings.nic_lags = number_variable("CANELE_EMULATOR_NIC_LAGS", 0, 0, 1);
     const char *report = variable("CANELE_EMULATOR_REPORT");
     settings.report = report ? strdup(report) : NULL;
     each_item("CANELE_EMULATOR_FAIL", make_fail, vendor.failures);

@@ -104,3 +104,5 @@ status function_launch(const void *handle, struct canele_emulator_launch shape, 
 void nic_check_kernel(uint64_t serial, const char *name, address at, size_t size, struct window *window);
 /* That kernel has ended. Aborts if it changed bytes that a NIC had read too early. */
 void nic_end_kernel(const char *name);
+/* Lands the writes that lag. */
+void nic_flush(void);

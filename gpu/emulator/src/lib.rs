@@ -18,12 +18,12 @@ macro_rules! files {
     };
 }
 
-/// The libraries, the headers and the program `answers`, each with its name relative to the emulator's directory.
+/// The libraries, the headers and the programs `answers`, each with its name relative to the emulator's directory.
 pub const FILES: &[(&str, &[u8])] = files! {
     built: "libcuda.so.1", "libcudart.so", "answers", "cxi/libfabric.so.1", "psm2/libpsm2.so.2",
         "gdrcopy/libgdrapi.so.2",
         "hip5/libamdhip64.so.5", "hip6/libamdhip64.so.6", "hip6/libhiprtc.so.6",
-        "hip7/libamdhip64.so.7", "hip7/libhiprtc.so.7";
+        "hip7/libamdhip64.so.7", "hip7/libhiprtc.so.7", "hip5/answers", "hip6/answers", "hip7/answers";
     headers: "include/canele_emulator.h", "include/cuda.h", "include/cuda_types.h",
         "include/cuda_runtime.h", "include/cuda_runtime_api.h", "include/hip/hip_runtime.h",
         "include/hip/hip_runtime_api.h", "include/hip/hip_types.h", "include/hip/hip_version.h",

@@ -105,6 +105,11 @@ pub fn open_hip(settings: &Settings) -> Result<VendorLibrary> {
     Runtime::open(settings).map(|runtime| runtime.library)
 }
 
+/// The file that [`open_hip`] opens.
+pub fn path_of_hip(settings: &Settings) -> Result<String> {
+    Runtime::open(settings).map(|runtime| runtime.path)
+}
+
 /// Compiles a tool's own kernels for this thread's device, as Canelé's are compiled.
 pub fn compile_for_hip(settings: &Settings, source: &CStr) -> Result<Vec<u8>> {
     let runtime = Runtime::open(settings)?;

@@ -4,6 +4,9 @@ use std::process::Command;
 
 use canele_tests::{Gpu, Job, repository, scratch, tool, tree};
 
+use crate::cxi::on_cxi;
+use crate::ofi::has_library;
+
 fn check(arguments: &[&str]) -> Job {
     Job::new(tool("canele")).arg("check").args(arguments).timeout(120)
 }
@@ -17,6 +20,7 @@ fn it_sends_every_kind_of_memory_on_each_vendor_and_gives_the_emulator_no_verdic
             .quietly()
             .printed("in host, pinned, device, managed, pool memory: every byte is right");
         outcome.printed(route).printed("by hand").printed("the times are not GPU figures");
+        outcome.printed("not tried, since no driver that was checked wrote to device memory");
         assert!(!outcome.stdout.contains("Targets"), "{outcome}");
     }
 }
@@ -66,6 +70,37 @@ fn it_prints_the_drivers_answers_and_where_they_differ() {
 }
 
 #[test]
+fn it_asks_each_release_of_hip() {
+    for (release, device) in [(5, 1), (6, 2), (7, 2)] {
+        let outcome = check(&["answers"]).emulating(Gpu::Hip(release)).run();
+        outcome.succeeded().quietly().printed(&format!("device memory, with no device set: {device}\n"));
+        outcome.printed("loading a module waits for a kernel: yes").printed("opening one's own handle: 201");
+        outcome.printed("not tried, since no driver was checked").printed("no real GPU's are on record");
+    }
+}
+
+#[test]
+fn a_kernel_that_misses_a_networks_write_is_counted_and_the_flush_cures_it() {
+    if has_library() {
+        let job = on_cxi(check(&["--brief", "cxi"])).emulating(Gpu::Cuda);
+        let outcome = job.env("CANELE_EMULATOR_NIC_LAGS", "1").run();
+        outcome.succeeded().printed("cxi: 20 of 20 were stale with no flush, and 0 as Canelé receives them");
+        outcome.printed("driver says that the device does not order a network's writes");
+    }
+}
+
+#[test]
+#[ignore = "slow: ci/hip-jobs runs it"]
+fn a_stale_read_fails_the_check_for_want_of_a_flush_on_hip() {
+    if has_library() {
+        let job = on_cxi(check(&["--brief", "cxi"])).emulating(Gpu::HIP);
+        job.clone().run().succeeded().printed("cxi: 0 of 20 were stale with no flush, and 0 as");
+        let outcome = job.env("CANELE_EMULATOR_NIC_LAGS", "1").run();
+        outcome.exited(1).printed("cxi: 20 of 20 were stale with no flush, and 20 as");
+    }
+}
+
+#[test]
 #[ignore = "it is long; .ci/run has it"]
 fn a_case_that_cannot_be_finished_is_no_answer() {
     let outcome = check(&["answers"]).emulating(Gpu::Cuda).env("CANELE_EMULATOR_FAIL", "cuMemAlloc=2").run();
@@ -100,6 +135,6 @@ fn it_refuses_what_it_cannot_do() {
     run(&["-n", "4"]).exited(2).reported("mpiexec -n 4 canele check");
     run(&["--patience", "0"]).exited(2).reported("seconds");
     run(&["tpc"]).exited(2).reported("tpc");
-    run(&["answers"]).exited(1).reported("the questions are for a CUDA driver");
+    run(&["answers"]).exited(1).reported("the questions are for a GPU's driver");
     check(&["shm"]).ranks(1).run().exited(1).printed("shm FAILED: rank 0 has no other rank");
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use canele_tests::{Gpu, Job, repository, scratch, skip};
+use canele_tests::{Gpu, Job, repository, scratch, skip, tool};
 
 use crate::conformance::{Carriage, conform, gpu_direct};
 use crate::hardships::available_gib;
@@ -95,6 +95,16 @@ fn real_psm_conforms() {
 fn emulated_psm2_conforms() {
     if has(PSM2) {
         conform(Carriage::GpuDirect, |job| direct(on_the_layer(job)));
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_check_tries_a_kernel_after_its_writes() {
+    if has(PSM2) {
+        let check = Job::new(tool("canele")).args(["check", "--brief", "psm2"]).emulated().timeout(120);
+        let outcome = direct(on_the_layer(check)).env("CANELE_EMULATOR_NIC_LAGS", "1").run();
+        outcome.succeeded().printed("psm2: 20 of 20 were stale with no flush, and 0 as");
     }
 }
 

@@ -40,6 +40,13 @@ impl Inspector {
         memory.write(self.bytes(contents, shape))
     }
 
+    /// Whether `memory` has, in that shape, the bytes of a message from those `contents`.
+    pub fn has_message(&mut self, memory: &Memory, shape: &Shape, contents: Contents) -> Result<bool> {
+        self.found.resize(shape.span(), 0);
+        memory.read(&mut self.found)?;
+        Ok(shape.pack(&self.found) == shape.pack(self.bytes(contents, shape)))
+    }
+
     /// Checks that `memory` has its `contents` still, but for a message that it has `received` from other contents.
     pub fn inspect(
         &mut self,

@@ -5,6 +5,7 @@
 
 mod answers;
 mod echo;
+mod flush;
 mod inspector;
 mod memory;
 mod note;
@@ -103,6 +104,9 @@ pub(crate) fn run(arguments: &[OsString]) -> Result<ExitCode> {
             say("\nTargets:");
             trials.verdicts.iter().for_each(|verdict| say(&format!("  {verdict}")));
         }
+        if request.names_answers || trials.has_gpu {
+            tell_of_flushes(&trials);
+        }
         if request.names_answers || (is_everything && trials.has_gpu) {
             answers::print(&settings, request.names_answers, request.patience).unwrap_or_else(|error| {
                 report(error);
@@ -123,6 +127,23 @@ fn introduce(homes: &[u32]) {
     say(&format!("Canelé {VERSION} checks {} on {}.", counted(homes.len(), "rank"), counted(nodes, "node")));
     if cfg!(debug_assertions) {
         say("This is a debug build, which is slower than a release.");
+    }
+}
+
+fn tell_of_flushes(trials: &Trials) {
+    say("\nWhether a kernel that is launched after a receive by GPU Direct reads stale bytes:");
+    trials.staleness.iter().for_each(|outcome| say(&format!("  {outcome}")));
+    if trials.staleness.is_empty() {
+        let why = match trials.has_gpu {
+            true => {
+                "no driver that was checked wrote to device memory by GPU Direct, as cxi, ofi and psm2 can"
+            }
+            false => "no driver was checked with a GPU; name one, as in `canele check cxi answers`",
+        };
+        say(&format!("  It was not tried, since {why}."));
+    }
+    if let Some(claim) = &trials.claim {
+        say(&format!("  The GPU's driver {claim}."));
     }
 }
 

@@ -18,6 +18,10 @@ pub(super) enum Note {
     Lack,
     /// A line to print at the end.
     Verdict,
+    /// What the GPU's driver says of the need to flush a network's writes.
+    Claim,
+    /// How a trial of that need came out.
+    Staleness,
     /// Why the driver does not open. The worker then exits.
     Unusable,
     /// Why the worker has failed. It then exits.
@@ -32,7 +36,8 @@ impl Note {
     /// What a line is, and its text. One that some library has printed is to be printed as it is.
     pub fn read(line: &str) -> (Self, &str) {
         use Note::*;
-        let mut notes = [Beat, Opened, Gpu, Line, Once, Lack, Verdict, Unusable, Failed].into_iter();
+        let mut notes =
+            [Beat, Opened, Gpu, Line, Once, Lack, Verdict, Claim, Staleness, Unusable, Failed].into_iter();
         notes
             .find_map(|note| Some((note, line.strip_prefix(&format!("{note:?}: "))?)))
             .unwrap_or((Line, line))

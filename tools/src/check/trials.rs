@@ -43,6 +43,9 @@ pub(super) struct Trials {
     pub has_gpu: bool,
     said: HashSet<String>,
     pub verdicts: Vec<String>,
+    /// What the GPU's driver says of flushes, and how each trial of them came out.
+    pub claim: Option<String>,
+    pub staleness: Vec<String>,
     pub passed: Vec<String>,
     pub skipped: Vec<String>,
     pub failed: Vec<String>,
@@ -51,7 +54,7 @@ pub(super) struct Trials {
 
 impl Trials {
     pub fn new(warden: Warden, patience: Duration, is_brief: bool) -> Self {
-        let (said, verdicts, passed, skipped, failed) = Default::default();
+        let (said, verdicts, claim, staleness, passed, skipped, failed) = Default::default();
         Self {
             warden,
             patience,
@@ -59,6 +62,8 @@ impl Trials {
             has_gpu: false,
             said,
             verdicts,
+            claim,
+            staleness,
             passed,
             skipped,
             failed,
@@ -138,6 +143,8 @@ impl Trials {
                     say(&format!("  Rank {rank} {text}"));
                 }
                 (Note::Verdict, text) => self.verdicts.push(format!("{name}: {text}")),
+                (Note::Claim, text) => self.claim = Some(text.into()),
+                (Note::Staleness, text) => self.staleness.push(format!("{name}: {text}")),
                 _ => {}
             })?;
         let gpus = self.warden.gather(&own_gpu)?;

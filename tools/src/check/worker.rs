@@ -14,7 +14,7 @@ use super::inspector::Inspector;
 use super::memory::{Kind, Memory};
 use super::note::Note;
 use super::table::Table;
-use super::{sweep, timing};
+use super::{flush, sweep, timing};
 
 /// The command that a worker runs. People have no use for it.
 pub(crate) const COMMAND: &str = "check-worker";
@@ -92,6 +92,7 @@ fn check(world: &Comm, rig: &Rig, orders: &Orders) -> Result<usize> {
         if !rig.is_emulated() {
             table.verdicts().for_each(|verdict| Note::Verdict.say(verdict));
         }
+        flush::run(world, partner - rank, rig, &mut inspector)?;
     }
     Ok(inspector.faults)
 }
@@ -144,14 +145,10 @@ fn all_have(world: &Comm, what: &str, own: std::result::Result<(), impl Display>
 }
 
 fn describe(gpu: &Gpu, is_emulated: bool) {
-    const RDMA_WRITES_ORDERING: i32 = 118;
     let interface = if gpu.vendor == Vendor::Cuda { "CUDA" } else { "HIP" };
     Note::Once.say(format!("The GPU is {}, through {interface}. Rank 0 sees {}.", gpu.name, gpu.count));
     if is_emulated {
         Note::Once.say("It is emulated: the times are not GPU figures, and get no verdict.");
-    } else if let Ok(ordering) = gpu.cuda_attribute(RDMA_WRITES_ORDERING) {
-        let need = if ordering == 0 { "need a flush" } else { "need no flush" };
-        Note::Once
-            .say(format!("Its driver says that a network's writes {need} for its kernels to see them."));
     }
+    Note::Claim.say(flush::claim(gpu));
 }

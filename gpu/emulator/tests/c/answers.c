@@ -1,15 +1,10 @@
 /* Asks a driver what its documentation leaves open. Each case prints lines of `question: answer`, which
  * ../answers.txt holds as a real GPU gave them. A code is a CUresult. */
-#include <pthread.h>
-#include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "cases.h"
+#include "questions.h"
 
-#define SAY(question, ...) (printf("%s: ", question), printf(__VA_ARGS__), putchar('\n'), fflush(stdout))
-#define CODE(question, call) SAY(question, "%d", (int)(call))
-#define WHETHER(question, condition) SAY(question, "%s", (condition) ? "yes" : "no")
 #define ATTRIBUTE(name, at) attribute_of(CU_POINTER_ATTRIBUTE_##name, (CUdeviceptr)(at))
 
 static uint64_t attribute_of(CUpointer_attribute attribute, CUdeviceptr at) {
@@ -161,41 +156,6 @@ CASE(odd_calls) {
 }
 
 /* ---- What waits for a running kernel ---- */
-
-static const char *pending;
-
-/* The emulator aborts where a call would wait for a parked kernel without saying so. */
-static void breached(int number) {
-    (void)number;
-    WHETHER(pending, true);
-    _exit(0);
-}
-
-static void *release_later(void *release) {
-    usleep(is_emulated() ? 100000 : 1000000);
-    __atomic_store_n((uint32_t *)release, 1, __ATOMIC_RELEASE);
-    return NULL;
-}
-
-/* Parks a kernel in the legacy stream, and has a thread release it when any call that need not wait has ended. */
-static volatile uint32_t *park_for_a_while(const char *question) {
-    volatile uint32_t *release = (uint32_t *)pinned_memory(4);
-    *release = 0;
-    pending = question;
-    signal(SIGABRT, breached);
-    DO(park(NULL, release));
-    DO(pthread_create(&(pthread_t){0}, NULL, release_later, (void *)release));
-    return release;
-}
-
-#define WAITS(what, calls)                                                         \
-    do {                                                                           \
-        volatile uint32_t *release = park_for_a_while(what " waits for a kernel"); \
-        calls;                                                                     \
-        WHETHER(pending, *release);                                                \
-        *release = 1;                                                              \
-        DO(cuCtxSynchronize());                                                    \
-    } while (0)
 
 static const char idle_ptx[] = ".version 7.8\n.target sm_60\n.visible .entry idle() { ret; }";
 
