@@ -1,7 +1,7 @@
 //! A send and a receive in one call.
 
 use canele::raw::collective::Team;
-use canele::raw::{self, Mode};
+use canele::raw::{self, Buffer, Engine, Mode};
 
 use super::peer::{Destination, Origin};
 use super::request::{Extra, Request, State};
@@ -33,15 +33,27 @@ impl Ends {
     }
 
     fn start(self, mpi: &Mpi, outgoing: Data, incoming: Data) -> Result<Exchange> {
+        self.start_by(mpi, outgoing, incoming, |engine, _, incoming, from, _| {
+            start_receive(engine, incoming, from)
+        })
+    }
+
+    /// Starts the send, and has `receive` start the receive. That is told whether the send has ended.
+    #[inline(always)]
+    fn start_by(
+        self,
+        mpi: &Mpi,
+        outgoing: Data,
+        incoming: Data,
+        receive: impl FnOnce(&mut Engine, bool, Buffer<'_>, Origin, &Team) -> Result<Option<raw::Request>>,
+    ) -> Result<Exchange> {
         let (send, receive) = {
             let (mut engine, objects) = (mpi.runtime.lock(), mpi.objects());
             let team = &objects.comms.get(self.comm, "comm")?.team;
             let (to, from) = self.check(team)?;
             let (outgoing, incoming) = (outgoing.buffer(&objects.types)?, incoming.buffer(&objects.types)?);
-            (
-                start_send(&mut engine, team.mark(outgoing), to, Mode::Overlapped)?,
-                start_receive(&mut engine, team.mark(incoming), from),
-            )
+            let send = start_send(&mut engine, team.mark(outgoing), to, Mode::Overlapped)?;
+            (send, receive(&mut engine, send == raw::Request::DONE, team.mark(incoming), from, team))
         };
         Ok(Exchange { ends: self, send, receive: receive.map_err(|error| withdraw(mpi, Some(send), error))? })
     }
@@ -49,26 +61,20 @@ impl Ends {
     /// [`start`](Self::start) and [`finish`](Exchange::finish). Once the send has ended, the receive is a blocking one.
     #[inline(always)]
     fn run(self, mpi: &Mpi, outgoing: Data, incoming: Data, mut status: Option<&mut Status>) -> Result<()> {
-        let (send, receive) = {
-            let (mut engine, objects) = (mpi.runtime.lock(), mpi.objects());
-            let team = &objects.comms.get(self.comm, "comm")?.team;
-            let (to, from) = self.check(team)?;
-            let (outgoing, incoming) = (outgoing.buffer(&objects.types)?, incoming.buffer(&objects.types)?);
-            let (send, incoming) =
-                (start_send(&mut engine, team.mark(outgoing), to, Mode::Overlapped)?, team.mark(incoming));
-            let receive = match send {
-                raw::Request::DONE => {
-                    try_to_receive(&mut engine, incoming, from, self.source, team, &mut status)
-                }
-                _ => start_receive(&mut engine, incoming, from),
-            };
-            (send, receive)
-        };
-        let receive = receive.map_err(|error| withdraw(mpi, Some(send), error))?;
-        if send == raw::Request::DONE && receive.is_none() {
-            return finish_send(mpi, send);
+        let exchange =
+            self.start_by(
+                mpi,
+                outgoing,
+                incoming,
+                |engine, has_sent, incoming, from, team| match has_sent {
+                    true => try_to_receive(engine, incoming, from, self.source, team, &mut status),
+                    false => start_receive(engine, incoming, from),
+                },
+            )?;
+        match exchange {
+            Exchange { send: raw::Request::DONE, receive: None, .. } => finish_send(mpi, raw::Request::DONE),
+            _ => exchange.finish(mpi, status),
         }
-        Exchange { ends: self, send, receive }.finish(mpi, status)
     }
 
     /// What is sent is first packed in host memory.
