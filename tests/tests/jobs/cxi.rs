@@ -10,6 +10,7 @@ pub fn on_cxi(job: Job) -> Job {
 }
 
 #[test]
+#[ignore = "it is long; .ci/run has it"]
 fn cxi_conforms_and_device_memory_passes_no_byte_through_the_host() {
     if has_library() {
         conform(Carriage::GpuDirect, on_cxi);

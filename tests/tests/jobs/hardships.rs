@@ -39,6 +39,7 @@ fn assert_resident_under(mib: u64, outcome: &Outcome) {
 }
 
 #[test]
+#[ignore = "a debug library has twice the code; .ci/run has it on a release"]
 fn a_rank_starts_in_under_8_mib() {
     // A GPU's driver, where there is one, has a size of its own.
     assert_resident_under(8, &case("resident").env("CANELE_CUDA_LIBRARY", "absent.so").run());

@@ -45,6 +45,7 @@ fn rdm_conforms() {
 }
 
 #[test]
+#[ignore = "it is long; .ci/run has it"]
 fn msg_conforms() {
     if has_library() {
         conform(Carriage::HostDirect, |job| over("ofi_msg", job));

@@ -24,6 +24,7 @@ fn has_ucx() -> bool {
 }
 
 #[test]
+#[ignore = "it is long; .ci/run has it"]
 fn ucx_conforms_over_tcp() {
     if has_ucx() {
         conform(Carriage::HostDirect, |job| over("tcp", job));
