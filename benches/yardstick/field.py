@@ -63,6 +63,7 @@ def contenders(peers: Path, ours: Path | None, transport: str, ranks: int) -> li
         field = [each for each in field if each.name != "mpich"]
     if ours:
         env = {} if transport == "shm" else {"NMAD_DRIVER": transport, "FI_PROVIDER": "tcp"}
+        env["CANELE_TUNING"] = os.environ.get("CANELE_TUNING", "none")  # the defaults, unless asked otherwise
         if transport == "ofi":  # the same libfabric as the peer's
             env["CANELE_OFI_LIBRARY"] = f"{peers}/mpich/lib/libfabric.so.1"
         field.append(Contender(OURS, ours / "bin/mpicc", [f"{ours}/bin/mpiexec"], env))

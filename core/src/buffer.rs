@@ -156,6 +156,10 @@ impl<'a> HostBuffer<'a> {
         self.0.len()
     }
 
+    pub fn is_contiguous(self) -> bool {
+        self.0.layout.is_none()
+    }
+
     /// Where the `len` bytes from `offset` on are, if the buffer is contiguous.
     pub fn run(self, offset: usize, len: usize) -> Option<*mut u8> {
         assert!(offset.checked_add(len).is_some_and(|end| end <= self.len()));

@@ -48,6 +48,7 @@ mod route;
 mod runtime;
 mod simulation;
 mod tasks;
+mod tuning;
 mod turns;
 mod waiting;
 

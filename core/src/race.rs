@@ -5,10 +5,12 @@
 //! from one second to the next. So the receiver times each kind of message, takes the way that was
 //! fastest, and now and then tries the others again. Trials aim at 1% of the time for each way.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::mem::{replace, take};
 use std::time::Duration;
 
 use canele_base::Rank;
+use canele_datatype::Stores;
 use smallvec::SmallVec;
 
 /// The time since some fixed moment.
@@ -25,7 +27,7 @@ const SHORTEST_REST: f32 = 10.0;
 const LONGEST_REST: f32 = 200.0;
 
 /// Messages that are alike enough to be compared. Sizes count by their logarithm.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Kind {
     peer: Rank,
     len: u8,
@@ -58,8 +60,8 @@ struct Race {
 }
 
 impl Race {
-    fn record(&mut self, nanoseconds: f32, len: usize, ways: usize) {
-        self.laps.push(nanoseconds / len as f32);
+    fn record(&mut self, time: Duration, len: usize, ways: usize) {
+        self.laps.push((time.as_secs_f32() * 1e9).max(1.0) / len as f32);
         self.bytes += len;
         if self.laps.len() < HEAT && self.bytes < SURE_AFTER {
             return;
@@ -91,14 +93,14 @@ struct Lap {
 
 pub(crate) struct Races {
     clock: Clock,
-    places: HashMap<Kind, usize>,
+    places: BTreeMap<Kind, usize>,
     races: Vec<Race>,
     lap: Option<Lap>,
 }
 
 impl Races {
     pub fn new(clock: Clock) -> Self {
-        Self { clock, places: HashMap::new(), races: Vec::new(), lap: None }
+        Self { clock, places: BTreeMap::new(), races: Vec::new(), lap: None }
     }
 
     /// Which way a message of `len` bytes should take. A lap begins only with one that `is_alone`.
@@ -137,14 +139,41 @@ impl Races {
 
     fn end_lap(&mut self) {
         if let Some(Lap { kind, race, len, began }) = self.lap.take() {
-            let nanoseconds = ((self.clock)() - began).as_secs_f32() * 1e9;
-            self.races[race].record(nanoseconds.max(1.0), len, kind.ways.into());
+            self.races[race].record((self.clock)() - began, len, kind.ways.into());
         }
+    }
+}
+
+/// Finds the fastest stores for writing more to its buffer than a cache can keep. A single long message has many laps.
+///
+/// They are timed whole, and not just the writing: stores that pass the cache leave the ring in it, to the sender's cost.
+/// A pause between messages spoils one lap, which the median drops.
+#[derive(Default)]
+pub(crate) struct Landing {
+    race: Race,
+    /// When the lap under way began, and its bytes.
+    began: Duration,
+    len: usize,
+}
+
+impl Landing {
+    const LAP: usize = 1 << 20;
+
+    /// The stores for the next `len` bytes.
+    pub fn stores(&mut self, len: usize, clock: Clock) -> Stores {
+        if self.len >= Self::LAP {
+            let now = clock();
+            self.race.record(now - replace(&mut self.began, now), take(&mut self.len), Stores::ALL.len());
+        }
+        self.len += len;
+        Stores::ALL[self.race.way]
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
+
     use super::*;
 
     /// The time that `messages` take, over the least possible, when the ways cost so much.
@@ -152,7 +181,7 @@ mod tests {
         let mut spent = 0.0;
         for _ in 0..messages {
             spent += costs[race.way];
-            race.record(costs[race.way], 1, 3);
+            race.record(Duration::from_secs_f32(costs[race.way]), 1, 3);
         }
         spent / messages as f32 / costs.into_iter().fold(f32::INFINITY, f32::min)
     }
@@ -185,10 +214,24 @@ mod tests {
     }
 
     #[test]
+    fn a_flood_lands_by_whichever_stores_are_fastest() {
+        thread_local!(static NOW: Cell<Duration> = const { Cell::new(Duration::ZERO) });
+        for fastest in Stores::ALL {
+            let (mut landing, mut slow) = (Landing::default(), 0);
+            for _ in 0..20_000 {
+                let is_slow = landing.stores(64 << 10, || NOW.get()) != fastest;
+                slow += u32::from(is_slow);
+                NOW.set(NOW.get() + Duration::from_micros(if is_slow { 6 } else { 4 }));
+            }
+            assert!((1..1500).contains(&slow), "{slow} for {fastest:?}");
+        }
+    }
+
+    #[test]
     fn one_slow_message_changes_nothing() {
         let mut race = Race::default();
         regret(&mut race, [1.0, 1.1, 1.2], 3 * HEAT);
-        race.record(1000.0, 1, 3);
+        race.record(Duration::from_secs(1000), 1, 3);
         regret(&mut race, [1.0, 1.1, 1.2], HEAT - 1);
         assert_eq!(race.fastest, 0);
     }

@@ -1,9 +1,10 @@
 //! What Canelé's own crates build on. It is not public API, and changes without notice.
 
+pub use canele_datatype::Stores;
 pub use canele_gpu::{Residence, Vendor};
 pub use canele_launch::{has_launcher_arguments, own_arguments};
 pub use canele_transports::shm::SharedFile;
-pub use canele_transports::{DriverReport, NetworkReport};
+pub use canele_transports::{Costs, DriverReport, NetworkReport};
 
 pub use crate::buffer::{Address, Buffer};
 pub use crate::engine::{Claimed, Engine, Receipt};
@@ -16,6 +17,7 @@ pub use crate::range_lock::{Exclusion, RangeLock};
 pub use crate::route::{Cause, Route};
 pub use crate::runtime::Runtime;
 pub use crate::tasks::pause;
+pub use crate::tuning::Tuning;
 pub use crate::turns::{Deferred, Meanwhile, Turn, Turns};
 
 /// The matcher alone, for its benchmark.

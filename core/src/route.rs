@@ -3,7 +3,7 @@
 use canele_base::Counter;
 use canele_datatype::Stores;
 use canele_gpu::BLOCK;
-use canele_transports::Limits;
+use canele_transports::{Costs, Limits};
 use smallvec::SmallVec;
 
 use crate::race::MOST_WAYS;
@@ -128,6 +128,7 @@ pub(crate) struct Facts {
     pub sender: End,
     pub receiver: End,
     pub reach: Reach,
+    pub costs: Costs,
     pub large_threshold: usize,
     /// Those to try first.
     pub stores: Stores,
@@ -151,6 +152,12 @@ impl Facts {
         end.mean_block.saturating_mul(span_limit).min(self.len)
     }
 
+    /// A run of this length is worth a transfer of its own on a fabric, whatever the other end must then do. However
+    /// dear a transfer is, a run that would fill a packet is no cheaper in one.
+    fn long_run(&self) -> usize {
+        self.costs.worthwhile().min(64 << 10)
+    }
+
     fn places(&self) -> [Place; 2] {
         [self.sender.place, self.receiver.place]
     }
@@ -163,13 +170,10 @@ impl Facts {
 
 /// The least message, and the least mean block, for which a system call or a trip through memory can pay.
 const CONTESTED_FROM: usize = 16 << 10;
-/// A run of this length is worth a transfer of its own on a fabric, whatever the other end must then do.
-const LONG_RUN: usize = 64 << 10;
-const FIRST_CHUNK: usize = 32 << 10;
 /// What a device could have copied in the time that each of its copies takes besides: 9 µs at 45 GB/s, on an H100.
 const COPY_OVERHEAD: usize = 400 << 10;
-/// The most that the CPU stages at a time, which still fits its cache.
-const HOST_CHUNK: usize = 512 << 10;
+/// A message of up to this length can stay in a core's own cache, beside its source.
+pub(crate) const CACHED: usize = 512 << 10;
 /// So many messages of an exchange, the faces of a box, may each have a block of one link.
 pub(crate) const FACES: usize = 6;
 
@@ -177,6 +181,33 @@ pub(crate) const FACES: usize = 6;
 #[inline(always)]
 pub(crate) fn eager(len: usize, limits: &Limits) -> Route {
     if len <= limits.short { Route::Short } else { Route::Eager }
+}
+
+/// What bears on whether a longer message in host memory is eager.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    Sparse,
+    Run,
+    /// Its sender has other work meanwhile, as in an exchange.
+    OverlappedRun,
+}
+
+impl Form {
+    /// Each at the place of its number.
+    pub const ALL: [Self; 3] = [Self::Sparse, Self::Run, Self::OverlappedRun];
+}
+
+/// The longest such message that is better sent at once, given the [limit](Costs::eager) `of_link`. A rank that
+/// `is_crowded` has no core of its own, and would wait for one at each step of a rendezvous.
+pub(crate) fn eager_limit(form: Form, is_crowded: bool, limits: &Limits, of_link: usize) -> usize {
+    match form {
+        _ if limits.is_network => of_link << u32::from(is_crowded),
+        _ if is_crowded => limits.packet,
+        // Packing is slow, and a pipeline overlaps it with unpacking.
+        Form::Sparse => 0,
+        Form::Run => of_link,
+        Form::OverlappedRun => limits.packet,
+    }
 }
 
 /// The ways that suit a rendezvous, the likeliest first. Where there are several, [timing](crate::race) decides.
@@ -192,7 +223,7 @@ pub(crate) fn rendezvous(facts: &Facts) -> SmallVec<[Way; MOST_WAYS]> {
         }
         _ if places.contains(&Place::OpenDevice) => return only(Route::Direct),
         Reach::Fabric { .. }
-            if is_dense && facts.run(facts.sender).min(facts.run(facts.receiver)) >= LONG_RUN =>
+            if is_dense && facts.run(facts.sender).min(facts.run(facts.receiver)) >= facts.long_run() =>
         {
             return only(Route::Iovec);
         }
@@ -216,14 +247,22 @@ pub(crate) fn rendezvous(facts: &Facts) -> SmallVec<[Way; MOST_WAYS]> {
 
 /// The size of the packets of a pipelined copy: small enough that the two ends overlap from early on,
 /// large enough to hide the cost of a packet. `block_size` is `NMAD_DATA_COPY_BLOCKSIZE`.
-pub(crate) fn slice(len: usize, grain: usize, block_size: usize, stores: Stores, limits: &Limits) -> usize {
-    let wanted = match limits.is_network {
-        true => (len / 4).clamp(64 << 10, limits.packet),
+pub(crate) fn slice(
+    len: usize,
+    grain: usize,
+    block_size: usize,
+    stores: Stores,
+    limits: &Limits,
+    costs: Costs,
+) -> usize {
+    let wanted = if stores == Stores::Blind && !limits.is_network {
         // Each string move ends in a wait for its last lines.
-        false if stores == Stores::Blind => (len / 4).clamp(16 << 10, 64 << 10).min((len / 2).max(4 << 10)),
-        false => (len / 4).clamp(4 << 10, 32 << 10),
+        let dearer = Costs { packet: costs.packet.saturating_mul(4), ..costs };
+        dearer.slice(len).min((len / 2).max(costs.worthwhile()))
+    } else {
+        costs.slice(len)
     };
-    let wanted = wanted.next_multiple_of(64);
+    let wanted = wanted.min(limits.packet).next_multiple_of(4096);
     capped(grain.max(wanted - wanted % grain), block_size).min(limits.packet)
 }
 
@@ -231,6 +270,11 @@ pub(crate) fn slice(len: usize, grain: usize, block_size: usize, stores: Stores,
 /// has left its reader's own cache. A blind one gains nothing from that, and is best kept within the writer's.
 pub(crate) fn lap(stores: Stores) -> usize {
     if stores == Stores::Blind { 256 << 10 } else { 1 << 20 }
+}
+
+/// Whether a message is best written to lines that its sender has lately read: so while they can still be in its cache.
+pub(crate) fn suits_shuttles(len: usize, stores: Stores) -> bool {
+    stores != Stores::Streamed && len <= CACHED
 }
 
 /// Who fills the blocks of a staged message.
@@ -251,7 +295,7 @@ pub(crate) fn chunk(len: usize, filler: Filler, block_size: usize, limits: &Limi
         Filler::Device | Filler::DeviceInExchange if !limits.is_network => {
             len.div_ceil((4 * len / COPY_OVERHEAD).isqrt().div_ceil(2).max(1))
         }
-        _ => (len / 4).clamp(64 << 10, HOST_CHUNK),
+        _ => (len / 4).clamp(64 << 10, CACHED),
     };
     capped(wanted.next_multiple_of(256), block_size).min(limits.block)
 }
@@ -276,14 +320,14 @@ impl Cut {
     /// `block_size` is `NMAD_DATA_COPY_BLOCKSIZE`. In an exchange between devices, a message that fits a block is one
     /// chunk, which shares its launches with the others.
     pub fn new(facts: &Facts, block_size: usize, is_exchange: bool) -> Self {
-        let Facts { len, sender, receiver, .. } = *facts;
+        let Facts { len, sender, receiver, costs, .. } = *facts;
         let is_worth_crumbs = sender.is_dense && receiver.is_dense && facts.places() != [Place::Host; 2];
-        let lies = |end: End| end.is_dense && (is_worth_crumbs || facts.run(end) >= LONG_RUN.min(len));
+        let lies =
+            |end: End| end.is_dense && (is_worth_crumbs || facts.run(end) >= facts.long_run().min(len));
         let (sender_lies, receiver_lies) = (lies(sender), lies(receiver));
-        // The first and last chunks overlap nothing, and each has a fixed cost. The sum is least near this size.
-        let chunk = len.saturating_mul(16 << 10).isqrt().next_multiple_of(4096).clamp(64 << 10, BLOCK);
+        let chunk = costs.slice(len).next_multiple_of(4096).min(BLOCK);
         let (first_chunk, chunk) =
-            if is_exchange && len <= BLOCK { (BLOCK, BLOCK) } else { (FIRST_CHUNK, chunk) };
+            if is_exchange && len <= BLOCK { (BLOCK, BLOCK) } else { (costs.worthwhile() / 2, chunk) };
         let (is_chunked, chunk) = (!(sender_lies && receiver_lies), capped(chunk, block_size));
         Self { sender_lies, receiver_lies, is_chunked, run: facts.run(sender), first_chunk, chunk }
     }
@@ -355,7 +399,15 @@ mod tests {
             (4096, rows, rows, Always, one(Iovec)),
             (4095, rows, rows, Always, one(Copy(Small))),
         ] {
-            let facts = Facts { len, sender, receiver, reach, large_threshold: 4096, stores: Stores::Plain };
+            let facts = Facts {
+                len,
+                sender,
+                receiver,
+                reach,
+                costs: Costs::FABRIC,
+                large_threshold: 4096,
+                stores: Stores::Plain,
+            };
             assert_eq!(rendezvous(&facts).to_vec(), ways, "{facts:?}");
         }
     }
@@ -367,6 +419,7 @@ mod tests {
                 sender,
                 receiver,
                 reach: FABRIC,
+                costs: Costs::FABRIC,
                 large_threshold: 4096,
                 stores: Stores::Plain,
             },
@@ -416,17 +469,38 @@ mod tests {
     }
 
     #[test]
+    fn the_eager_limit_follows_the_form_the_link_and_the_cores() {
+        let kib = |is_network, is_crowded, costs: Costs| {
+            let limits = Limits { packet: 64 << 10, is_network, ..Limits::default() };
+            Form::ALL.map(|form| eager_limit(form, is_crowded, &limits, costs.eager()) >> 10)
+        };
+        assert_eq!(kib(false, false, Costs::SHARED_MEMORY), [0, 32, 64]);
+        assert_eq!(kib(false, true, Costs::SHARED_MEMORY), [64; 3]);
+        assert_eq!(
+            [false, true].map(|is_crowded| kib(true, is_crowded, Costs::SOCKET)),
+            [[128; 3], [256; 3]]
+        );
+    }
+
+    #[test]
     fn pieces_obey_the_block_size_and_the_link() {
         let limits = Limits { short: 48, packet: 16 << 10, block: 128 << 10, ..Limits::default() };
         assert_eq!([48, 49].map(|len| eager(len, &limits)), [Route::Short, Route::Eager]);
         assert_eq!(
-            [0, 1000, 4 << 20].map(|most| slice(1 << 30, 1, most, Stores::Plain, &limits)),
+            [0, 1000, 4 << 20].map(|most| slice(
+                1 << 30,
+                1,
+                most,
+                Stores::Plain,
+                &limits,
+                Costs::SHARED_MEMORY
+            )),
             [16 << 10, 1000, 16 << 10]
         );
         assert_eq!(
             [0, 1000, 4 << 20].map(|most| chunk(1 << 30, Filler::Device, most, &limits)),
             [128 << 10, 1000, 128 << 10]
         );
-        assert_eq!(slice(20_000, 3000, 0, Stores::Plain, &limits) % 3000, 0);
+        assert_eq!(slice(20_000, 3000, 0, Stores::Plain, &limits, Costs::SHARED_MEMORY) % 3000, 0);
     }
 }

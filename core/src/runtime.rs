@@ -20,6 +20,7 @@ use crate::memory::Memory;
 use crate::message::{Envelope, Mode, Pattern, Request, Status};
 use crate::progress::ProgressThread;
 use crate::tasks::Tasks;
+use crate::tuning::Tuning;
 use crate::waiting::Patience;
 
 /// The engine of a process, which its threads share.
@@ -63,7 +64,13 @@ impl Runtime {
         let gpu = canele_gpu::Gpu::new(&settings);
         Homes::publish(&mut *job.lock())?;
         let links = Links::open(&(job.clone() as _), &settings, gpu.devices(), || gpu.pci_address())?;
-        let mut engine = Engine::new(rank, size, links, gpu, &settings, uptime);
+        let tuning = Tuning::load(&settings).unwrap_or_else(|warning| {
+            if job.lock().local_ranks()[0] == rank {
+                report(format_args!("rank {rank}: {warning}"));
+            }
+            Tuning::default()
+        });
+        let mut engine = Engine::new(rank, size, links, gpu, &settings, tuning, uptime);
         if job.lock().is_crowded() {
             engine.prefer_eager();
         }
@@ -120,7 +127,7 @@ impl Runtime {
 
     /// Whether this machine's processes must take turns on its processors.
     #[inline(always)]
-    pub(crate) fn is_crowded(&self) -> bool {
+    pub fn is_crowded(&self) -> bool {
         self.crowded.load(Ordering::Relaxed)
     }
 

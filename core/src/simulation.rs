@@ -9,6 +9,7 @@ use canele_transports::{Links, simulated};
 use crate::engine::Engine;
 use crate::lock::Threads;
 use crate::runtime::Runtime;
+use crate::tuning::Tuning;
 
 /// The runtimes of a job of `size` ranks, whose packets `seed` delays. Give each a thread, or start
 /// operations on all and [poll](Runtime::poll) them in turn, which repeats exactly: time stands still.
@@ -24,7 +25,8 @@ pub fn runtimes_over(
 ) -> Vec<Runtime> {
     let size = links.len() as u32;
     let runtime = |(rank, links)| {
-        let engine = Engine::new(rank, size, links, gpu(rank), settings, Duration::default);
+        let engine =
+            Engine::new(rank, size, links, gpu(rank), settings, Tuning::default(), Duration::default);
         Runtime::over(engine, None, Threads::any())
     };
     (0..).zip(links).map(runtime).collect()
@@ -32,6 +34,7 @@ pub fn runtimes_over(
 
 /// One rank of a job, for a simulation whose ranks do not all live at once.
 pub fn runtime_over(rank: Rank, size: u32, links: Links, settings: &Settings) -> Runtime {
-    let engine = Engine::new(rank, size, links, Gpu::new(settings), settings, Duration::default);
+    let engine =
+        Engine::new(rank, size, links, Gpu::new(settings), settings, Tuning::default(), Duration::default);
     Runtime::over(engine, None, Threads::any())
 }

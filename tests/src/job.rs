@@ -206,6 +206,7 @@ impl Job {
                 command.env_remove(name);
             }
         }
+        command.env("CANELE_TUNING", "none");
         if let (Some(gpu), None) = (self.emulated, self.ranks) {
             command.envs(gpu.variables());
         }

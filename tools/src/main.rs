@@ -10,6 +10,7 @@ mod reference;
 mod swap;
 mod topology;
 mod tree;
+mod tune;
 mod wrapper;
 
 use std::env;
@@ -40,6 +41,7 @@ Commands:
   info                 List the drivers and GPUs, and why any is unusable
   settings             Print the reference page of settings and counters
   topo                 List the networks by the names that multirail matches; the same as padico-topo-print
+  tune                 Measure this machine's links and keep the figures for later jobs; alone or under a launcher
   unpack-emulator DIR  Write the libraries and headers of the emulated GPU and networks in DIR
   unpack-pukabi DIR    Write the library that NMAD_RCACHE_POLICY=pukabi preloads in DIR
   version              Print the version
@@ -79,6 +81,7 @@ fn dispatch(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         ("cc", _) => wrapper::run(Language::C, arguments),
         ("c++", _) => wrapper::run(Language::Cxx, arguments),
         ("topo", []) => topology::run(),
+        ("tune", []) => tune::run(),
         ("info", []) => info::run(),
         (demo::RANK, []) => demo::rank(),
         (check::worker::COMMAND, _) => check::worker::run(&arguments),

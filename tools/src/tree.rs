@@ -1,10 +1,14 @@
 //! The installed tree. It is found from where this executable is, so it may be moved.
 
+use std::convert::identity;
 use std::env;
+use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::Command;
 
-use canele_base::Result;
+use canele_base::{Error, Result};
 
 use crate::failure;
 
@@ -14,6 +18,16 @@ pub(crate) const CURE: &str = "set XDG_CACHE_HOME to a directory that you can wr
 /// This executable, with links followed.
 pub(crate) fn executable() -> Result<PathBuf> {
     env::current_exe().map_err(|cause| failure(format!("cannot find the canele executable: {cause}")))
+}
+
+/// Becomes a job of two ranks that each run `canele COMMAND ARGUMENTS`. It returns only if it cannot.
+pub(crate) fn exec_on_two_ranks(command: &str, arguments: &[OsString]) -> Error {
+    executable().map_or_else(identity, |this| {
+        let mut job = Command::new(&this);
+        let cause =
+            job.arg0("canele").args(["mpiexec", "-n", "2"]).arg(&this).arg(command).args(arguments).exec();
+        failure(format!("cannot run {}: {cause}", this.display()))
+    })
 }
 
 /// The directory whose `bin` holds this executable.

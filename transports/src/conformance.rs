@@ -156,12 +156,16 @@ impl Letter {
     }
 
     fn send(&self, links: &mut Links, peer: Rank) -> bool {
-        let mut filled = false;
-        let sent = links.send(peer, self.header, self.payload.len(), |room| {
-            assert_eq!(room.len(), self.payload.len());
+        let (len, mut filled) = (self.payload.len(), false);
+        let fill = |room: &mut [MaybeUninit<u8>]| {
+            assert_eq!(room.len(), len);
             room.iter_mut().zip(&self.payload).for_each(|(place, &byte)| *place = MaybeUninit::new(byte));
             filled = true;
-        });
+        };
+        let sent = match self.header.narrow % 2 {
+            0 => links.send(peer, self.header, len, fill),
+            _ => links.send_by_shuttle(peer, self.header, len, fill),
+        };
         assert_eq!(filled, sent);
         sent
     }

@@ -10,6 +10,7 @@ mod bulk;
 mod cma;
 #[cfg(all(test, not(loom)))]
 mod conformance;
+mod costs;
 mod direct;
 mod fabric;
 mod guests;
@@ -34,6 +35,7 @@ mod verbs;
 
 pub use background::Background;
 pub use bulk::{Bulk, Direction, Refused, Span};
+pub use costs::Costs;
 pub use direct::{Declined, Direct, Exposed, RemoteMemory, Target, Token};
 pub use guests::Host;
 pub use link::{Appetite, Block, Header, Limits, Link, Packet, Taker, Watch};

@@ -8,7 +8,7 @@ use std::time::Duration;
 use canele_base::{Counters, Rank, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::{Direct, Host, RemoteMemory, Span, Token};
+use crate::{Costs, Direct, Host, RemoteMemory, Span, Token};
 
 /// What travels with every packet. A link gives the fields no meaning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,9 +111,6 @@ pub struct Limits {
     pub packet: usize,
     /// The size of a [`Block`].
     pub block: usize,
-    /// The longest payload of host memory that is better sent at once than after a round trip. Only a
-    /// network has one.
-    pub eager: usize,
     /// Whether each packet is dear, and the link [sends bytes](Link::send_bytes) from where they lie.
     pub is_network: bool,
 }
@@ -137,6 +134,9 @@ pub struct Block {
 pub trait Link: Send {
     /// The name by which people know the way to `peer`.
     fn name(&self, peer: Rank) -> &'static str;
+
+    /// A guess at what its messages cost.
+    fn costs(&self) -> Costs;
 
     /// Opens the way to `peer`. It precedes anything sent there, and may be repeated.
     fn connect(&mut self, peer: Rank) -> Result<Limits>;

@@ -158,6 +158,26 @@ impl Links {
         pushed.unwrap_or_else(|fill| self.send_far(peer, header, len, fill))
     }
 
+    /// Whether this process holds shared memory that it may fill for `peer`, and has lately read if it has used it.
+    pub fn has_shuttle(&self, peer: Rank) -> bool {
+        self.shm.as_ref().is_some_and(|shm| shm.has_shuttle(peer))
+    }
+
+    /// [`send`](Self::send), in such memory if there is any.
+    pub fn send_by_shuttle(
+        &mut self,
+        peer: Rank,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(&mut [MaybeUninit<u8>]),
+    ) -> bool {
+        let pushed = match &mut self.shm {
+            Some(shm) => shm.push_shuttle(peer, header, len, fill),
+            None => Err(fill),
+        };
+        pushed.unwrap_or_else(|fill| self.send(peer, header, len, fill))
+    }
+
     #[inline(never)]
     fn send_far(
         &mut self,
@@ -179,7 +199,7 @@ impl Links {
         }
     }
 
-    /// A hint, before anything is sent: a drained ring is best used again from its start once this process has written
+    /// A hint: a drained ring is best used again from its start once this process has written
     /// so many bytes to shared memory.
     pub fn set_lap(&mut self, lap: usize) {
         self.shm.iter_mut().for_each(|shm| shm.set_lap(lap));

@@ -15,11 +15,10 @@ use parking_lot::Mutex;
 pub use crate::fabric::mock::fabric;
 use crate::loopback::Loopback;
 pub use crate::verbs::simulated::{Card, Clock, Cluster, Landing, Switch, Usage};
-use crate::{Block, Bulk, Direction, Header, Limits, Link, Links, Packet, Refused, Span, Taker};
+use crate::{Block, Bulk, Costs, Direction, Header, Limits, Link, Links, Packet, Refused, Span, Taker};
 
 /// Small, so that modest messages meet every limit.
-const LIMITS: Limits =
-    Limits { short: 48, packet: 8 << 10, block: 16 << 10, eager: 8 << 10, is_network: false };
+const LIMITS: Limits = Limits { short: 48, packet: 8 << 10, block: 16 << 10, is_network: false };
 const PACKETS_IN_FLIGHT: usize = 8;
 const BLOCKS: usize = 2;
 const LONGEST_DELAY: u64 = 6;
@@ -80,6 +79,10 @@ impl Port {
 impl Link for Port {
     fn name(&self, _: Rank) -> &'static str {
         "simulation"
+    }
+
+    fn costs(&self) -> Costs {
+        Costs::SHARED_MEMORY
     }
 
     fn connect(&mut self, _: Rank) -> Result<Limits> {

@@ -162,9 +162,12 @@ settings! {
     /// size to the link.
     NMAD_DATA_COPY_BLOCKSIZE => copy_blocksize: u64 = 4 << 20;
     /// The longest message that is sent without waiting for its receive, if it fits in a packet.
-    /// Unset: 16K. For host memory, 128K over sockets, and a whole packet of shared memory where ranks outnumber cores,
-    /// or for contiguous data in a nonblocking send or `MPI_Sendrecv`.
+    /// Unset: 16K. For host memory, more where [the link's costs](tuning.md) say so, and a whole packet of shared memory
+    /// where ranks outnumber cores, or for contiguous data in a nonblocking send or `MPI_Sendrecv`.
     CANELE_EAGER_LIMIT => eager_limit: Option<u64> = None;
+    /// The [profile](tuning.md) that `canele tune` writes and jobs read: a path, or `none`. Unset: one for this kind of
+    /// processor, in `~/.config/canele`.
+    CANELE_TUNING => tuning: Option<String> = None;
     /// The CUDA driver to open: a soname or a path.
     CANELE_CUDA_LIBRARY => cuda_library: String = "libcuda.so.1".into();
     /// The [HIP runtime](gpu.md#hip) that the program will load: a soname or a path. Unset: any `libamdhip64`.

@@ -58,7 +58,7 @@ impl Engine {
         *state.guests.ranks.entry(name).or_insert_with(|| {
             let rank = links.add_guest(is_near);
             state.guests.all.push(Guest { name, is_near, tie: None });
-            state.peers.push(Peer::new(rank, CREDIT, links));
+            state.peers.push(Peer::new(rank, CREDIT, links, &state.tuning));
             state.explainer.iter_mut().for_each(|explainer| explainer.add_peer(links));
             rank
         })

@@ -3,6 +3,9 @@
 //! The receiver pulls. For a long message it also lends the second half of its own buffer, so that the
 //! sender pushes meanwhile; but not in an exchange, in which both have work. A range that the driver
 //! refuses goes by the pipelined copy instead.
+//!
+//! A pushed half stays in the sender's cache, and the receiver pays for that later, when no race is timing it. So
+//! unless cma is insisted on, work is shared only where there is too much of it for a cache.
 
 use canele_base::{Counter, Rank};
 use canele_transports::{Direction, Refused, Span};
@@ -13,7 +16,7 @@ use super::outbox::Transfer;
 use super::wire::{self, Control, Offer};
 use super::{Engine, State};
 use crate::message::Request;
-use crate::route::{Cause, Route};
+use crate::route::{self, Cause, Route};
 
 /// The least that is worth a second system call, on the sender's core.
 const SHARE_FROM: usize = 32 << 10;
@@ -55,7 +58,8 @@ impl State {
     pub(super) fn begin_iovec(&mut self, receive: Request, Offer { send, address, .. }: Offer) {
         let operation = &self.operations[receive];
         let (peer, len, way) = (operation.peer(), operation.status.len, Route::Iovec.into());
-        let pulled = if self.peers[peer as usize].offers == 0 && len >= SHARE_FROM {
+        let is_fair = self.insists_on_cma || self.influx.bytes() > route::CACHED;
+        let pulled = if self.peers[peer as usize].offers == 0 && len >= SHARE_FROM && is_fair {
             (len / 2).next_multiple_of(4096)
         } else {
             len

@@ -31,6 +31,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::task::{Poll, Waker};
 
 use blocks::Blocks;
+use canele_base::settings::Strategy;
 use canele_base::{Counter, Counters, Error, ErrorKind, MemoryKind, Rank, Result, Settings, report};
 use canele_datatype::{Packer, Stores, Thresholds};
 use canele_gpu::{Gpu, Residence};
@@ -58,6 +59,7 @@ use crate::memory::Memory;
 use crate::message::{Request, Status};
 use crate::race::{Clock, Races};
 use crate::route::{self, Route};
+use crate::tuning::Tuning;
 
 /// Sends and receives messages for one process.
 pub struct Engine {
@@ -108,11 +110,15 @@ struct State {
     /// The credit that each peer starts with.
     window: usize,
     is_crowded: bool,
+    /// What the settings come to, which takes long to work out.
+    insists_on_cma: bool,
+    strategy: Strategy,
     gpu: Gpu,
     counters: Counters,
     explainer: Option<Explainer>,
     thresholds: Thresholds,
     settings: Settings,
+    tuning: Tuning,
 }
 
 impl Engine {
@@ -122,6 +128,7 @@ impl Engine {
         mut links: Links,
         gpu: Gpu,
         settings: &Settings,
+        tuning: Tuning,
         clock: Clock,
     ) -> Self {
         let thresholds = Thresholds {
@@ -129,7 +136,7 @@ impl Engine {
             iov: settings.iov_threshold as usize,
             copy_block: settings.copy_blocksize as usize,
         };
-        let (window, stores) = (peer::window(size), Stores::likeliest());
+        let (window, stores) = (peer::window(size), tuning.stores());
         links.set_lap(route::lap(stores));
         let state = State {
             rank,
@@ -143,7 +150,7 @@ impl Engine {
             posted: Posted::default(),
             arrived: Arrived::default(),
             inboxes: BTreeMap::new(),
-            peers: (0..size).map(|peer| Peer::new(peer, window, &mut links)).collect(),
+            peers: (0..size).map(|peer| Peer::new(peer, window, &mut links, &tuning)).collect(),
             guests: Guests::default(),
             busy: Vec::new(),
             spare_outboxes: Vec::new(),
@@ -152,16 +159,19 @@ impl Engine {
             pieces: Slab::new(),
             blocks: Blocks::default(),
             receiving: 0,
-            influx: Influx::default(),
+            influx: Influx::new(clock),
             races: Races::new(clock),
             stores,
             is_crowded: false,
+            insists_on_cma: settings.cma() == Some(true),
+            strategy: settings.strategy(),
             window,
             gpu,
             counters: Counters::default(),
             explainer: settings.explain.then(|| Explainer::new(rank, size, &mut links, thresholds)),
             thresholds,
             settings: settings.clone(),
+            tuning,
         };
         Self { links, state, spans: Vec::new(), packer: Packer::default() }
     }
@@ -208,6 +218,21 @@ impl Engine {
     /// Whether messages to `peer` take a network, and not shared memory.
     pub fn is_by_network(&self, peer: Rank) -> bool {
         self.state.peers[peer as usize].is_by_network
+    }
+
+    /// The name of the link to `peer`.
+    pub fn link_name(&mut self, peer: Rank) -> &'static str {
+        self.links.link(peer).name(peer)
+    }
+
+    pub(crate) fn stores(&self) -> Stores {
+        self.state.stores
+    }
+
+    /// Says how to write to shared memory where no race has told. No message may be under way.
+    pub fn set_stores(&mut self, stores: Stores) {
+        self.state.stores = stores;
+        self.links.set_lap(route::lap(stores));
     }
 
     /// Where a buffer lives. It costs a driver call while GPU support is on.
@@ -442,11 +467,7 @@ impl Engine {
         names.sort_unstable_by(|one, other| (*one != "self", other).cmp(&(*other != "self", one)));
         names.dedup();
         let gpu = if self.has_gpu_support() { "on" } else { "off" };
-        format!(
-            "strategy {}; drivers {}; GPU support {gpu}",
-            self.state.settings.strategy(),
-            names.join(", ")
-        )
+        format!("strategy {}; drivers {}; GPU support {gpu}", self.state.strategy, names.join(", "))
     }
 }
 

@@ -195,7 +195,7 @@ impl Engine {
 
     /// How many of the first messages the strategy puts in one packet, and that packet's length.
     fn batch(&self, peer: Rank, messages: &VecDeque<Message>) -> (usize, usize) {
-        let room = match self.state.settings.strategy() {
+        let room = match self.state.strategy {
             Strategy::Default => 0,
             Strategy::Aggreg | Strategy::SplitBalance => {
                 self.state.peers[peer as usize].limits.packet.min(LONGEST_BATCH)

@@ -4,22 +4,23 @@
 //! message. Without credit a message is offered instead, and its bytes stay with the sender.
 
 use canele_base::{Rank, Result};
-use canele_transports::{Direct, Limits, Links};
+use canele_transports::{Costs, Direct, Limits, Links};
 
 use super::outbox::Outbox;
 use super::wire::Control;
 use super::{Engine, State};
 use crate::message::Request;
-use crate::route::{Route, Way};
+use crate::route::{self, Form, Route, Way};
+use crate::tuning::Tuning;
 
-/// Unless `CANELE_EAGER_LIMIT` is set. Beyond it a pipeline is faster, since its two copies overlap.
+/// Unless `CANELE_EAGER_LIMIT` is set. Careless programs count on such sends not waiting, whatever their memory.
 const EAGER_LIMIT: usize = 16 << 10;
 
 pub(super) struct Peer {
     /// Shorter messages may be eager. It is 0 until the link is connected.
     pub eager_below: usize,
-    /// The longest run of host memory that may be, in [`Mode::Overlapped`](crate::message::Mode::Overlapped).
-    pub overlapped_up_to: u32,
+    /// The longest that may be, by its [`Form`] in host memory.
+    pub eager_on_host: [u32; 3],
     pub credit: usize,
     owed: usize,
     /// Whether messages wait in the outbox, which no later one may overtake.
@@ -41,6 +42,7 @@ pub(super) struct Peer {
     /// Whether it is a guest that has gone, and so is not to be called only to be repaid.
     has_left: bool,
     pub limits: Limits,
+    pub costs: Costs,
     pub outbox: Option<Box<Outbox>>,
 }
 
@@ -73,10 +75,10 @@ impl Peer {
             .is_some_and(|fabric| len > fabric.packets_up_to as usize || !matches!(route, Route::Copy(_)))
     }
 
-    pub fn new(rank: Rank, credit: usize, links: &mut Links) -> Self {
+    pub fn new(rank: Rank, credit: usize, links: &mut Links, tuning: &Tuning) -> Self {
         Self {
             eager_below: 0,
-            overlapped_up_to: 0,
+            eager_on_host: [0; 3],
             credit,
             owed: 0,
             is_held: false,
@@ -91,6 +93,7 @@ impl Peer {
             blocks: [0; 2],
             last_asked: Route::Short.into(),
             limits: Limits::default(),
+            costs: tuning.costs(links.link(rank), rank),
             outbox: None,
         }
     }
@@ -151,10 +154,13 @@ impl Engine {
             peer.has_left = false;
             let limit = self.state.settings.eager_limit.map(|limit| limit as usize);
             peer.eager_below = peer.limits.packet.min(limit.unwrap_or(EAGER_LIMIT)) + 1;
-            let for_host = if self.state.is_crowded { usize::MAX } else { peer.limits.eager };
-            peer.limits.eager = peer.limits.packet.min(limit.unwrap_or(for_host));
-            let is_fixed = limit.is_some() || peer.limits.is_network;
-            peer.overlapped_up_to = if is_fixed { peer.limits.eager } else { peer.limits.packet } as u32;
+            // A profile only raises the limit, and not so far that one message would take the credit of short ones.
+            let of_link =
+                peer.costs.eager().min(self.state.window / 4).max(self.links.link(rank).costs().eager());
+            peer.eager_on_host = Form::ALL.map(|form| {
+                let best = || route::eager_limit(form, self.state.is_crowded, &peer.limits, of_link);
+                peer.limits.packet.min(limit.unwrap_or_else(best)) as u32
+            });
         }
         Ok(())
     }

@@ -9,25 +9,49 @@ use canele_transports::Header;
 
 use super::outbox::Transfer;
 use super::{Engine, State, wire};
+use crate::buffer::HostBuffer;
 use crate::message::Request;
+use crate::race::{Clock, Landing};
 use crate::route::{self, Route};
 
-/// The most that one step sends, so that packets are also received meanwhile.
+/// A step ends once it has sent this much, so that packets are also received meanwhile.
 const STEP: usize = 256 << 10;
 /// So many bytes, with their source beside them, take more than a core's share of the last cache.
 const UNCACHED_FROM: usize = 8 << 20;
 
 /// The bytes of the rendezvous that are being received.
-#[derive(Default)]
 pub(super) struct Influx {
     bytes: usize,
     /// Whether they have been too many for the cache, since there were last none.
     is_flood: bool,
+    /// By the stores of the sender, which bear on the choice; those of the latest count.
+    landings: [Landing; Stores::ALL.len()],
+    latest: Stores,
+    clock: Clock,
 }
 
 impl Influx {
-    pub fn add(&mut self, len: usize) {
-        self.bytes += len;
+    pub fn new(clock: Clock) -> Self {
+        Self { bytes: 0, is_flood: false, landings: Default::default(), latest: Stores::Plain, clock }
+    }
+
+    /// Writes a slice to its buffer: by the `usual` stores, unless no cache would keep it.
+    pub fn land(&mut self, buffer: HostBuffer<'_>, offset: usize, bytes: &[u8], usual: Stores) {
+        let landing = &mut self.landings[self.latest as usize];
+        let is_raced = self.is_flood && buffer.is_contiguous();
+        buffer.unpack_by(
+            if is_raced { landing.stores(bytes.len(), self.clock) } else { usual },
+            offset,
+            bytes,
+        );
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn add(&mut self, len: usize, senders: Stores) {
+        (self.bytes, self.latest) = (self.bytes + len, senders);
         self.is_flood |= self.bytes >= UNCACHED_FROM;
     }
 
@@ -65,13 +89,15 @@ impl Engine {
     /// Takes one step of a transfer.
     pub(super) fn stream(&mut self, peer: Rank, Transfer { ours, theirs, range, way }: &mut Transfer) {
         let (first, limits) = (range.start, self.state.peers[peer as usize].limits);
-        // With nothing to pack, a network gains nothing from short slices.
-        let is_whole = limits.is_network && self.state.operations[*ours].memory.buffer().layout().is_none();
+        // With nothing to pack, short slices gain nothing over a network, nor while both ends have work.
+        let is_whole = (limits.is_network || self.state.receiving > 0)
+            && self.state.operations[*ours].memory.buffer().layout().is_none();
         let slice = if is_whole {
             route::capped(limits.packet, self.state.thresholds.copy_block)
         } else {
             self.state.slice(*ours)
         };
+        let is_by_ring = !self.is_shuttled(*ours, way.stores);
         while range.start < range.end.min(first + STEP) {
             let len = slice.min(range.len());
             if !self.send_slice(*ours, wire::data(*theirs, range.start), range.start, len, way.stores) {
@@ -80,7 +106,7 @@ impl Engine {
             self.count(Counter::CopyBlocks);
             range.start += len;
         }
-        if range.start == range.end && way.stores == Stores::Plain {
+        if range.start == range.end && way.stores == Stores::Plain && is_by_ring {
             self.links.prepare(peer, range.end);
         }
         self.state.settle(*ours, range.start - first);
@@ -94,15 +120,24 @@ impl Engine {
         len: usize,
         stores: Stores,
     ) -> bool {
-        let send = &self.state.operations[send];
+        let (is_shuttled, send) = (self.is_shuttled(send, stores), &self.state.operations[send]);
         if self.state.peers[send.peer() as usize].limits.is_network
             && let Some(bytes) = send.memory.host().bytes(offset, len)
         {
             return self.links.link(send.peer()).send_bytes(send.peer(), header, bytes);
         }
-        self.links.send(send.peer(), header, len, |room| {
-            send.memory.host().pack_by(stores, offset, room, &mut self.packer)
-        })
+        let fill = |room: &mut [_]| send.memory.host().pack_by(stores, offset, room, &mut self.packer);
+        if is_shuttled {
+            self.links.send_by_shuttle(send.peer(), header, len, fill)
+        } else {
+            self.links.send(send.peer(), header, len, fill)
+        }
+    }
+
+    /// Whether the next slice goes in a shuttle.
+    fn is_shuttled(&self, send: Request, stores: Stores) -> bool {
+        let send = &self.state.operations[send];
+        route::suits_shuttles(send.memory.len(), stores) && self.links.has_shuttle(send.peer())
     }
 }
 
@@ -110,16 +145,18 @@ impl State {
     fn slice(&self, send: Request) -> usize {
         let Self { operations, peers, thresholds, .. } = self;
         let (buffer, peer) = (operations[send].memory.host(), &peers[operations[send].peer() as usize]);
-        route::slice(buffer.len(), buffer.grain(), thresholds.copy_block, self.stores, &peer.limits)
-    }
-
-    /// How to write the slices of a rendezvous to its buffer. What no cache would keep goes past them, unread.
-    pub(super) fn landing_stores(&self) -> Stores {
-        if self.influx.is_flood { Stores::Streamed } else { self.stores }
+        route::slice(
+            buffer.len(),
+            buffer.grain(),
+            thresholds.copy_block,
+            self.stores,
+            &peer.limits,
+            peer.costs,
+        )
     }
 
     pub(super) fn arrive_slice(&mut self, receive: Request, offset: usize, bytes: &[u8]) {
-        self.operations[receive].memory.host().unpack_by(self.landing_stores(), offset, bytes);
+        self.influx.land(self.operations[receive].memory.host(), offset, bytes, self.stores);
         self.settle(receive, bytes.len());
     }
 

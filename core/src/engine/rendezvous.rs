@@ -41,7 +41,7 @@ impl State {
         }
         operation.status.route = way.route;
         self.receiving += 1;
-        self.influx.add(len);
+        self.influx.add(len, way.stores);
         self.counters[way.route.counter()] += 1;
         self.counters[Counter::DeviceReceives] += u64::from(operation.memory.device().is_some());
         if let Some(explainer) = &mut self.explainer {
@@ -90,11 +90,19 @@ impl State {
             (Some(fabric), _) => Reach::Fabric { span_limit: fabric.span_limit.into() },
             (_, None) if peer.is_by_network => Reach::Network,
             (_, None) => Reach::No,
-            _ if rank == self.rank || self.settings.cma() == Some(true) => Reach::Always,
+            _ if rank == self.rank || self.insists_on_cma => Reach::Always,
             _ => Reach::WhereFaster,
         };
         let (receiver, large_threshold) = (self.end(&operation.memory, rank), self.thresholds.large);
-        Facts { len, sender: offer.end, receiver, reach, large_threshold, stores: self.stores }
+        Facts {
+            len,
+            sender: offer.end,
+            receiver,
+            reach,
+            costs: peer.costs,
+            large_threshold,
+            stores: self.stores,
+        }
     }
 
     fn choose(&mut self, rank: Rank, facts: &Facts) -> Way {

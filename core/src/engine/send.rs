@@ -10,7 +10,7 @@ use super::{Engine, peer};
 use crate::buffer::{Buffer, HostBuffer};
 use crate::memory::Memory;
 use crate::message::{Envelope, Mode, Request};
-use crate::route::{self, Route};
+use crate::route::{self, Form, Route};
 
 impl Engine {
     /// Starts a send. A small one usually ends at once, and gives [`Request::DONE`].
@@ -30,7 +30,7 @@ impl Engine {
     fn send_at_once(&mut self, buffer: HostBuffer<'_>, to: Envelope) -> bool {
         let Some(peer) = self.state.peers.get_mut(to.peer as usize) else { return false };
         let len = buffer.len();
-        let sent = len < peer.eager_below
+        let sent = len < peer.eager_below.min(Stores::MATTER_FROM)
             && peer::cost(len) <= peer.credit
             && !peer.is_held
             && self.links.send(
@@ -38,13 +38,13 @@ impl Engine {
                 wire::eager(&to),
                 len,
                 #[inline(always)]
-                |room| buffer.pack_by(self.state.stores, 0, room, &mut self.packer),
+                |room| buffer.pack(0, room),
             );
         if sent {
             peer.credit -= peer::cost(len);
             let route = route::eager(len, &peer.limits);
             self.state.counters[route.counter()] += 1;
-            if route == Route::Eager && (len < Stores::MATTER_FROM || self.state.stores == Stores::Plain) {
+            if route == Route::Eager {
                 self.links.prepare(to.peer, len);
             }
         }
@@ -63,17 +63,23 @@ impl Engine {
         self.connect(to.peer)?;
         self.state.counters[Counter::DeviceSends] += u64::from(memory.device().is_some());
         let (peer, len) = (&self.state.peers[to.peer as usize], memory.len());
+        let form = match memory.buffer().layout() {
+            Some(_) => Form::Sparse,
+            None if mode == Mode::Overlapped => Form::OverlappedRun,
+            None => Form::Run,
+        };
+        // In an exchange an offer often comes before its receive, and a head would be written for nothing.
+        let has_head = form != Form::OverlappedRun || peer.limits.is_network;
         // Half the credit is kept for short messages, whose senders may count on not waiting.
-        let is_spared_a_pipeline = mode == Mode::Overlapped
-            && memory.buffer().layout().is_none()
-            && peer.credit >= peer::cost(len) + self.state.window / 2;
-        let on_host = if is_spared_a_pipeline { peer.overlapped_up_to as usize } else { peer.limits.eager };
+        let has_credit_to_spare = peer.credit >= peer::cost(len) + self.state.window / 2;
+        let on_host =
+            peer.eager_on_host[if has_credit_to_spare { form } else { Form::Sparse } as usize] as usize;
         let is_small = len < peer.eager_below || (len <= on_host && memory.device().is_none());
         if mode == Mode::Synchronous || !is_small {
-            Ok(self.offer(memory, to))
+            Ok(self.offer(memory, to, has_head))
         } else if peer::cost(len) > peer.credit && !self.find_credit(to.peer, peer::cost(len))? {
             self.count(Counter::OutOfCredit);
-            Ok(self.offer(memory, to))
+            Ok(self.offer(memory, to, has_head))
         } else {
             Ok(self.send_eagerly(memory, to))
         }
@@ -89,7 +95,7 @@ impl Engine {
         let request = match memory.device() {
             Some(_) => self.state.fetch(memory, to.peer),
             None if self.send_at_once(memory.host(), to) => return Request::DONE,
-            None if self.send_whole(memory.host(), to) => return Request::DONE,
+            None if len >= Stores::MATTER_FROM && self.send_whole(memory.host(), to) => return Request::DONE,
             None => self.state.operations.add(Role::Send, Stage::Queued, memory, to.peer),
         };
         self.state.peers[to.peer as usize].credit -= peer::cost(len);
@@ -98,36 +104,38 @@ impl Engine {
         request
     }
 
-    /// Sends a message that is eager only in host memory, for which there is credit.
+    /// Sends a longer eager message from host memory, for which there is credit.
     #[inline(never)]
     fn send_whole(&mut self, buffer: HostBuffer<'_>, to: Envelope) -> bool {
         let (peer, len) = (&mut self.state.peers[to.peer as usize], buffer.len());
         let stores = if peer.limits.is_network { Stores::Plain } else { self.state.stores };
-        let (link, header) = (self.links.link(to.peer), wire::eager(&to));
-        let sent = len >= peer.eager_below
-            && !peer.is_held
+        let (header, is_by_ring) = (wire::eager(&to), !self.links.has_shuttle(to.peer));
+        let sent = !peer.is_held
             && match buffer.bytes(0, len).filter(|_| peer.limits.is_network) {
-                Some(bytes) => link.send_bytes(to.peer, header, bytes),
-                None => link.send(to.peer, header, len, &mut |room| {
+                Some(bytes) => self.links.link(to.peer).send_bytes(to.peer, header, bytes),
+                None => self.links.send_by_shuttle(to.peer, header, len, |room| {
                     buffer.pack_by(stores, 0, room, &mut self.packer)
                 }),
             };
         if sent {
             peer.credit -= peer::cost(len);
             self.count(Counter::Eager);
+            if is_by_ring && stores == Stores::Plain {
+                self.links.prepare(to.peer, len);
+            }
         }
         sent
     }
 
     #[inline(never)]
-    fn offer(&mut self, memory: Memory, to: Envelope) -> Request {
+    fn offer(&mut self, memory: Memory, to: Envelope, has_head: bool) -> Request {
         let (len, end) = (memory.len(), self.state.end(&memory, to.peer));
         let address = memory.buffer().contiguous().filter(|_| memory.device().is_none());
         let address = address.map(|first| first.pointer().expose_provenance());
         let send = self.state.operations.add(Role::Send, Stage::Offered, memory, to.peer);
         self.count(Counter::Rendezvous);
         self.state.peers[to.peer as usize].offers += 1;
-        if self.emit_in_order(to.peer, Offer { send, len, end, address }.encode(&to)) {
+        if self.emit_in_order(to.peer, Offer { send, len, end, address }.encode(&to)) && has_head {
             self.send_head(send);
         }
         send

@@ -138,7 +138,7 @@ impl Engine {
 
     /// Drains a block that the sender has filled.
     pub(super) fn unstage(&mut self, request: Request, range: Range<usize>, number: u8, failed: bool) {
-        let (stores, receive) = (self.state.landing_stores(), &mut self.state.operations[request]);
+        let receive = &mut self.state.operations[request];
         let (peer, bytes) = (receive.peer(), range.len());
         let block = self.links.link(peer).find_block(peer, number);
         assert!(bytes <= block.memory.len);
@@ -150,7 +150,7 @@ impl Engine {
         } else {
             // SAFETY: the sender has filled this much of the block, which is ours until we release it.
             let filled = unsafe { std::slice::from_raw_parts(block.memory.start(), bytes) };
-            receive.memory.host().unpack_by(stores, range.start, filled);
+            self.state.influx.land(receive.memory.host(), range.start, filled, self.state.stores);
         }
         self.links.link(peer).release_block(peer, number);
         self.state.settle(request, bytes);

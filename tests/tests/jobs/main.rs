@@ -28,6 +28,7 @@ mod rcache;
 mod routes;
 mod rust_api;
 mod streams;
+mod tuning;
 mod ucx;
 mod verbs;
 mod windows;

@@ -18,8 +18,7 @@ mod trials;
 pub(crate) mod worker;
 
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use canele_base::settings::DriverChoice;
@@ -27,7 +26,7 @@ use canele_base::{Result, Settings, report};
 use canele_launch::Job;
 use canele_launch::launcher::nested::Warden;
 
-use crate::{VERSION, failure, print, tree, usage};
+use crate::{VERSION, print, tree, usage};
 use trials::{DRIVERS, Trials};
 
 /// What the command line asks for.
@@ -76,11 +75,7 @@ pub(crate) fn run(arguments: &[OsString]) -> Result<ExitCode> {
     let (mut request, began) = (Request::parse(arguments)?, Instant::now());
     let (mut settings, _) = Settings::from_env()?;
     if canele_launch::given_rank().is_none() {
-        let this = tree::executable()?;
-        let mut job = Command::new(&this);
-        let cause =
-            job.arg0("canele").args(["mpiexec", "-n", "2"]).arg(&this).arg("check").args(arguments).exec();
-        return Err(failure(format!("cannot run {}: {cause}", this.display())));
+        return Err(tree::exec_on_two_ranks("check", arguments));
     }
     if request.drivers.is_empty() && !request.names_answers {
         request.drivers.extend(settings.driver.clone());

@@ -29,7 +29,9 @@ use port::Port;
 use wire::{Keys, LIMITS};
 
 use crate::selector::{self, Opened, Opening};
-use crate::{Declined, Direct, Exposed, Header, Limits, Link, RemoteMemory, Taker, Target, Token, Watch};
+use crate::{
+    Costs, Declined, Direct, Exposed, Header, Limits, Link, RemoteMemory, Taker, Target, Token, Watch,
+};
 
 /// The end of a transfer is a sign of life, so none may take long.
 const LONGEST_DELIVERY: usize = 64 << 20;
@@ -126,6 +128,10 @@ impl Fabric {
 impl Link for Fabric {
     fn name(&self, _: Rank) -> &'static str {
         self.name
+    }
+
+    fn costs(&self) -> Costs {
+        Costs::FABRIC
     }
 
     fn connect(&mut self, peer: Rank) -> Result<Limits> {

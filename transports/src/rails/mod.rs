@@ -19,7 +19,7 @@ use canele_base::{Backing, Counters, Rank, Result, Settings};
 use gauge::Gauge;
 
 use crate::simulated::Clock;
-use crate::{Direct, Header, Limits, Link, Taker, Watch};
+use crate::{Costs, Direct, Header, Limits, Link, Taker, Watch};
 
 /// With no transfer under way, the later rails have only their own upkeep to do. They get one poll in this many.
 const IDLE_POLLS: u32 = 16;
@@ -103,6 +103,10 @@ impl Rails {
 impl Link for Rails {
     fn name(&self, _: Rank) -> &'static str {
         self.name
+    }
+
+    fn costs(&self) -> Costs {
+        self.links[0].costs()
     }
 
     fn connect(&mut self, peer: Rank) -> Result<Limits> {

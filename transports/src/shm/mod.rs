@@ -12,6 +12,7 @@ mod handover;
 mod loom;
 mod ring;
 mod segment;
+mod shuttles;
 
 use std::io;
 use std::mem::MaybeUninit;
@@ -26,13 +27,13 @@ use doorbell::{Doorbell, Event};
 pub use file::SharedFile;
 use ring::{Consumer, Odometer, Producer};
 use segment::{Channel, Segment};
+use shuttles::{Shuttle, TICKET, unload};
 
 use crate::cma::{Cma, Identity};
-use crate::{Appetite, Block, Header, Limits, Link, Packet, Taker};
+use crate::{Appetite, Block, Costs, Header, Limits, Link, Packet, Taker};
 
 /// The most packets taken from one peer in one poll, so that none can starve the others.
 const BATCH: usize = 32;
-const LONGEST_PACKET: usize = 64 << 10;
 const DIRECTORY_KEY: &str = "shm";
 
 /// One end of a channel. The ring lies in the mapping beside it.
@@ -53,6 +54,8 @@ pub struct Shm {
     outgoing: Vec<Option<Box<End<Producer>>>>,
     /// In increasing order of rank.
     incoming: Vec<End<Consumer>>,
+    /// By member: those that we may fill for it. The last is the likeliest to be in the cache.
+    shuttles: Vec<Vec<Shuttle>>,
     claims: Claims,
     odometer: Odometer,
     /// What our [`Identity`] points at.
@@ -90,6 +93,7 @@ impl Shm {
         let outgoing = (0..directory.size()).map(|_| None).collect();
         Ok(Self {
             segment: Arc::new(segment),
+            shuttles: vec![Vec::new(); ranks.len()],
             ranks,
             member,
             outgoing,
@@ -145,11 +149,19 @@ impl Shm {
             self.accept()?;
         }
         let mut any = false;
-        for End { ring, rank, member, .. } in &mut self.incoming {
+        for End { ring, rank, member, channel } in &mut self.incoming {
             let mut taken = 0;
             while let Some(appetite) = ring.pop(
                 #[inline(always)]
-                |header, payload| taker.take(Packet { source: *rank, header, payload }),
+                |header, payload| {
+                    let mut packet = Packet { source: *rank, header, payload };
+                    if header.kind == TICKET {
+                        let shuttle;
+                        (packet, shuttle) = unload(packet, channel, channel_to(&self.outgoing, *rank));
+                        self.shuttles[*member].push(shuttle);
+                    }
+                    taker.take(packet)
+                },
             ) {
                 taken += 1;
                 if appetite == Appetite::Enough || taken == BATCH {
@@ -169,7 +181,7 @@ impl Shm {
 
     /// [`Links::set_lap`](crate::Links::set_lap).
     pub(crate) fn set_lap(&mut self, lap: usize) {
-        self.odometer = Odometer::new(lap);
+        self.odometer.lap = lap as u64;
     }
 
     /// [`Links::rouse`](crate::Links::rouse).
@@ -196,7 +208,7 @@ impl Shm {
         take: impl FnOnce(Packet<'_>) -> Option<R>,
     ) -> Option<R> {
         let place = self.incoming.binary_search_by_key(&source, |end| end.rank).ok()?;
-        let End { ring, member, .. } = &mut self.incoming[place];
+        let End { ring, member, channel, .. } = &mut self.incoming[place];
         for _ in 1..looks {
             if ring.has_packet() {
                 break;
@@ -207,7 +219,14 @@ impl Shm {
         }
         let taken = ring.pop_if(
             #[inline(always)]
-            |header, payload| take(Packet { source, header, payload }),
+            |header, payload| {
+                let packet = Packet { source, header, payload };
+                if header.kind != TICKET {
+                    return take(packet);
+                }
+                let (packet, shuttle) = unload(packet, channel, channel_to(&self.outgoing, source));
+                take(packet).inspect(|_| self.shuttles[*member].push(shuttle))
+            },
         )?;
         self.segment.mailbox(*member).doorbell.tap(Event::Room);
         Some(taken)
@@ -261,6 +280,10 @@ impl Link for Shm {
         if peer == self.ranks[self.member] { "self" } else { "shm" }
     }
 
+    fn costs(&self) -> Costs {
+        Costs::SHARED_MEMORY
+    }
+
     fn connect(&mut self, peer: Rank) -> Result<Limits> {
         if self.outgoing[peer as usize].is_none() {
             let member = self.ranks.binary_search(&peer).expect("the peer is on this machine");
@@ -268,14 +291,16 @@ impl Link for Shm {
             // SAFETY: we are this channel's sender, had no end of it, and keep the mapping with it.
             let ring = Producer::new(unsafe { channel.ring() });
             self.outgoing[peer as usize] = Some(Box::new(End { ring, rank: peer, member, channel }));
+            let own = (0..self.segment.shuttles()).map(|number| Shuttle { is_own: true, number });
+            self.shuttles[member].reserve(2 * own.len());
+            self.shuttles[member].splice(..0, own);
             self.segment.callers(member)[self.member].store(true, Release);
             self.segment.mailbox(member).callers.fetch_add(1, Release);
         }
         Ok(Limits {
             short: ring::INLINE,
-            packet: LONGEST_PACKET.min(self.segment.ring_size() / 4),
+            packet: self.segment.packet_size(),
             block: self.segment.block_size(),
-            eager: 0,
             is_network: false,
         })
     }
@@ -310,6 +335,10 @@ impl Link for Shm {
         end.channel.busy()[usize::from(number)].store(false, Release);
         self.segment.mailbox(end.member).doorbell.ring(Event::Room);
     }
+}
+
+fn channel_to(outgoing: &[Option<Box<End<Producer>>>], peer: Rank) -> Option<&Channel> {
+    outgoing[peer as usize].as_ref().map(|end| &end.channel)
 }
 
 /// An armed doorbell, on which a thread can sleep without holding the link.

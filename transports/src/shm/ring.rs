@@ -118,7 +118,7 @@ impl Ring {
 pub(super) struct Odometer {
     written: u64,
     /// So much lies between two rewinds of a ring, at least.
-    lap: u64,
+    pub(super) lap: u64,
 }
 
 impl Odometer {

@@ -21,6 +21,7 @@ use crate::{Block, Span};
 /// A multiple of every page size in use.
 const PAGE: usize = 64 << 10;
 const CELLS: usize = 256;
+const LONGEST_PACKET: usize = 64 << 10;
 /// Enough for the faces of a box, which then share their launches.
 pub(super) const BLOCKS: usize = 6;
 
@@ -45,7 +46,7 @@ impl Mailbox {
     }
 }
 
-/// The start of a channel. Its ring of bytes comes next, then its blocks.
+/// The start of a channel. Its ring of bytes comes next, then its shuttles, then its blocks.
 #[repr(C)]
 struct Head {
     consumed: CachePadded<Consumed>,
@@ -79,8 +80,17 @@ impl Plan {
         (self.members * self.mailbox).next_multiple_of(PAGE)
     }
 
+    fn packet(self) -> usize {
+        LONGEST_PACKET.min(self.ring / 4)
+    }
+
+    /// Where a channel's blocks begin. Its shuttles take as much as its ring.
+    fn blocks(self) -> usize {
+        HEAD_SIZE + 2 * self.ring
+    }
+
     fn channel(self) -> usize {
-        HEAD_SIZE + self.ring + BLOCKS * self.block
+        self.blocks() + BLOCKS * self.block
     }
 
     fn channel_offset(self, index: usize) -> u64 {
@@ -115,8 +125,13 @@ impl Segment {
         &self.file
     }
 
-    pub(super) fn ring_size(&self) -> usize {
-        self.plan.ring
+    pub(super) fn packet_size(&self) -> usize {
+        self.plan.packet()
+    }
+
+    /// How many lie in each channel.
+    pub(super) fn shuttles(&self) -> u8 {
+        (self.plan.ring / self.plan.packet()) as u8
     }
 
     #[inline(always)]
@@ -147,15 +162,14 @@ impl Segment {
         assert!(from < self.plan.members && to < self.plan.members);
         let offset = self.plan.channel_offset(from * self.plan.members + to);
         let map = MmapOptions::new().offset(offset).len(self.plan.channel()).map_raw(&self.file)?;
-        Ok(Channel { map, ring: self.plan.ring, block: self.plan.block })
+        Ok(Channel { map, plan: self.plan })
     }
 }
 
 /// One end's mapping of a channel.
 pub(super) struct Channel {
     map: MmapRaw,
-    ring: usize,
-    block: usize,
+    plan: Plan,
 }
 
 impl Channel {
@@ -170,9 +184,16 @@ impl Channel {
         let head = self.head();
         let bytes =
             NonNull::new(self.map.as_mut_ptr().wrapping_add(HEAD_SIZE)).expect("a mapping is not null");
-        let bytes = NonNull::slice_from_raw_parts(bytes, self.ring);
+        let bytes = NonNull::slice_from_raw_parts(bytes, self.plan.ring);
         // SAFETY: a new file reads as zeros, and the caller promises the rest.
         unsafe { Ring::new(NonNull::from(&head.cells[..]), bytes, NonNull::from(&*head.consumed)) }
+    }
+
+    /// Where a shuttle begins, which is checked to have room for `len` bytes.
+    pub(super) fn shuttle(&self, number: u8, len: usize) -> *mut u8 {
+        let start = usize::from(number) * self.plan.packet();
+        assert!(len <= self.plan.packet() && start < self.plan.ring);
+        self.map.as_mut_ptr().wrapping_add(HEAD_SIZE + self.plan.ring + start)
     }
 
     pub(super) fn busy(&self) -> &[AtomicBool; BLOCKS] {
@@ -181,8 +202,8 @@ impl Channel {
 
     pub(super) fn block(&self, number: u8) -> Block {
         assert!(usize::from(number) < BLOCKS);
-        let first = self.map.as_mut_ptr().wrapping_add(HEAD_SIZE + self.ring);
-        let memory = Span::new(first.wrapping_add(usize::from(number) * self.block), self.block);
-        Block { number, memory, area: Span::new(first, BLOCKS * self.block) }
+        let (first, len) = (self.map.as_mut_ptr().wrapping_add(self.plan.blocks()), self.plan.block);
+        let memory = Span::new(first.wrapping_add(usize::from(number) * len), len);
+        Block { number, memory, area: Span::new(first, BLOCKS * len) }
     }
 }

@@ -2,8 +2,7 @@
 
 use crate::{Header, Limits};
 
-pub(super) const LIMITS: Limits =
-    Limits { short: 48, packet: 256 << 10, block: 512 << 10, eager: 128 << 10, is_network: true };
+pub(super) const LIMITS: Limits = Limits { short: 48, packet: 1 << 20, block: 512 << 10, is_network: true };
 
 /// The bytes of the block whose number is in `narrow`.
 pub(super) const BLOCK: u8 = 128;

@@ -42,7 +42,7 @@ pub use port::{Line, Pause, Port};
 use table::{Role, Table};
 
 use crate::selector::{Opened, Opening};
-use crate::{Block, Header, Host, Limits, Link, Taker, Watch};
+use crate::{Block, Costs, Header, Host, Limits, Link, Taker, Watch};
 
 /// Up to this many connections are simply read, which saves asking the kernel first.
 const FEW: usize = 2;
@@ -51,6 +51,10 @@ const LOOK_EVERY: Duration = Duration::from_micros(100);
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// A shorter payload costs less to copy than to write by itself.
 const DIRECT_FROM: usize = 16 << 10;
+/// Longer packets are faster, but each peer may hold one in each direction, and a Unix socket has no room for them.
+/// So only TCP has them, in a job of up to so many ranks.
+const MODEST_PACKET: usize = 256 << 10;
+const SMALL_JOB: u32 = 32;
 
 struct Sockets {
     name: &'static str,
@@ -59,6 +63,7 @@ struct Sockets {
     record: Record,
     timeout: Duration,
     flushes_each: bool,
+    longest_packet: usize,
 
     table: Table,
     /// By rank.
@@ -126,7 +131,10 @@ impl Sockets {
         };
         let book = Book::Job { rank, size, directory: directory.clone() };
         let shares_polls = settings.shares_memory() && neighbours > 1;
-        let sockets = Self::with_book(name, endpoint, uses_epoll, book, settings, shares_polls)?;
+        let mut sockets = Self::with_book(name, endpoint, uses_epoll, book, settings, shares_polls)?;
+        if matches!(sockets.family, Family::Internet(_)) && size <= SMALL_JOB {
+            sockets.longest_packet = LIMITS.packet;
+        }
         Ok(Self { peers: (0..size).map(|_| None).collect(), ..sockets })
     }
 
@@ -148,6 +156,7 @@ impl Sockets {
             record,
             timeout: Duration::from_secs(settings.tcp_timeout.0 as u64),
             flushes_each: settings.auto_flush,
+            longest_packet: MODEST_PACKET,
             listeners: table.sockets.len(),
             table,
             peers: Vec::new(),
@@ -213,13 +222,17 @@ impl Link for Sockets {
         self.name
     }
 
+    fn costs(&self) -> Costs {
+        Costs::SOCKET
+    }
+
     fn connect(&mut self, peer: Rank) -> Result<Limits> {
         match &self.peers[peer as usize] {
             None => self.dial(peer)?,
             Some(known) if known.heard.is_dismissed => return Err(book::parted()),
             Some(_) => {}
         }
-        Ok(LIMITS)
+        Ok(Limits { packet: self.longest_packet, ..LIMITS })
     }
 
     fn send(

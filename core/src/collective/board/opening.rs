@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use canele_base::Result;
-use canele_datatype::{Packer, Stores};
+use canele_datatype::Packer;
 use canele_transports::shm::SharedFile;
 
 use super::{Board, Sitting};
@@ -87,7 +87,7 @@ async fn open(runtime: &Runtime, team: &Team, counted: Arc<()>) -> Result<Option
         size,
         round: 0,
         has_trays,
-        stores: Stores::likeliest(),
+        stores: runtime.lock().stores(),
         packer: Packer::default(),
         aside: Scratch::default(),
         _counted: counted,
