@@ -323,6 +323,19 @@ pub(super) fn can_swap(element: &Predefined) -> bool {
     )
 }
 
+/// Takes the `shortcut`, or else the `general` path with what that has learnt.
+#[inline(always)]
+fn either<T>(
+    shortcut: impl FnOnce(&mut Learnt) -> Option<T>,
+    general: impl FnOnce(Learnt) -> Result<T>,
+) -> Result<T> {
+    let mut learnt = Learnt::Nothing;
+    let Some(served) = shortcut(&mut learnt) else { return in_general(move || general(learnt)) };
+    // It owns nothing, since all was on the host. Saying so keeps the code for dropping it off this path.
+    std::mem::forget(learnt);
+    Ok(served)
+}
+
 /// Keeps the general path out of an entry point, whose arguments can then stay in registers.
 #[inline(never)]
 fn in_general<T>(path: impl FnOnce() -> T) -> T {
@@ -339,46 +352,49 @@ fn fetched(mpi: &Mpi) -> RequestHandle {
 /// `MPI_Put`
 #[inline(always)]
 pub fn put(mpi: &Mpi, origin: Data, target: Target, win: WinHandle) -> Result<()> {
-    match shortcut::put(mpi, origin, target, win) {
-        Ok(()) => Ok(()),
-        Err(learnt) => in_general(move || Call::new(mpi, target, win, learnt, false)?.put(origin).map(drop)),
-    }
+    either(
+        #[inline(always)]
+        |learnt| shortcut::put(mpi, origin, target, win, learnt),
+        move |learnt| Call::new(mpi, target, win, learnt, false)?.put(origin).map(drop),
+    )
 }
 
 /// `MPI_Rput`
 pub fn rput(mpi: &Mpi, origin: Data, target: Target, win: WinHandle) -> Result<RequestHandle> {
-    match shortcut::put(mpi, origin, target, win) {
-        Ok(()) => Ok(RequestHandle::SENT),
-        Err(learnt) => Call::new(mpi, target, win, learnt, true)?.put(origin),
-    }
+    either(
+        #[inline(always)]
+        |learnt| shortcut::put(mpi, origin, target, win, learnt).map(|()| RequestHandle::SENT),
+        move |learnt| Call::new(mpi, target, win, learnt, true)?.put(origin),
+    )
 }
 
 /// `MPI_Get`
 #[inline(always)]
 pub fn get(mpi: &Mpi, origin: Data, target: Target, win: WinHandle) -> Result<()> {
-    match shortcut::get(mpi, origin, target, win) {
-        Ok(()) => Ok(()),
-        Err(learnt) => in_general(move || Call::new(mpi, target, win, learnt, false)?.get(origin).map(drop)),
-    }
+    either(
+        #[inline(always)]
+        |learnt| shortcut::get(mpi, origin, target, win, learnt),
+        move |learnt| Call::new(mpi, target, win, learnt, false)?.get(origin).map(drop),
+    )
 }
 
 /// `MPI_Rget`
 pub fn rget(mpi: &Mpi, origin: Data, target: Target, win: WinHandle) -> Result<RequestHandle> {
-    match shortcut::get(mpi, origin, target, win) {
-        Ok(()) => Ok(fetched(mpi)),
-        Err(learnt) => Call::new(mpi, target, win, learnt, true)?.get(origin),
-    }
+    either(
+        #[inline(always)]
+        |learnt| shortcut::get(mpi, origin, target, win, learnt).map(|()| fetched(mpi)),
+        move |learnt| Call::new(mpi, target, win, learnt, true)?.get(origin),
+    )
 }
 
 /// `MPI_Accumulate`
 #[inline(always)]
 pub fn accumulate(mpi: &Mpi, origin: Data, target: Target, op: OpHandle, win: WinHandle) -> Result<()> {
-    match shortcut::accumulate(mpi, origin, target, op, win) {
-        Ok(()) => Ok(()),
-        Err(learnt) => in_general(move || {
-            Call::new(mpi, target, win, learnt, false)?.accumulate(origin, None, op).map(drop)
-        }),
-    }
+    either(
+        #[inline(always)]
+        |learnt| shortcut::accumulate(mpi, origin, target, op, win, learnt),
+        move |learnt| Call::new(mpi, target, win, learnt, false)?.accumulate(origin, None, op).map(drop),
+    )
 }
 
 /// `MPI_Raccumulate`
@@ -389,10 +405,11 @@ pub fn raccumulate(
     op: OpHandle,
     win: WinHandle,
 ) -> Result<RequestHandle> {
-    match shortcut::accumulate(mpi, origin, target, op, win) {
-        Ok(()) => Ok(RequestHandle::SENT),
-        Err(learnt) => Call::new(mpi, target, win, learnt, true)?.accumulate(origin, None, op),
-    }
+    either(
+        #[inline(always)]
+        |learnt| shortcut::accumulate(mpi, origin, target, op, win, learnt).map(|()| RequestHandle::SENT),
+        move |learnt| Call::new(mpi, target, win, learnt, true)?.accumulate(origin, None, op),
+    )
 }
 
 /// `MPI_Get_accumulate`
@@ -405,12 +422,13 @@ pub fn get_accumulate(
     op: OpHandle,
     win: WinHandle,
 ) -> Result<()> {
-    match shortcut::fetch(mpi, origin, result, target, op, win) {
-        Ok(()) => Ok(()),
-        Err(learnt) => in_general(move || {
+    either(
+        #[inline(always)]
+        |learnt| shortcut::fetch(mpi, origin, result, target, op, win, learnt),
+        move |learnt| {
             Call::new(mpi, target, win, learnt, false)?.accumulate(origin, Some(result), op).map(drop)
-        }),
-    }
+        },
+    )
 }
 
 /// `MPI_Rget_accumulate`
@@ -422,10 +440,11 @@ pub fn rget_accumulate(
     op: OpHandle,
     win: WinHandle,
 ) -> Result<RequestHandle> {
-    match shortcut::fetch(mpi, origin, result, target, op, win) {
-        Ok(()) => Ok(fetched(mpi)),
-        Err(learnt) => Call::new(mpi, target, win, learnt, true)?.accumulate(origin, Some(result), op),
-    }
+    either(
+        #[inline(always)]
+        |learnt| shortcut::fetch(mpi, origin, result, target, op, win, learnt).map(|()| fetched(mpi)),
+        move |learnt| Call::new(mpi, target, win, learnt, true)?.accumulate(origin, Some(result), op),
+    )
 }
 
 /// `MPI_Fetch_and_op`
@@ -438,14 +457,15 @@ pub fn fetch_and_op(
     op: OpHandle,
     win: WinHandle,
 ) -> Result<()> {
-    match shortcut::fetch(mpi, origin, result, target, op, win) {
-        Ok(()) => Ok(()),
-        Err(learnt) => in_general(move || {
+    either(
+        #[inline(always)]
+        |learnt| shortcut::fetch(mpi, origin, result, target, op, win, learnt),
+        move |learnt| {
             let call = Call::new(mpi, target, win, learnt, false)?;
             call.single_element()?;
             call.accumulate(origin, Some(result), op).map(drop)
-        }),
-    }
+        },
+    )
 }
 
 /// `MPI_Compare_and_swap`
@@ -458,10 +478,9 @@ pub fn compare_and_swap(
     target: Target,
     win: WinHandle,
 ) -> Result<()> {
-    match shortcut::compare_and_swap(mpi, origin, compare, result, target, win) {
-        Ok(()) => Ok(()),
-        Err(learnt) => {
-            in_general(move || Call::new(mpi, target, win, learnt, false)?.swap(origin, compare, result))
-        }
-    }
+    either(
+        #[inline(always)]
+        |learnt| shortcut::compare_and_swap(mpi, origin, compare, result, target, win, learnt),
+        move |learnt| Call::new(mpi, target, win, learnt, false)?.swap(origin, compare, result),
+    )
 }

@@ -43,31 +43,48 @@ impl Learnt {
     }
 }
 
-type Served<T = ()> = Result<T, Learnt>;
-
 #[inline(always)]
-pub(super) fn put(mpi: &Mpi, origin: Data, target: Target, win: WinHandle) -> Served {
-    let ([origin], len) = usual(mpi, [origin], target, win)?;
+pub(super) fn put(
+    mpi: &Mpi,
+    origin: Data,
+    target: Target,
+    win: WinHandle,
+    learnt: &mut Learnt,
+) -> Option<()> {
+    let ([origin], len) = usual(mpi, [origin], target, win, learnt)?;
     let objects = mpi.objects();
-    reach(&objects, target, len, win).map(|(target, _)| origin.copy_to(target)).ok_or(Learnt::AllOnHost)
+    reach(&objects, target, len, win).map(|(target, _)| origin.copy_to(target))
 }
 
 #[inline(always)]
-pub(super) fn get(mpi: &Mpi, result: Data, target: Target, win: WinHandle) -> Served {
-    let ([result], len) = usual(mpi, [result], target, win)?;
+pub(super) fn get(
+    mpi: &Mpi,
+    result: Data,
+    target: Target,
+    win: WinHandle,
+    learnt: &mut Learnt,
+) -> Option<()> {
+    let ([result], len) = usual(mpi, [result], target, win, learnt)?;
     let objects = mpi.objects();
-    reach(&objects, target, len, win).map(|(target, _)| target.copy_to(result)).ok_or(Learnt::AllOnHost)
+    reach(&objects, target, len, win).map(|(target, _)| target.copy_to(result))
 }
 
 #[inline(always)]
-pub(super) fn accumulate(mpi: &Mpi, origin: Data, target: Target, op: OpHandle, win: WinHandle) -> Served {
-    let update = Update::of_gapless(op, target.datatype).ok_or(Learnt::Nothing)?;
-    let ([origin], len) = usual(mpi, [origin], target, win)?;
+pub(super) fn accumulate(
+    mpi: &Mpi,
+    origin: Data,
+    target: Target,
+    op: OpHandle,
+    win: WinHandle,
+    learnt: &mut Learnt,
+) -> Option<()> {
+    let update = Update::of_gapless(op, target.datatype)?;
+    let ([origin], len) = usual(mpi, [origin], target, win, learnt)?;
     let objects = mpi.objects();
-    let (target, locks) = reach(&objects, target, len, win).ok_or(Learnt::AllOnHost)?;
-    let _updating = locks.update_soon().ok_or(Learnt::AllOnHost)?;
+    let (target, locks) = reach(&objects, target, len, win)?;
+    let _updating = locks.update_soon()?;
     target.modify(origin, |from, into| update.apply(from, into));
-    Ok(())
+    Some(())
 }
 
 #[inline(always)]
@@ -78,22 +95,23 @@ pub(super) fn fetch(
     target: Target,
     op: OpHandle,
     win: WinHandle,
-) -> Served {
+    learnt: &mut Learnt,
+) -> Option<()> {
     // `MPI_NO_OP` ignores the origin, which need not be a buffer.
     let (origin, update) = match op {
         OpHandle::NO_OP => (result, None),
-        _ if origin.address == result.address => return Err(Learnt::Nothing),
-        _ => (origin, Some(Update::of_gapless(op, target.datatype).ok_or(Learnt::Nothing)?)),
+        _ if origin.address == result.address => return None,
+        _ => (origin, Some(Update::of_gapless(op, target.datatype)?)),
     };
-    let ([origin, result], len) = usual(mpi, [origin, result], target, win)?;
+    let ([origin, result], len) = usual(mpi, [origin, result], target, win, learnt)?;
     let objects = mpi.objects();
-    let (target, locks) = reach(&objects, target, len, win).ok_or(Learnt::AllOnHost)?;
-    let _updating = locks.update_soon().ok_or(Learnt::AllOnHost)?;
+    let (target, locks) = reach(&objects, target, len, win)?;
+    let _updating = locks.update_soon()?;
     target.copy_to(result);
     if let Some(update) = update {
         target.modify(origin, |from, into| update.apply(from, into));
     }
-    Ok(())
+    Some(())
 }
 
 #[inline(always)]
@@ -104,20 +122,21 @@ pub(super) fn compare_and_swap(
     result: Data,
     target: Target,
     win: WinHandle,
-) -> Served {
-    if !target.datatype.element().is_some_and(can_swap) || origin.address == result.address {
-        return Err(Learnt::Nothing);
+    learnt: &mut Learnt,
+) -> Option<()> {
+    if !can_swap(target.datatype.element()?) || origin.address == result.address {
+        return None;
     }
-    let ([origin, compare, result], len) = usual(mpi, [origin, compare, result], target, win)?;
+    let ([origin, compare, result], len) = usual(mpi, [origin, compare, result], target, win, learnt)?;
     let objects = mpi.objects();
-    let (target, locks) = reach(&objects, target, len, win).ok_or(Learnt::AllOnHost)?;
-    let _updating = locks.update_soon().ok_or(Learnt::AllOnHost)?;
+    let (target, locks) = reach(&objects, target, len, win)?;
+    let _updating = locks.update_soon()?;
     let is_equal = target.equals(compare);
     target.copy_to(result);
     if is_equal {
         origin.copy_to(target);
     }
-    Ok(())
+    Some(())
 }
 
 /// The program's buffers and the length of each, if they are such as a shortcut takes.
@@ -127,19 +146,18 @@ fn usual<const N: usize>(
     buffers: [Data; N],
     target: Target,
     win: WinHandle,
-) -> Served<([HostBytes; N], usize)> {
-    let size = target.datatype.gapless_size().ok_or(Learnt::Nothing)?;
-    let len = usize::try_from(target.count).ok().and_then(|count| count.checked_mul(size));
-    let len = len.ok_or(Learnt::Nothing)?;
+    learnt: &mut Learnt,
+) -> Option<([HostBytes; N], usize)> {
+    let len = usize::try_from(target.count).ok()?.checked_mul(target.datatype.gapless_size()?)?;
     let is_alike =
         |data: &Data| data.datatype == target.datatype && data.count == target.count && data.is_mapped();
     if !(1..=SHORT).contains(&len) || !buffers.iter().all(is_alike) {
-        return Err(Learnt::Nothing);
+        return None;
     }
-    if mpi.runtime.has_gpu_support() {
-        require_host(mpi, buffers.map(|data| data.address), win)?;
+    if mpi.runtime.has_gpu_support() && !are_on_host(mpi, buffers.map(|data| data.address), win, learnt) {
+        return None;
     }
-    Ok((buffers.map(|data| HostBytes::new(data.address, len)), len))
+    Some((buffers.map(|data| HostBytes::new(data.address, len)), len))
 }
 
 /// The target's bytes and their locks, if the window is shared and the access is allowed.
@@ -154,13 +172,20 @@ fn reach(objects: &Objects, target: Target, len: usize, win: WinHandle) -> Optio
 
 /// Asks the driver only for a shared window, and only if the program has not promised the answer.
 #[inline(never)]
-fn require_host<const N: usize>(mpi: &Mpi, addresses: [Address; N], win: WinHandle) -> Served {
+fn are_on_host<const N: usize>(
+    mpi: &Mpi,
+    addresses: [Address; N],
+    win: WinHandle,
+    learnt: &mut Learnt,
+) -> bool {
     let is_promised = match mpi.objects().windows.get(win) {
         Some(window) if window.memory.is_shared() => window.team.is_host_only(),
-        _ => return Err(Learnt::Nothing),
+        _ => return false,
     };
     if !is_promised && let Some((index, residence)) = mpi.runtime.first_off_host(&addresses) {
-        return Err(Learnt::of(&addresses[..index], (addresses[index], residence)));
+        *learnt = Learnt::of(&addresses[..index], (addresses[index], residence));
+        return false;
     }
-    Ok(())
+    *learnt = Learnt::AllOnHost;
+    true
 }
