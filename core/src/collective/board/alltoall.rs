@@ -27,8 +27,9 @@ impl Sitting<'_> {
         let (others, piece) = ((me + 1..size).chain(0..me), len.clamp(1, share_of_tray(size)));
         for start in (0..len.max(1)).step_by(piece) {
             let (round, piece) = (self.board.round + 1, piece.min(len - start));
+            let is_swapped = self.board.swap();
             for member in others.clone() {
-                let slot = self.slot([me, member], round, piece, len);
+                let slot = self.slot([me, member], round, is_swapped, piece, len);
                 outgoing(member).pack_to(self.board.stores, start, slot, &mut self.board.packer);
             }
             self.post(len);
@@ -37,22 +38,28 @@ impl Sitting<'_> {
             }
             self.await_others(len)?;
             for member in others.clone().filter(|_| start < room) {
-                let slot = HostBuffer::new(self.slot([member, me], round, piece, len));
+                let slot = HostBuffer::new(self.slot([member, me], round, is_swapped, piece, len));
                 incoming(member).unpack(start, slot.bytes(0, piece.min(room - start)).unwrap_or_default());
             }
         }
         if len > room { Err(truncated(len, room)) } else { Ok(()) }
     }
 
-    /// Where a `piece` of a part of `len` bytes passes from one member to another. When a set of trays has its next
-    /// turn, the two have changed slots, and each writes where it has read.
-    fn slot(&self, [from, to]: [u32; 2], round: u64, piece: usize, len: usize) -> Buffer<'static> {
+    /// Where a `piece` of a part of `len` bytes passes from one member to another.
+    fn slot(
+        &self,
+        [from, to]: [u32; 2],
+        round: u64,
+        is_swapped: bool,
+        piece: usize,
+        len: usize,
+    ) -> Buffer<'static> {
         let size = self.board.size;
         if len * (size as usize - 1) <= NOTE {
             let start = len * (to - u32::from(to > from)) as usize;
             return self.board.parcel(from, round, len * (size as usize - 1)).elements(start..start + len);
         }
-        let [owner, guest] = if round.is_multiple_of(2) { [from, to] } else { [to, from] };
+        let [owner, guest] = if is_swapped { [to, from] } else { [from, to] };
         let place = (guest - u32::from(guest > owner)) as usize;
         self.board.in_tray(
             owner,

@@ -52,6 +52,8 @@ pub(super) struct Board {
     size: u32,
     /// The latest that this member has posted.
     round: u64,
+    /// For each set, whether pairs have changed places in it, so that each writes where it has read.
+    is_swapped: [bool; SETS],
     /// Not if any member may have data on a device, where it should stay.
     has_trays: bool,
     stores: Stores,
@@ -77,6 +79,14 @@ impl Board {
     fn place(&self, member: u32, round: u64) -> usize {
         assert!(member < self.size);
         (round as usize % SETS) * self.size as usize + member as usize
+    }
+
+    /// Has pairs change places for the next round, and tells whether they are now swapped. All members call it alike.
+    #[inline(always)]
+    fn swap(&mut self) -> bool {
+        let is_swapped = &mut self.is_swapped[(self.round + 1) as usize % SETS];
+        *is_swapped ^= true;
+        *is_swapped
     }
 
     #[inline(always)]

@@ -86,6 +86,7 @@ async fn open(runtime: &Runtime, team: &Team, counted: Arc<()>) -> Result<Option
         mapping,
         size,
         round: 0,
+        is_swapped: Default::default(),
         has_trays,
         stores: runtime.lock().stores(),
         packer: Packer::default(),
