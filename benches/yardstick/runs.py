@@ -49,7 +49,7 @@ def at_each_seed(part: str, arguments: list[str], rounds: int) -> list[Run]:
 PARTS = {
     "shm": at_each_seed("shm", [], rounds=2),
     "threads": at_each_seed("threads", ["--threads", "echo.", "stream."], rounds=2),
-    "crowded": at_each_seed("crowded", ["--ranks", "8", "coll."], rounds=1),
+    "crowded": at_each_seed("crowded", ["--ranks", "8", "coll."], rounds=3),
     "tcp": at_each_seed("tcp", ["--transport", "tcp", *NETWORK_CASES], rounds=2),
     "ofi": at_each_seed("ofi", ["--transport", "ofi", *NETWORK_CASES], rounds=2),
     "start": [
