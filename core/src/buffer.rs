@@ -156,6 +156,7 @@ impl<'a> HostBuffer<'a> {
         self.0.len()
     }
 
+    #[inline]
     pub fn is_contiguous(self) -> bool {
         self.0.layout.is_none()
     }
@@ -163,7 +164,7 @@ impl<'a> HostBuffer<'a> {
     /// Where the `len` bytes from `offset` on are, if the buffer is contiguous.
     pub fn run(self, offset: usize, len: usize) -> Option<*mut u8> {
         assert!(offset.checked_add(len).is_some_and(|end| end <= self.len()));
-        self.0.layout.is_none().then(|| self.0.address.0.wrapping_add(offset))
+        self.is_contiguous().then(|| self.0.address.0.wrapping_add(offset))
     }
 
     /// The same bytes, to be read.
@@ -222,7 +223,7 @@ impl<'a> HostBuffer<'a> {
 
     /// [`unpack`](Self::unpack), by such stores if the buffer is contiguous.
     pub fn unpack_by(self, stores: Stores, offset: usize, from: &[u8]) {
-        if self.0.layout.is_some() {
+        if !self.is_contiguous() {
             return self.unpack(offset, from);
         }
         assert!(offset + from.len() <= self.len());
