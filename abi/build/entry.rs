@@ -4,7 +4,7 @@
 //! Every output is checked before the call, so a null pointer loses no message and no handle.
 //! A call that fails leaves the null handle where it was to put a new one.
 
-use crate::table::{Argument, Direction, Function, Shape};
+use canele_api::{Argument, Direction, Function, Shape};
 
 /// The pieces of an entry point's body.
 #[derive(Default)]

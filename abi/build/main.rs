@@ -1,20 +1,18 @@
 //! Generates the entry points and their C prototypes from the table in `api.txt`.
 
 mod entry;
-mod kind;
 mod prototype;
-mod table;
 mod variable;
 
 use std::path::PathBuf;
 use std::{env, fs, io};
 
+use canele_api::TEXT;
 use variable::Variable;
 
 fn main() -> io::Result<()> {
-    println!("cargo::rerun-if-changed=api.txt");
-    let text = fs::read_to_string("api.txt")?;
-    let (functions, variables) = (table::parse(&text), variable::parse(&text));
+    println!("cargo::rerun-if-changed=build");
+    let (functions, variables) = (canele_api::parse(TEXT), variable::parse(TEXT));
     let entries = variables.iter().map(Variable::definition).chain(functions.iter().map(entry::write));
     let prototypes =
         variables.iter().map(Variable::declaration).chain(functions.iter().map(prototype::write));

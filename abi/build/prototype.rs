@@ -1,6 +1,6 @@
 //! Writes a function's two prototypes for `mpi.h`.
 
-use crate::table::{Argument, Direction, Function, Shape};
+use canele_api::{Argument, Direction, Function, Shape};
 
 pub fn write(function: &Function) -> String {
     let returns = function.returns.as_ref().map_or("int", |kind| kind.c);

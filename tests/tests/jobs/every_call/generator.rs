@@ -3,7 +3,7 @@
 //! A call's arguments, and the scene of `tests/c/gpu_every_call.h` that it needs, follow from the kinds and names of
 //! its parameters. What these cannot tell follows from the standard's habits of naming, such as `_init`.
 
-use super::table::{Argument, Direction, Function, Shape};
+use canele_api::{Argument, Direction, Function, Shape};
 
 /// Why a function cannot be called.
 type Refusal = String;

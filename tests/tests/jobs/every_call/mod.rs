@@ -3,12 +3,6 @@
 //! The program is generated from `abi/api.txt`, so a function joins these tests by being in the table.
 
 mod generator;
-#[allow(dead_code)]
-#[path = "../../../../abi/build/kind.rs"]
-mod kind;
-#[allow(dead_code)]
-#[path = "../../../../abi/build/table.rs"]
-mod table;
 
 use std::fs;
 use std::path::Path;
@@ -18,14 +12,12 @@ use canele_tests::{Gpu, Job, repository};
 
 use crate::gpu::SCHEDULES;
 
-const TABLE: &str = include_str!("../../../../abi/api.txt");
-
 /// The variants of up to so many ints take every protocol. Longer ones take several chunks, and more time.
 const LONG: &str = "5000";
 
 /// The program's source, without its `.c`.
 static PROGRAM: LazyLock<String> = LazyLock::new(|| {
-    let calls = generator::program(&table::parse(TABLE))
+    let calls = generator::program(&canele_api::parse(canele_api::TEXT))
         .unwrap_or_else(|refusals| panic!("teach generator.rs to call these functions:\n{refusals}"));
     let (header, folder) =
         (repository().join("tests/c/gpu_every_call.h"), Path::new(env!("CARGO_TARGET_TMPDIR")));
@@ -40,7 +32,10 @@ static PROGRAM: LazyLock<String> = LazyLock::new(|| {
 fn makes_every_call(job: Job) {
     let outcome = job.timeout(600).run();
     let made: Vec<_> = outcome.succeeded().quietly().stdout.lines().skip(1).collect();
-    let due = table::parse(TABLE).into_iter().filter(generator::takes_a_buffer).map(|function| function.name);
+    let due = canele_api::parse(canele_api::TEXT)
+        .into_iter()
+        .filter(generator::takes_a_buffer)
+        .map(|function| function.name);
     assert_eq!(made, due.collect::<Vec<_>>());
 }
 
@@ -80,7 +75,7 @@ fn staged_and_in_many_chunks() {
 
 #[test]
 fn a_new_row_joins_or_is_refused_by_name() {
-    let write = |row: &str| generator::program(&table::parse(&format!("[new]\n{row}")));
+    let write = |row: &str| generator::program(&canele_api::parse(&format!("[new]\n{row}")));
     let send = write("MPI_Xsend(b: buffer(n, t), n: count, t: datatype, dest: rank, comm: comm)").unwrap();
     assert!(
         send.contains("MPI_Xsend(buffer(0), sides[FIRST].count, sides[FIRST].type, next, comm)"),

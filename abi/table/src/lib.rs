@@ -1,6 +1,11 @@
 //! Reads `api.txt`, whose head describes its format. A malformed row stops the build.
 
-use super::kind::Kind;
+mod kind;
+
+pub use kind::Kind;
+
+/// The table.
+pub const TEXT: &str = include_str!("../../api.txt");
 
 /// One exported function. A `large` row of the table gives two, and a `collective` one three times as many.
 pub struct Function {
@@ -16,29 +21,42 @@ pub struct Function {
     pub is_variadic: bool,
     /// The form that its target is told, if it is: its width, or that of a collective.
     pub form: Option<&'static str>,
+    /// Its arguments in C.
     pub arguments: Vec<Argument>,
     /// What it returns in place of an error code.
     pub returns: Option<Kind>,
 }
 
+/// One argument of a function.
+#[derive(Clone)]
 pub struct Argument {
+    /// The standard's name for it.
     pub name: String,
+    /// Whether it is read or written.
     pub direction: Direction,
+    /// What it means.
     pub kind: Kind,
+    /// How many values it has.
     pub shape: Shape,
 }
 
+/// What a function does with an argument.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
+    /// Reads it.
     In,
+    /// Writes it.
     Out,
+    /// Reads it, and may change it.
     InOut,
     /// An output that may be a null pointer.
     Optional,
 }
 
-#[derive(PartialEq)]
+/// How many values an argument has.
+#[derive(Clone, PartialEq)]
 pub enum Shape {
+    /// One.
     Scalar,
     /// An array as long as the named argument says.
     Array(String),
@@ -49,12 +67,14 @@ pub enum Shape {
 }
 
 impl Function {
+    /// The argument that the table refers to by `name`.
     pub fn argument(&self, name: &str) -> &Argument {
         let found = self.arguments.iter().find(|argument| argument.name == name);
         found.unwrap_or_else(|| panic!("api.txt: {} has no argument {name}", self.name))
     }
 }
 
+/// The functions of a table, in its order.
 pub fn parse(text: &str) -> Vec<Function> {
     let text = text.replace("\n    ", " ");
     let mut chapter = "";

@@ -4,7 +4,9 @@
 //! differently: Fortran counts indices from 1, and another ABI has its own special ranks and tags.
 
 /// The meaning and the representation of an argument, or of an array's elements.
+#[derive(Clone)]
 pub struct Kind {
+    /// Its name in the table.
     pub name: String,
     /// Its type in `mpi.h`.
     pub c: &'static str,
