@@ -64,6 +64,8 @@ counters! {
     BoardRounds = "nm_core.board_rounds",
     /// Times that a wait went to sleep.
     Sleeps = "nm_core.sleeps",
+    /// Rounds in which [background progress](progress.md) found work.
+    BackgroundRounds = "nm_core.background_rounds",
     /// Sends from device or managed memory.
     DeviceSends = "nm_gpu.sends",
     /// Receives into device or managed memory.

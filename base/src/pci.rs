@@ -37,6 +37,11 @@ impl PciAddress {
         Self::parse(fs::read_link(folder.join("device")).ok()?.file_name()?.to_str()?)
     }
 
+    /// The same, for the member of a class that has this name.
+    pub fn of_device(class: &str, name: &str) -> Option<Self> {
+        Self::of_class_member(&Path::new("/sys/class").join(class).join(name))
+    }
+
     /// How near it is to another, by the tree in `sysfs`. One that is not there is near to nothing.
     pub fn nearness(self, other: Self, sysfs: &Path) -> Nearness {
         let folder = |address| sysfs.join(format!("bus/pci/devices/{address}")).canonicalize();

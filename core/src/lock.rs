@@ -4,10 +4,10 @@
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use parking_lot::RawMutex;
-use parking_lot::lock_api::RawMutex as _;
+use parking_lot::lock_api::{RawMutex as _, RawMutexFair as _};
 
 use crate::bias::Bias;
 
@@ -58,8 +58,14 @@ pub struct Lock<T> {
     /// Stands in for the mutex where that is skipped.
     held: AtomicBool,
     when_shared: fn(&mut T),
+    /// How often the mutex has been taken. This and the next change only under it.
+    uses: AtomicU32,
+    /// Wakes a thread that sleeps until the value is next used.
+    summons: UnsafeCell<Option<Summons>>,
     value: UnsafeCell<T>,
 }
+
+type Summons = Box<dyn FnOnce() + Send>;
 
 // SAFETY: the mutex, the bias or the promise of `one_at_a_time` orders all accesses to the value.
 unsafe impl<T: Send> Sync for Lock<T> {}
@@ -73,6 +79,8 @@ impl<T> Lock<T> {
             mutex: RawMutex::INIT,
             held: AtomicBool::new(false),
             when_shared: |_| (),
+            uses: AtomicU32::new(0),
+            summons: UnsafeCell::new(None),
             value: UnsafeCell::new(value),
         }
     }
@@ -132,7 +140,34 @@ impl<T> Lock<T> {
             // SAFETY: this thread has the mutex, and no other skips it any more.
             (self.when_shared)(unsafe { &mut *self.value.get() });
         }
+        self.uses.store(self.uses.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
         true
+    }
+
+    /// Unlocks the mutex, with `next` for whoever does so next, and gives what was there.
+    ///
+    /// # Safety
+    /// The caller gives up a guard that has the mutex.
+    unsafe fn give_mutex(&self, next: Option<Summons>, is_fair: bool) -> Option<Summons> {
+        // SAFETY: the caller has the mutex.
+        unsafe {
+            let summons = self.summons.get().replace(next);
+            if is_fair {
+                self.mutex.unlock_fair()
+            } else {
+                self.mutex.unlock()
+            }
+            summons
+        }
+    }
+
+    /// The same, for a thread that has used the value.
+    #[inline(never)]
+    unsafe fn end_use(&self) {
+        // SAFETY: the contract is the same.
+        if let Some(summons) = unsafe { self.give_mutex(None, false) } {
+            summons();
+        }
     }
 }
 
@@ -142,6 +177,32 @@ pub struct Guard<'a, T> {
     has_mutex: bool,
     /// Keeps the guard on its thread.
     exclusive: PhantomData<*mut T>,
+}
+
+/// For the one thread that attends to a value while the others are away. Its locks must be real.
+impl<T> Guard<'_, T> {
+    /// How often the lock has been taken, counting round.
+    pub(crate) fn uses(this: &Self) -> u32 {
+        this.lock.uses.load(Ordering::Relaxed)
+    }
+
+    /// Unlocks, straight to a thread that waits if one does. An earlier [`release_until_used`](Self::release_until_used)
+    /// is forgotten.
+    pub(crate) fn hand_over(this: Self) {
+        this.leave(None);
+    }
+
+    /// The same, and has `wake` called as the next guard is dropped.
+    pub(crate) fn release_until_used(this: Self, wake: impl FnOnce() + Send + 'static) {
+        this.leave(Some(Box::new(wake)));
+    }
+
+    fn leave(self, summons: Option<Summons>) {
+        assert!(self.has_mutex, "another thread has taken the lock before, or admitted this one");
+        let lock = std::mem::ManuallyDrop::new(self).lock;
+        // SAFETY: the guard had the mutex, and is not dropped.
+        drop(unsafe { lock.give_mutex(summons, true) });
+    }
 }
 
 impl<T> Deref for Guard<'_, T> {
@@ -167,7 +228,7 @@ impl<T> Drop for Guard<'_, T> {
     fn drop(&mut self) {
         if self.has_mutex {
             // SAFETY: it was locked for this guard.
-            unsafe { self.lock.mutex.unlock() };
+            unsafe { self.lock.end_use() };
         } else {
             self.lock.held.store(false, Ordering::Release);
         }
@@ -194,6 +255,22 @@ mod tests {
             add();
         });
         assert_eq!(*lock.lock(), 200_007);
+    }
+
+    #[test]
+    fn only_the_next_use_summons_a_sleeper() {
+        let (lock, (bell, rings)) = (Lock::new((), Threads::any()), std::sync::mpsc::channel());
+        std::thread::scope(|scope| scope.spawn(|| drop(lock.lock())).join().unwrap());
+        let ring = |number| {
+            let bell = bell.clone();
+            move || bell.send(number).unwrap()
+        };
+        Guard::release_until_used(lock.lock(), ring(1));
+        Guard::hand_over(lock.lock());
+        Guard::release_until_used(lock.lock(), ring(2));
+        let first = Guard::uses(&lock.lock());
+        assert_eq!(Guard::uses(&lock.lock()), first + 1);
+        assert_eq!(Vec::from_iter(rings.try_iter()), [2]);
     }
 
     #[test]

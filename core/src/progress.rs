@@ -1,20 +1,27 @@
 //! The progress thread, which advances the engine and the tasks while the program makes no call.
 //!
-//! It starts on first need and ends in `finalize`. It works while some [`Demand`] lives, and otherwise sleeps with no
-//! timer. It also looks for what rings no bell, such as a word that a device writes: see [`Runtime::watch`].
+//! It starts on first need and ends in `finalize`. It works while some [`Demand`] lives, and then also looks for what
+//! rings no bell, such as a word that a device writes: see [`Runtime::watch`]. Otherwise it sleeps with no timer,
+//! unless the settings have given it a [`duty`] for the whole run.
+
+mod duty;
+mod places;
+mod rhythm;
 
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::task::Poll;
 use std::time::Duration;
 
 use canele_base::{Error, ErrorKind, Result, report};
 use canele_gpu::Presence;
+use canele_launch::topology::Processors;
 use canele_transports::Background;
 use parking_lot::{Condvar, Mutex};
-use rustix::process::getppid;
-use rustix::thread::{sched_getaffinity, sched_setaffinity};
+pub(crate) use places::draw_near;
+use rhythm::Manner;
+use rustix::thread::{Pid, gettid};
 
 use crate::engine::Engine;
 use crate::runtime::Runtime;
@@ -23,12 +30,11 @@ use crate::waiting::Patience;
 /// The longest that a watch goes without a look, once the thread has tired of yielding.
 const LONGEST_SLEEP: Duration = Duration::from_micros(100);
 
-/// The hardware threads of one core.
-const ONE_CORE: u32 = 2;
-
 #[derive(Default)]
 pub(crate) struct ProgressThread {
-    thread: Mutex<Option<Background>>,
+    thread: Mutex<Option<(Background, Pid)>>,
+    /// The processors to which `NMAD_NUIOA_ENABLE` keeps it.
+    pub near: Option<Processors>,
     /// The engine may be locked already, but must not be locked while these are.
     orders: Mutex<Orders>,
     news: Condvar,
@@ -38,6 +44,8 @@ pub(crate) struct ProgressThread {
 struct Orders {
     demands: usize,
     watches: Vec<Watch>,
+    /// Present if it is to work without a demand too.
+    duty: Option<Manner>,
     must_end: bool,
 }
 
@@ -67,23 +75,53 @@ impl ProgressThread {
         Demand(self)
     }
 
+    fn give_duty(&self, manner: Manner) {
+        self.orders.lock().duty = Some(manner);
+        self.news.notify_one();
+    }
+
+    /// `None` if the thread has something else to do than its duty.
+    fn manner_on_duty(&self) -> Option<Manner> {
+        let orders = self.orders.lock();
+        orders.duty.filter(|_| orders.demands == 0 && !orders.must_end)
+    }
+
     /// Sleeps until there is work, unless the thread must end.
-    fn await_demand(&self) -> bool {
+    fn await_work(&self) -> bool {
         let mut orders = self.orders.lock();
-        self.news.wait_while(&mut orders, |orders| orders.demands == 0 && !orders.must_end);
+        let is_free = |orders: &mut Orders| orders.demands == 0 && orders.duty.is_none() && !orders.must_end;
+        self.news.wait_while(&mut orders, is_free);
         !orders.must_end
     }
 
-    /// Ends the thread, if there is one. Nothing may be locked.
-    pub fn join(&self) {
-        self.orders.lock().must_end = true;
-        self.news.notify_one();
-        drop(self.thread.lock().take());
-        self.orders.lock().watches.clear();
+    fn await_news(&self, limit: Duration) {
+        self.news.wait_for(&mut self.orders.lock(), limit);
+    }
+
+    fn id(&self) -> Option<Pid> {
+        self.thread.lock().as_ref().map(|&(_, id)| id)
+    }
+
+    /// The processors among which it is placed.
+    fn range(&self) -> Processors {
+        let job = Processors::of_job();
+        self.near.as_ref().and_then(|near| near.within(&job)).unwrap_or(job)
     }
 }
 
 impl Runtime {
+    /// Starts the threads that the settings ask for, once the runtime lies where it will stay. Only the first call does
+    /// anything.
+    pub fn start_threads(&'static self) -> Result<()> {
+        let settings = self.lock().settings().clone();
+        if (settings.progression || settings.dedicated) && self.progress_thread.orders.lock().duty.is_none() {
+            self.start_progress_thread()?;
+            self.progress_thread.give_duty(Manner::Guest);
+            self.place_progress_thread(&settings)?;
+        }
+        Ok(())
+    }
+
     /// Starts the progress thread, unless that has been done. From then on no lock is skipped.
     pub(crate) fn start_progress_thread(&'static self) -> Result<()> {
         let mut thread = self.progress_thread.thread.lock();
@@ -92,25 +130,43 @@ impl Runtime {
         }
         self.threads.admit_others();
         self.lock().allow_watching(false);
+        let (tell, told) = mpsc::channel();
         let run = move || {
+            places::leave_a_lone_core(&self.progress_thread.range());
+            let _ = tell.send(gettid());
             // The panic has been printed. Whoever counts on this thread would wait for ever.
             if catch_unwind(AssertUnwindSafe(|| self.serve())).is_err() {
                 report(format_args!("rank {}: the progress thread has failed", self.rank()));
                 self.abort(1);
             }
         };
-        *thread = Some(Background::spawn("canele-progress", run).map_err(|cause| {
+        let started = Background::spawn("canele-progress", run).map_err(|cause| {
             Error::new(
                 ErrorKind::Resource,
                 format!("cannot start the progress thread: {cause}; raise `ulimit -u`"),
             )
-        })?);
+        })?;
+        *thread = Some((started, told.recv().expect("it begins by telling its id")));
         Ok(())
     }
 
+    /// Ends the thread, if there is one. Nothing may be locked.
+    pub(crate) fn end_progress_thread(&self) {
+        let ProgressThread { thread, orders, news, .. } = &self.progress_thread;
+        orders.lock().must_end = true;
+        news.notify_one();
+        // On duty, it sleeps until the engine is used.
+        drop(self.lock());
+        drop(thread.lock().take());
+        orders.lock().watches.clear();
+    }
+
     fn serve(&self) {
-        leave_a_lone_core();
-        while self.progress_thread.await_demand() {
+        while self.progress_thread.await_work() {
+            if self.progress_thread.manner_on_duty().is_some() {
+                self.stand_on_duty();
+                continue;
+            }
             self.lock().gpu().relax_capture();
             let mut presence = Presence::default();
             self.wait_with(Patience::of_background(self.is_crowded()), LONGEST_SLEEP, |engine| {
@@ -140,13 +196,5 @@ impl Runtime {
             true
         }));
         poll_fn(|_| found.lock().take().map_or(Poll::Pending, Poll::Ready)).await
-    }
-}
-
-/// Lets this thread run wherever the launcher may, if the rank has one core. A program that waits for its GPU spins
-/// there, and each message would wait for a time slice.
-fn leave_a_lone_core() {
-    if sched_getaffinity(None).is_ok_and(|own| own.count() <= ONE_CORE) {
-        let _ = sched_getaffinity(getppid()).and_then(|processors| sched_setaffinity(None, &processors));
     }
 }

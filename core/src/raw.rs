@@ -2,6 +2,7 @@
 
 pub use canele_datatype::Stores;
 pub use canele_gpu::{Residence, Vendor};
+pub use canele_launch::topology::Numbering;
 pub use canele_launch::{has_launcher_arguments, own_arguments};
 pub use canele_transports::shm::SharedFile;
 pub use canele_transports::{Costs, DriverReport, NetworkReport};

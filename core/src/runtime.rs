@@ -18,7 +18,7 @@ use crate::engine::{Engine, Receipt, truncated};
 use crate::lock::{Guard, Lock, Threads};
 use crate::memory::Memory;
 use crate::message::{Envelope, Mode, Pattern, Request, Status};
-use crate::progress::ProgressThread;
+use crate::progress::{ProgressThread, draw_near};
 use crate::tasks::Tasks;
 use crate::tuning::Tuning;
 use crate::waiting::Patience;
@@ -47,7 +47,8 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    /// Reads the settings, joins the job and opens its drivers. Every rank calls it, once.
+    /// Reads the settings, joins the job and opens its drivers. Every rank calls it, once, and then
+    /// [`start_threads`](Self::start_threads).
     pub fn start(threads: Threads) -> Result<Self> {
         Self::start_with(threads, &[])
     }
@@ -64,6 +65,7 @@ impl Runtime {
         let gpu = canele_gpu::Gpu::new(&settings);
         Homes::publish(&mut *job.lock())?;
         let links = Links::open(&(job.clone() as _), &settings, gpu.devices(), || gpu.pci_address())?;
+        let near = draw_near(links.card(), rank, &settings);
         let tuning = Tuning::load(&settings).unwrap_or_else(|warning| {
             if job.lock().local_ranks()[0] == rank {
                 report(format_args!("rank {rank}: {warning}"));
@@ -78,6 +80,7 @@ impl Runtime {
             report(format_args!("rank {rank}: {}", engine.describe_drivers()));
         }
         let mut runtime = Self::over(engine, Some(job.clone()), threads);
+        runtime.progress_thread.near = near;
         runtime.homes.look_up(&mut *job.lock())?;
         Ok(runtime)
     }
@@ -123,6 +126,11 @@ impl Runtime {
     /// Whether a process is of this job and on this node.
     pub fn shares_node_with(&self, rank: Rank) -> bool {
         self.job.as_ref().is_none_or(|job| job.lock().local_ranks().contains(&rank))
+    }
+
+    /// How many of the job's processes on this node come before this one.
+    pub(crate) fn place_on_node(&self) -> usize {
+        self.job.as_ref().map_or(0, |job| job.lock().local_ranks().partition_point(|&rank| rank < self.rank))
     }
 
     /// Whether this machine's processes must take turns on its processors.
@@ -252,7 +260,7 @@ impl Runtime {
     }
 
     #[inline(always)]
-    fn progress(&self, engine: &mut Engine) -> bool {
+    pub(crate) fn progress(&self, engine: &mut Engine) -> bool {
         engine.progress().unwrap_or_else(|error| {
             report(format_args!("rank {}: {error}", self.rank));
             self.abort(1)
@@ -372,7 +380,7 @@ impl Runtime {
     /// every turn in a stream is awaited.
     pub fn finalize(&self) -> Result<()> {
         self.wait_until(|engine| (!engine.gpu().is_awaited()).then_some(()));
-        self.progress_thread.join();
+        self.end_progress_thread();
         self.lock().end_reports();
         // After the first round every message has been sent, so the second sees every match to its end.
         for _ in 0..2 {

@@ -9,7 +9,7 @@ const YIELDS: u32 = 20_000;
 /// Where ranks outnumber cores, a sleeper frees its core for longer than a yielder does.
 const CROWDED_YIELDS: u32 = 200;
 /// A wake-up can be missed only as the first sleep begins, so that one is short.
-const FIRST_SLEEP: Duration = Duration::from_micros(200);
+pub(crate) const FIRST_SLEEP: Duration = Duration::from_micros(200);
 const LONGEST_SLEEP: Duration = Duration::from_millis(50);
 
 pub(crate) struct Patience {

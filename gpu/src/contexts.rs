@@ -45,7 +45,7 @@ pub(crate) struct Contexts {
     pub import_bounds: Bounds,
     /// Each [`Awaited`](crate::Awaited) shares it.
     pub awaited: Arc<()>,
-    /// The context of the gate that was last [attended](crate::Gpu::attend).
+    /// The context of the gate that was last [attended](crate::Gpu::attend), or else one that has held a buffer.
     pub attended: Option<ContextKey>,
     next_key: u64,
     /// The process that made the states.
@@ -191,6 +191,9 @@ impl Contexts {
             })
         })?;
         (self.next_key, self.process) = (self.next_key + 1, std::process::id());
+        if self.states.iter().all(|state| Some(state.key) != self.attended) {
+            self.attended = Some(key);
+        }
         self.states.push(state);
         Ok(self.states.len() - 1)
     }

@@ -13,6 +13,7 @@ mod pmi;
 mod pmix;
 mod session;
 pub mod spawning;
+pub mod topology;
 
 pub use cmdline::{has_launcher_arguments, own_arguments};
 pub use detect::given_rank;

@@ -260,7 +260,7 @@ impl Process {
         };
         let gpu_vendors = runtime.lock().gpu_vendors();
         let checks_sends = runtime.lock().settings().isend_check;
-        Ok(self.mpi.get_or_init(|| Mpi {
+        let mpi = self.mpi.get_or_init(|| Mpi {
             process: self,
             runtime,
             objects: Lock::new(objects, threads),
@@ -272,7 +272,9 @@ impl Process {
             gpu_vendors,
             checks_sends,
             processes: Processes::new(),
-        }))
+        });
+        mpi.runtime.start_threads()?;
+        Ok(mpi)
     }
 
     /// The settings that MPI would start with now.

@@ -26,6 +26,7 @@ const SCRUBBED: &[&str] = &[
     "OMP_",
     "PADICO_",
     "PALS_",
+    "PIOM_",
     "PMI",
     "PUK_",
     "SCORE_",

@@ -28,6 +28,7 @@ pub struct Links {
     lifeline: Option<Box<Lifeline>>,
     own_memory: Loopback,
     peers_memory: Option<Box<dyn Bulk>>,
+    card: Option<PciAddress>,
 }
 
 impl Links {
@@ -40,7 +41,7 @@ impl Links {
         gpu: impl FnOnce() -> Option<PciAddress>,
     ) -> Result<Self> {
         let mut lifeline = Lifeline::open(&mut *directory.lock(), settings)?.map(Box::new);
-        let Selection { shares_memory, networks } = select(directory, settings, devices, gpu)?;
+        let Selection { shares_memory, networks, card } = select(directory, settings, devices, gpu)?;
         let mut guard = directory.lock();
         let directory = &mut *guard;
         // Ranks that have a lifeline are on several machines, and have passed a fence to agree on a network.
@@ -58,6 +59,7 @@ impl Links {
             lookout: None,
             lifeline,
             own_memory: Loopback,
+            card,
         };
         let size = directory.size();
         // Links look their peers up.
@@ -79,6 +81,7 @@ impl Links {
             lifeline: None,
             own_memory: Loopback,
             peers_memory,
+            card: None,
         }
     }
 
@@ -86,6 +89,11 @@ impl Links {
     pub fn over_rails(rails: Vec<Self>, settings: &Settings, clock: Clock) -> Self {
         let (rank, links) = (rails[0].rank, rails.into_iter().flat_map(|rail| rail.networks).collect());
         Self::over(rank, Box::new(Rails::with_clock(links, settings, clock)), None)
+    }
+
+    /// Where the network's card is plugged in, if `NMAD_NUIOA_ENABLE` is set and that is known.
+    pub fn card(&self) -> Option<PciAddress> {
+        self.card
     }
 
     /// The link to `peer`.

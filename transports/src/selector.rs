@@ -7,6 +7,7 @@ mod cards;
 mod rails;
 mod search;
 
+use std::cell::Cell;
 use std::io;
 use std::sync::Arc;
 
@@ -34,9 +35,18 @@ pub(crate) struct Opening<'a> {
     pub is_one_machine: bool,
     pub devices: Devices,
     pub pick: Pick,
+    /// Where the first card that has been opened is plugged in.
+    pub card: &'a Cell<Option<PciAddress>>,
 }
 
 impl Opening<'_> {
+    /// Notes where the card that was taken is plugged in, for `NMAD_NUIOA_ENABLE`.
+    pub fn locate_card(&self, address: impl FnOnce() -> Option<PciAddress>) {
+        if self.settings.nuioa {
+            self.card.set(self.card.get().or_else(address));
+        }
+    }
+
     /// Tells of the card that was taken, where a GPU had a say and `NMAD_DISPLAY_DRIVERS` asks.
     pub fn display_card(&self, card: &str) {
         if let (Pick::Near(gpu, _), true) = (self.pick, self.settings.display_drivers) {
@@ -154,6 +164,7 @@ pub(crate) struct Selection {
     pub shares_memory: bool,
     /// The first leads to other machines, if the job has any.
     pub networks: Vec<Box<dyn Link>>,
+    pub card: Option<PciAddress>,
 }
 
 /// Opens the networks that this rank needs, and publishes one record for them. A fence must follow.
@@ -170,12 +181,12 @@ pub(crate) fn select(
         let gpu = (!is_one_machine || !settings.shares_memory()).then(gpu).flatten();
         (is_one_machine, Pick::by_policy(settings, &*directory, gpu))
     };
-    let opening = Opening { directory, settings, is_one_machine, devices, pick };
+    let opening = Opening { directory, settings, is_one_machine, devices, pick, card: &Cell::default() };
     let networks = match &rails::choose(&opening)?[..] {
         [] => open_networks(&opening)?.into_iter().map(|link| rails::complete(link, settings)).collect(),
         rails => Vec::from_iter(rails::open(&opening, rails)?),
     };
-    Ok(Selection { shares_memory: settings.shares_memory(), networks })
+    Ok(Selection { shares_memory: settings.shares_memory(), networks, card: opening.card.get() })
 }
 
 /// The same for one rail.
@@ -249,8 +260,14 @@ pub fn survey(directory: &SharedDirectory, settings: &Settings) -> Vec<DriverRep
             Identity::own(&1).verify().err().map(denied)
         }
     };
-    let opening =
-        Opening { directory, settings, is_one_machine: true, devices: Devices::Off, pick: Pick::Any };
+    let opening = Opening {
+        directory,
+        settings,
+        is_one_machine: true,
+        devices: Devices::Off,
+        pick: Pick::Any,
+        card: &Cell::default(),
+    };
     let try_out =
         |each: &Network| (each.driver, each.purpose, (each.open)(&opening).err().map(|why| why.to_string()));
     let within = [
@@ -271,6 +288,7 @@ pub fn survey_networks(directory: &SharedDirectory, settings: &Settings) -> Vec<
         is_one_machine: false,
         devices: Devices::Off,
         pick: Pick::Any,
+        card: &Cell::default(),
     })
 }
 

@@ -3,10 +3,12 @@
 
 mod drivers;
 mod names;
+mod places;
 mod rules;
 mod value;
 
 pub use drivers::{DriverChoice, DriverList};
+pub use places::{Distribution, Level};
 pub use rules::SendRule;
 use value::Value;
 pub use value::{Alignment, Bounded, CachePolicy, Driver, Form, Launcher, NicPolicy, SendChannel, Strategy};
@@ -186,6 +188,22 @@ settings! {
     /// The most device memory that a GPU context keeps for [collectives](collectives.md#device-memory). One that
     /// needs more uses host memory.
     CANELE_GPU_SCRATCH => gpu_scratch: u64 = 512 << 20;
+    /// Whether a thread [advances messages](progress.md) while the program makes no call.
+    PIOM_ENABLE_PROGRESSION => progression: bool = false;
+    /// The same, with processors that are set aside for that thread.
+    PIOM_DEDICATED => dedicated: bool = false;
+    /// The kind of part of the machine that a dedicated thread is bound to.
+    PIOM_DEDICATED_LEVEL => dedicated_level: Level = Level::Core;
+    /// [Which](progress.md#placement) part of that kind.
+    PIOM_DEDICATED_DISTRIB => dedicated_distribution: Distribution = Distribution::Last;
+    /// Whether the program binds the dedicated thread itself, as StarPU does. The thread works meanwhile.
+    PIOM_DEDICATED_WAIT => dedicated_wait: bool = false;
+    /// Print where the progress thread runs, and what `NMAD_NUIOA_ENABLE` does.
+    PIOM_VERBOSE => progress_verbose: bool = false;
+    /// Whether a process's threads are bound to the NUMA node of its network card.
+    NMAD_NUIOA_ENABLE => nuioa: bool = false;
+    /// The hwloc library to open: a soname or a path.
+    CANELE_HWLOC_LIBRARY => hwloc_library: String = "libhwloc.so.15".into();
     /// How a process joins its job. Unset: by the launcher that started it, or else alone.
     NMAD_LAUNCHER => launcher: Option<Launcher> = None;
     /// The seconds for which the ranks of `srun` wait for each other to start.

@@ -8,7 +8,6 @@ const WITHOUT_FEATURE: &[&str] = &[
     "NMAD_MCAST_DELEGATE",
     "NMAD_MCAST_REORDER_TREE",
     "NMAD_MCAST_TREE",
-    "NMAD_NUIOA_ENABLE",
     "NMAD_PRIO_MAX_PW",
     "NMAD_PWSEND_TIMEOUT",
     "NMAD_TRACE",
@@ -24,7 +23,7 @@ pub(super) fn warning(name: &str, settings: &[&str]) -> Option<String> {
     }
     let tolerance = match name.split_once('_')?.0 {
         "NMAD" => usize::MAX,
-        "CANELE" | "PADICO" | "PUK" => NEAR_MISS,
+        "CANELE" | "PADICO" | "PIOM" | "PUK" => NEAR_MISS,
         _ => return None,
     };
     let candidates = settings.iter().chain(WITHOUT_FEATURE);

@@ -33,7 +33,8 @@ pub fn run<R, E: From<Error>>(body: impl FnOnce(&Comm<'_>) -> Result<R, E>) -> R
     }
     // It is never dropped. After a failure the progress thread may still run, and the launcher must not see this
     // process go before it has had time to say why.
-    let runtime = Box::leak(Box::new(Runtime::start(Threads::any())?));
+    let runtime: &Runtime = Box::leak(Box::new(Runtime::start(Threads::any())?));
+    runtime.start_threads()?;
     let result = body(&Comm::world(runtime))?;
     runtime.finalize()?;
     Ok(result)

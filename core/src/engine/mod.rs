@@ -12,6 +12,7 @@ mod chores;
 mod copies;
 mod guests;
 mod inbox;
+mod inspection;
 mod iovec;
 mod ipc;
 mod operation;

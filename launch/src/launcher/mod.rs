@@ -27,6 +27,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, Timespec, poll};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use placement::split_in_order;
 pub use placement::{Binding, Placement, Unit, core_count};
 pub(crate) use signals::{block_all as block_all_signals, status_of};
 

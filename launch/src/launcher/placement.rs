@@ -2,8 +2,10 @@
 
 use std::fs;
 
-use rustix::thread::{CpuSet, sched_getaffinity};
+use rustix::thread::CpuSet;
 use serde::{Deserialize, Serialize};
+
+use crate::topology::Processors;
 
 /// A part of the machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,11 +46,7 @@ pub struct Placement {
 impl Placement {
     /// The processors of each of `ranks`, or nothing if they are not to be bound or do not fit.
     pub(super) fn assign(&self, ranks: usize) -> Vec<CpuSet> {
-        let as_set = |processors: Vec<usize>| {
-            let mut set = CpuSet::new();
-            processors.into_iter().for_each(|processor| set.set(processor));
-            set
-        };
+        let as_set = |processors| Processors::from_iter(processors).mask();
         self.choose(ranks, &Machine { allowed: allowed(), siblings }).into_iter().map(as_set).collect()
     }
 
@@ -96,6 +94,16 @@ pub fn core_count() -> usize {
     machine.split(&machine.allowed, Unit::Core).count().max(1)
 }
 
+/// `processors`, grouped by `unit`, and ordered by socket and then by core.
+pub(crate) fn split_in_order(processors: &Processors, unit: Unit) -> Vec<Vec<usize>> {
+    let machine = Machine { allowed: processors.iter().collect(), siblings };
+    let mut ordered = Vec::new();
+    for package in machine.split(&machine.allowed, Unit::Package) {
+        ordered.extend(machine.split(&package, Unit::Core).flatten());
+    }
+    machine.split(&ordered, unit).collect()
+}
+
 struct Machine {
     allowed: Vec<usize>,
     /// The processors that share a unit with the given one. Only what a job needs is asked for.
@@ -125,8 +133,7 @@ impl Machine {
 }
 
 fn allowed() -> Vec<usize> {
-    let mask = sched_getaffinity(None).unwrap_or_default();
-    (0..CpuSet::MAX_CPU).filter(|&processor| mask.is_set(processor)).collect()
+    Processors::of(None).iter().collect()
 }
 
 fn siblings(processor: usize, unit: Unit) -> Option<Vec<usize>> {
@@ -146,14 +153,8 @@ fn siblings(processor: usize, unit: Unit) -> Option<Vec<usize>> {
     parse_list(&fs::read_to_string(file).ok()?)
 }
 
-/// Reads a list such as `0-3,8`.
 fn parse_list(text: &str) -> Option<Vec<usize>> {
-    let mut processors = Vec::new();
-    for range in text.trim().split(',') {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        processors.extend(first.parse::<usize>().ok()?..=last.parse().ok()?);
-    }
-    Some(processors)
+    Some(Processors::parse(text)?.iter().collect())
 }
 
 #[cfg(test)]

@@ -22,6 +22,7 @@ mod nodes;
 mod ofi;
 mod plumbing;
 mod processes;
+mod progress;
 mod psm;
 mod rails;
 mod rcache;

@@ -75,6 +75,7 @@ fn adapter<W: Wiring>(provider: Option<&str>, opening: &Opening<'_>) -> io::Resu
     let library = Library::open(&opening.settings.ofi_library)?;
     let info = offer::choose(library, W::KIND, provider, opening)?;
     opening.display_card(info.domain_name());
+    opening.locate_card(|| info.pci_address());
     let place = format!("provider {}, domain {}", info.provider(), info.domain_name());
     Endpoint::open(info, opening).map_err(|cause| io::Error::other(format!("{cause} ({place})")))
 }

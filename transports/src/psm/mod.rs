@@ -19,6 +19,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use canele_base::PciAddress;
 use canele_base::settings::{Driver, DriverChoice};
 
 use self::endpoint::Endpoint;
@@ -92,6 +93,9 @@ impl Generation {
     fn open(&'static self, path: Option<&str>, opening: &Opening<'_>) -> io::Result<Opened> {
         let port = opening.attribute("port").map_or(Ok(0), port)?;
         let unit = units::choose(self.card, opening)?;
+        opening.locate_card(|| {
+            PciAddress::of_device("infiniband", &format!("{}{}", self.card, unit.unwrap_or(0)))
+        });
         let is_named = opening.settings.driver.as_ref().is_some_and(|choice| choice.driver == self.driver);
         let absence = (!Path::new(self.device).exists())
             .then(|| format!("this machine has no {} card ({} is missing)", self.hardware, self.device));

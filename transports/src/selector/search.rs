@@ -19,10 +19,11 @@ fn open_first(
     problems: &mut Vec<Problem>,
 ) -> Option<(usize, Opened)> {
     let suits = |each: &Network| opening.settings.allows(each.driver) && (each.joins_machines || !is_far);
+    let card = opening.card.get();
     places.filter(|&place| suits(&NETWORKS[place])).find_map(|place| {
         let Network { driver, open, .. } = &NETWORKS[place];
         let note = |cause| problems.push((place, format!("{driver} cannot be used: {cause}")));
-        Some((place, open(opening).map_err(note).ok()?))
+        Some((place, open(opening).inspect_err(|_| opening.card.set(card)).map_err(note).ok()?))
     })
 }
 
@@ -51,6 +52,7 @@ pub(super) fn open_far(opening: &Opening<'_>, rank: Rank, size: usize) -> Result
         }
         found = if place < worst {
             drop(network);
+            opening.card.set(None);
             problems.push((place, format!("{lack}; {SAME_SETTINGS}")));
             open_first(opening, worst..NETWORKS.len(), true, &mut problems)
         } else {

@@ -265,8 +265,7 @@ impl Shm {
 
     /// What does [`wake`](Self::wake) from any thread.
     pub(crate) fn waker(&self) -> impl Fn() + Send + use<> {
-        let (segment, member) = (self.segment.clone(), self.member);
-        move || segment.mailbox(member).doorbell.ring(Event::Packet)
+        ringer(self.segment.clone(), self.member)
     }
 
     /// Wakes this process's own sleeping threads.
@@ -353,6 +352,15 @@ impl Alarm {
     pub fn sleep(self, limit: Duration) {
         self.segment.mailbox(self.member).doorbell.sleep(self.armed, limit);
     }
+
+    /// What ends that sleep from another thread.
+    pub fn ringer(&self) -> impl Fn() + Send + use<> {
+        ringer(self.segment.clone(), self.member)
+    }
+}
+
+fn ringer(segment: Arc<Segment>, member: usize) -> impl Fn() + Send {
+    move || segment.mailbox(member).doorbell.ring(Event::Packet)
 }
 
 fn random() -> io::Result<u64> {

@@ -29,7 +29,7 @@ use std::time::{Duration, Instant};
 use blocks::Blocks;
 use book::Book;
 use canele_base::settings::{Driver, DriverChoice};
-use canele_base::{Error, ErrorKind, Rank, Result, Settings};
+use canele_base::{Error, ErrorKind, PciAddress, Rank, Result, Settings};
 use courier::Courier;
 use endpoint::{Endpoint, Family, Record};
 use frame::{BLOCK, Frame, LIMITS, RELEASE};
@@ -114,6 +114,11 @@ pub(crate) fn networks(opening: &Opening<'_>) -> Vec<(String, DriverChoice)> {
 
 fn internet(opening: &Opening<'_>) -> io::Result<Endpoint> {
     let rules = opening.attribute("interface").or(opening.settings.tcp_interfaces.as_deref());
+    opening.locate_card(|| {
+        let all = interfaces::list().ok()?;
+        let chosen = interfaces::choose(&all, rules.unwrap_or(""), opening.is_one_machine);
+        PciAddress::of_device("net", &chosen.first()?.name)
+    });
     Endpoint::internet(rules.unwrap_or(""), opening.is_one_machine)
 }
 

@@ -30,7 +30,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use canele_base::settings::{Driver, DriverChoice};
-use canele_base::{Result, Settings, report};
+use canele_base::{PciAddress, Result, Settings, report};
 pub(crate) use endpoint::Endpoint;
 use library::{Card, Wanted, shows_an_active_port};
 pub(crate) use pair::Pair;
@@ -68,6 +68,7 @@ fn open_port(opening: &Opening<'_>) -> io::Result<Opened> {
     };
     let card: Arc<dyn device::Device> = Arc::new(Card::open(wanted, opening.settings)?);
     opening.display_card(&card.traits().name);
+    opening.locate_card(|| PciAddress::of_device("infiniband", &card.traits().name));
     let (rank, size, neighbours) = {
         let directory = opening.directory.lock();
         (directory.rank(), directory.size(), directory.local_ranks().len())
