@@ -18,6 +18,8 @@ pub(crate) struct Drivers {
 }
 
 impl Drivers {
+    pub const TO_A_GUEST: Self = Self { link: "a socket", bulk: None, span_limit: usize::MAX };
+
     pub fn to(peer: Rank, links: &mut Links) -> Self {
         let bulk = links.bulk(peer).map(|bulk| (bulk.name(), bulk.span_limit()));
         let link = links.link(peer);
@@ -25,6 +27,19 @@ impl Drivers {
         // On a link that takes no blocks as they lie, density is judged as if any number would do.
         let span_limit = span_limit.unwrap_or(usize::MAX);
         Self { link: link.name(peer), bulk: bulk.map(|(name, _)| name), span_limit }
+    }
+
+    /// What people call a route, and the driver that it goes through.
+    pub fn of(&self, route: Route) -> (&'static str, &'static str) {
+        match route {
+            Route::Short => ("short", self.link),
+            Route::Eager => ("eager", self.link),
+            Route::Iovec => ("iovec", self.bulk.unwrap_or(self.link)),
+            Route::Copy(_) => ("pipelined copy", self.link),
+            Route::Staged => ("staged", self.link),
+            Route::Direct => ("GPU Direct", self.link),
+            Route::Ipc => ("device to device", "ipc"),
+        }
     }
 }
 
@@ -50,15 +65,7 @@ pub(crate) fn describe(memory: &Memory, route: Route, drivers: Drivers, threshol
         }
         None => String::new(),
     };
-    let (way, driver) = match route {
-        Route::Short => ("short", drivers.link),
-        Route::Eager => ("eager", drivers.link),
-        Route::Iovec => ("iovec", drivers.bulk.unwrap_or(drivers.link)),
-        Route::Copy(_) => ("pipelined copy", drivers.link),
-        Route::Staged => ("staged", drivers.link),
-        Route::Direct => ("GPU Direct", drivers.link),
-        Route::Ipc => ("device to device", "ipc"),
-    };
+    let (way, driver) = drivers.of(route);
     format!("{}, {shape}{reason}: {method}{way} through {driver}", memory.kind)
 }
 

@@ -48,6 +48,7 @@ mod route;
 mod runtime;
 mod simulation;
 mod tasks;
+mod trace;
 mod tuning;
 mod turns;
 mod waiting;

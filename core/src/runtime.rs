@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use canele_base::{Counter, Directory, Rank, Result, Settings, report};
 use canele_launch::Job;
+use canele_trace::Activity;
 use canele_transports::Links;
 pub use guests::Introduction;
 use parking_lot::Mutex;
@@ -20,6 +21,7 @@ use crate::memory::Memory;
 use crate::message::{Envelope, Mode, Pattern, Request, Status};
 use crate::progress::{ProgressThread, draw_near};
 use crate::tasks::Tasks;
+use crate::trace::Destination;
 use crate::tuning::Tuning;
 use crate::waiting::Patience;
 
@@ -64,6 +66,7 @@ impl Runtime {
         let (rank, size, job) = (job.rank(), job.size(), Arc::new(Mutex::new(job)));
         let gpu = canele_gpu::Gpu::new(&settings);
         Homes::publish(&mut *job.lock())?;
+        let trace = Destination::prepare(&settings, &mut *job.lock())?;
         let links = Links::open(&(job.clone() as _), &settings, gpu.devices(), || gpu.pci_address())?;
         let near = draw_near(links.card(), rank, &settings);
         let tuning = Tuning::load(&settings).unwrap_or_else(|warning| {
@@ -82,6 +85,7 @@ impl Runtime {
         let mut runtime = Self::over(engine, Some(job.clone()), threads);
         runtime.progress_thread.near = near;
         runtime.homes.look_up(&mut *job.lock())?;
+        runtime.begin_trace(trace, &job)?;
         Ok(runtime)
     }
 
@@ -253,8 +257,10 @@ impl Runtime {
         let worked = self.progress(&mut engine) || has_news();
         if let Some(alarm) = alarm.filter(|_| !worked && !self.tasks.are_due()) {
             engine.count(Counter::Sleeps);
+            let since = engine.trace_time();
             drop(engine);
             alarm.sleep(limit);
+            since.inspect(|_| self.lock().trace_state(Activity::Asleep, since));
         }
         worked
     }
@@ -384,14 +390,22 @@ impl Runtime {
         self.lock().end_reports();
         // After the first round every message has been sent, so the second sees every match to its end.
         for _ in 0..2 {
-            self.wait_until(|engine| engine.is_settled().then_some(()));
-            self.await_arrivals(|peer| peer < self.size)?;
-            self.barrier()?;
+            self.settle()?;
+        }
+        if self.end_trace()? {
+            self.settle()?;
         }
         self.release_all();
         self.lock().close();
         self.tasks.abandon();
         self.job.as_ref().map_or(Ok(()), |job| job.lock().finalize())
+    }
+
+    /// Waits until all that any rank has sent has arrived.
+    fn settle(&self) -> Result<()> {
+        self.wait_until(|engine| engine.is_settled().then_some(()));
+        self.await_arrivals(|peer| peer < self.size)?;
+        self.barrier()
     }
 
     /// Waits until all that this rank has sent to the peers that are `meant` has arrived. An offer that nobody

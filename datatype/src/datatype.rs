@@ -112,6 +112,11 @@ impl Datatype {
         Ok(element.with_bounds(element.0.bounds.resized(lower_bound as isize, extent as isize)?))
     }
 
+    /// The same type with a layout of its own, which can be told from this one's.
+    pub fn distinct(&self) -> Self {
+        self.with_bounds(self.0.bounds)
+    }
+
     /// The bytes of data in one element.
     #[inline]
     pub fn size(&self) -> usize {

@@ -245,7 +245,7 @@ impl Process {
         let objects = Objects {
             requests: Table::default(),
             messages: Table::default(),
-            comms: Comms::new(world.clone()),
+            comms: Comms::new(&runtime, world.clone()),
             files: Files::default(),
             groups: Table::default(),
             types: Types::new(&predefined),

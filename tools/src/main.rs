@@ -7,6 +7,7 @@ mod info;
 mod mpiexec;
 mod pukabi;
 mod reference;
+mod report;
 mod swap;
 mod topology;
 mod tree;
@@ -39,6 +40,8 @@ Commands:
   demo [-n RANKS] [-H HOSTS] [--emulate-gpu cuda|hip] [--emulate-network cxi|psm2]
                        Run a 3-D stencil: on a GPU if there is one, else on the emulator
   info                 List the drivers and GPUs, and why any is unusable
+  report TRACE [--perfetto] [-o FILE]
+                       Turn a trace of NMAD_TRACE into a web page, or into a timeline for Perfetto
   settings             Print the reference page of settings and counters
   topo                 List the networks by the names that multirail matches; the same as padico-topo-print
   tune                 Measure this machine's links and keep the figures for later jobs; alone or under a launcher
@@ -97,6 +100,7 @@ fn dispatch(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         (_, [.., last]) if last == "--help" || last == "-h" => print(HELP),
         ("check", _) => check::run(&arguments),
         ("demo", _) => demo::run(&arguments),
+        ("report", _) => report::run(&arguments),
         _ => {
             let words = arguments.iter().map(|word| format!(" {}", word.display())).collect::<String>();
             Err(usage(format!("`canele {command}{words}` is not a command; see canele --help")))

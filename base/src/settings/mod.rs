@@ -2,12 +2,14 @@
 //! meaning; parsing, `PUK_DISPLAY_ENV` and the reference page all come from that declaration.
 
 mod drivers;
+mod filters;
 mod names;
 mod places;
 mod rules;
 mod value;
 
 pub use drivers::{DriverChoice, DriverList};
+pub use filters::TraceFilters;
 pub use places::{Distribution, Level};
 pub use rules::SendRule;
 use value::Value;
@@ -219,6 +221,13 @@ settings! {
     NMAD_ISEND_CHECK => isend_check: bool = false;
     /// Print each distinct route once, with its reason.
     CANELE_EXPLAIN => explain: bool = false;
+    /// What the job's [trace](traces.md) shows. With `none`, there is no trace.
+    NMAD_TRACE => trace: TraceFilters = TraceFilters::NONE;
+    /// Where rank 0 writes it. A file that exists is kept, and the new one numbered. Unset: the program's name with
+    /// `.paje`, in the current folder.
+    CANELE_TRACE_FILE => trace_file: Option<String> = None;
+    /// The most events that each rank keeps for it. Later ones count only in its totals.
+    CANELE_TRACE_EVENTS => trace_events: Bounded<0, 1_000_000_000> = Bounded(250_000);
     /// Print each process's strategy and drivers at the start.
     NMAD_DISPLAY_DRIVERS => display_drivers: bool = false;
     /// Print every setting and its value at the start.

@@ -10,7 +10,6 @@ const WITHOUT_FEATURE: &[&str] = &[
     "NMAD_MCAST_TREE",
     "NMAD_PRIO_MAX_PW",
     "NMAD_PWSEND_TIMEOUT",
-    "NMAD_TRACE",
 ];
 
 /// The emulator and people's scripts have `CANELE_` variables too, so only a near miss is a mistake.

@@ -2,6 +2,7 @@
 
 use bytemuck::pod_read_unaligned;
 use canele_base::Rank;
+use canele_trace::Activity;
 use canele_transports::{Appetite, Header, Packet, Span, Taker, Token};
 
 use super::State;
@@ -13,6 +14,7 @@ use super::receive::Content;
 use super::wire::{self, Control, Record};
 use crate::message::Request;
 use crate::route::{Route, Way};
+use crate::trace::Flight;
 
 // SAFETY: a place is part of a matched receive, which cannot end before those bytes are settled or the links closed.
 unsafe impl Taker for State {
@@ -24,15 +26,18 @@ unsafe impl Taker for State {
     fn place(&mut self, source: Rank, header: Header, len: usize) -> Option<Span> {
         let (receive, offset) = self.slice_of(source, header)?;
         let start = self.operations[receive].memory.host().run(offset, len)?;
+        self.trace_flight(Flight::Packet(source), Activity::Inbound, source);
         Some(Span::new(start, len))
     }
 
     fn placed(&mut self, source: Rank, header: Header, len: usize) {
         let (receive, _) = self.slice_of(source, header).expect("it was given a place");
+        self.trace_landing(Flight::Packet(source), len);
         self.settle(receive, len);
     }
 
     fn ended(&mut self, token: Token, len: usize) {
+        self.trace_landing(Flight::Piece(token), len);
         self.piece_ended(token, len);
     }
 

@@ -169,6 +169,7 @@ impl State {
     }
 
     fn start_copy(&mut self, DeviceCopy { request, far, purpose }: DeviceCopy) {
+        self.trace_copy(&far);
         let operation = &self.operations[request];
         let device = operation.memory.device().expect("it is on a device");
         let direction = if operation.role == Role::Send { Direction::ToHost } else { Direction::FromHost };

@@ -100,6 +100,7 @@ impl Engine {
         let state = &mut self.state;
         let note = if let Content::Bytes(bytes) = content {
             state.repay(from.peer, bytes.len());
+            state.trace_note(from, bytes.len());
             Note::Whole(bytes)
         } else {
             let mut room = zeroed(content.len())?;

@@ -8,6 +8,7 @@
 //! unless cma is insisted on, work is shared only where there is too much of it for a cache.
 
 use canele_base::{Counter, Rank};
+use canele_trace::Activity;
 use canele_transports::{Direction, Refused, Span};
 
 use super::chores::Chore;
@@ -110,6 +111,7 @@ impl Engine {
 
     /// Takes one step of a loan, and queues what remains of it.
     pub(super) fn copy_loan(&mut self, mut loan: Loan) {
+        self.state.trace_start();
         let outcome = self.copy_step(&loan);
         let (state, Loan { ours, theirs, .. }) = (&mut self.state, &loan);
         let (ours, theirs) = (*ours, *theirs);
@@ -117,6 +119,7 @@ impl Engine {
         if let Ok(copied) = outcome {
             let counter = if peer == state.rank { Counter::SelfBytes } else { Counter::CmaBytes };
             state.counters[counter] += copied as u64;
+            state.trace_step(ours, Activity::Attach, copied);
             loan.advance(copied);
             if !loan.spans.is_empty() {
                 return state.chores.push_back(Chore::Copy(loan));

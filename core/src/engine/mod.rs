@@ -26,6 +26,7 @@ mod rendezvous;
 mod send;
 mod shortcut;
 mod staging;
+mod tracing;
 mod wire;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -36,6 +37,7 @@ use canele_base::settings::Strategy;
 use canele_base::{Counter, Counters, Error, ErrorKind, MemoryKind, Rank, Result, Settings, report};
 use canele_datatype::{Packer, Stores, Thresholds};
 use canele_gpu::{Gpu, Residence};
+use canele_trace::Activity;
 use canele_transports::{Alarm, Awaited, Links, Span};
 use chores::Chore;
 use copies::Copies;
@@ -75,7 +77,7 @@ pub struct Engine {
 struct State {
     rank: Rank,
     size: u32,
-    /// Whether an operation need not be classified, explained or refused.
+    /// Whether an operation need not be classified, explained, traced or refused.
     is_plain: bool,
     /// Whether it need only be classified, at most.
     is_quiet: bool,
@@ -362,9 +364,11 @@ impl Engine {
 
     #[inline(never)]
     fn work(&mut self) -> Result<bool> {
+        let since = self.trace_time();
         let worked = self.poll_devices() | self.flush()? | self.do_chores()?;
         let worked = self.state.launch_copies(worked) | worked;
         self.links.flush();
+        self.trace_state(Activity::Progress, since.filter(|_| worked));
         Ok(worked)
     }
 

@@ -10,6 +10,7 @@ use super::owned::memory_of;
 use crate::buffer::Buffer;
 use crate::memory::{Memory, Spares};
 use crate::message::{Request, Status};
+use crate::trace::Recorder;
 
 /// The most scratches that are kept for later messages, and the longest.
 const SPARE_SCRATCHES: usize = 64;
@@ -43,6 +44,8 @@ pub(super) enum Stage {
 pub(super) enum Heir {
     /// Whoever asks.
     Caller,
+    /// The same, and the trace, which learns of any other heir's too.
+    Trace,
     /// A task, which must be woken.
     Task,
     Nobody,
@@ -85,6 +88,7 @@ pub(super) struct Operations {
     /// With these, a warm device message allocates nothing.
     pub spares: Spares,
     scratches: Vec<Vec<u8>>,
+    pub recorder: Option<Box<Recorder>>,
 }
 
 impl Operations {
@@ -110,6 +114,12 @@ impl Operations {
     /// Those whose memory is on a device, until their status is taken.
     pub fn on_devices(&self) -> impl ExactSizeIterator<Item = &Operation> {
         self.on_devices.iter().map(|&request| &self[request])
+    }
+
+    /// An operation and the recorder, if there is one.
+    #[inline(always)]
+    pub fn traced(&mut self, request: Request) -> Option<(&mut Recorder, &mut Operation)> {
+        Some((self.recorder.as_deref_mut()?, &mut self.slots[request.0 as usize]))
     }
 
     /// An empty vector.
@@ -171,6 +181,7 @@ impl Operations {
 
     #[cold]
     fn bequeath(&mut self, request: Request) {
+        self.trace_end(request);
         if let Some(waker) = self.wakers.remove(&request) {
             waker.wake();
         }

@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use canele_base::settings::Strategy;
 use canele_base::{Counter, Rank, Result};
+use canele_trace::Activity;
 
 use super::operation::{Role, Stage};
 use super::pieces::Backlog;
@@ -160,6 +161,7 @@ impl Engine {
 
     fn flush_messages(&mut self, peer: Rank, messages: &mut VecDeque<Message>) -> bool {
         let before = messages.len();
+        self.state.trace_start();
         loop {
             let gone = match messages.front() {
                 None => 0,
@@ -174,6 +176,7 @@ impl Engine {
             }
             for message in messages.drain(..gone) {
                 if let Message::Eager(request, _) = message {
+                    self.state.trace_step(request, Activity::Pack, self.state.operations[request].unsettled);
                     self.state.operations.finish(request);
                 }
             }
@@ -235,6 +238,7 @@ impl Engine {
     fn flush_transfer(&mut self, peer: Rank, outbox: &mut Outbox) -> bool {
         let Some(transfer) = outbox.transfers.front_mut() else { return false };
         let before = transfer.range.start;
+        self.state.trace_start();
         match transfer.way.route {
             Route::Iovec => self.lend(peer, transfer),
             Route::Ipc => return self.export(peer, outbox),

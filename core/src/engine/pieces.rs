@@ -14,6 +14,7 @@ use std::ops::Range;
 
 use canele_base::{Backing, Counter, Rank, Region, Result};
 use canele_gpu::{BLOCK, Direction};
+use canele_trace::Activity;
 use canele_transports::{Declined, Direct, Links, Span, Target, Token};
 
 use super::operation::Role;
@@ -25,6 +26,7 @@ use super::{Engine, State};
 use crate::memory::Runs;
 use crate::message::Request;
 use crate::route::Cut;
+use crate::trace::Flight;
 
 /// The most pieces that are expected of one peer.
 const WINDOW: u8 = 64;
@@ -121,7 +123,8 @@ impl Engine {
                     let range = start..start + Region::total(&runs);
                     intake.range.start = range.end;
                     let piece = Intake { receive, send, range: range.clone(), cut };
-                    state.pieces.insert(Piece::Expected { intake: piece, block });
+                    let token = state.pieces.insert(Piece::Expected { intake: piece, block });
+                    state.trace_flight(Flight::Piece(token as Token), Activity::Inbound, peer);
                     state.peers[peer as usize].expected += 1;
                     let order = Order { send, range, target, lies: cut.sender_lies };
                     return Ok(Some(Control::Ask { order, route: state.operations[receive].status.route }));
@@ -153,6 +156,7 @@ impl Engine {
                 Ok(()) => {
                     let order = backlog.orders.pop_front().expect("it has a front");
                     state.pieces.insert(Piece::Delivered { order, block: None });
+                    state.trace_flight(Flight::Piece(token), Activity::Outbound, peer);
                 }
                 Err(Declined::Busy) => return Ok(false),
                 Err(Declined::Refused) => {
@@ -183,7 +187,7 @@ impl Engine {
         let (block, region) = (*block, if len == 0 { nothing } else { Region { len, ..*block } });
         // SAFETY: the block is the piece's until it has ended.
         match unsafe { direct(&mut self.links, peer).deliver(peer, &[region], order.target, token) } {
-            Ok(()) => {}
+            Ok(()) => self.state.trace_flight(Flight::Piece(token), Activity::Outbound, peer),
             Err(declined) => {
                 let order = order.clone();
                 if self.state.may_pass(declined, Some(block)) {
@@ -257,6 +261,7 @@ impl State {
         block: Region,
         token: Token,
     ) -> bool {
+        self.trace_start();
         let operation = &self.operations[request];
         if operation.memory.device().is_some() {
             self.counters
@@ -274,6 +279,8 @@ impl State {
                 Direction::FromHost => memory.unpack(offset, std::slice::from_raw_parts(start, block.len)),
             }
         }
+        let activity = if operation.role == Role::Send { Activity::Pack } else { Activity::Unpack };
+        self.trace_step(request, activity, block.len);
         self.counters[Counter::CopyBlocks] += 1;
         true
     }

@@ -5,6 +5,7 @@
 
 use canele_base::{Counter, Rank};
 use canele_datatype::Stores;
+use canele_trace::Activity;
 use canele_transports::Header;
 
 use super::outbox::Transfer;
@@ -104,6 +105,7 @@ impl Engine {
                 break;
             }
             self.count(Counter::CopyBlocks);
+            self.state.trace_step(*ours, Activity::Pack, len);
             range.start += len;
         }
         if range.start == range.end && way.stores == Stores::Plain && is_by_ring {
@@ -156,7 +158,9 @@ impl State {
     }
 
     pub(super) fn arrive_slice(&mut self, receive: Request, offset: usize, bytes: &[u8]) {
+        self.trace_start();
         self.influx.land(self.operations[receive].memory.host(), offset, bytes, self.stores);
+        self.trace_step(receive, Activity::Unpack, bytes.len());
         self.settle(receive, bytes.len());
     }
 

@@ -68,7 +68,7 @@ impl Engine {
     /// [`post`](Self::post), out of the way of the host's path.
     #[inline(never)]
     pub(super) fn post_elsewhere(&mut self, buffer: Buffer<'_>, from: Pattern) -> Result<Request> {
-        self.post(buffer, from)
+        self.traced(buffer, |engine| engine.post(buffer, from))
     }
 
     #[inline(always)]
@@ -171,6 +171,7 @@ impl State {
             Content::Bytes(bytes) => self.deliver(receive, envelope, bytes),
             Content::Offer(offer) => self.deliver_offer(receive, envelope, *offer, false),
             Content::Lost => {
+                self.operations.trace_match(receive, envelope, 0, false);
                 self.matched(receive, envelope, 0);
                 self.operations[receive].fail(unreadable(envelope.peer));
                 self.operations.finish(receive);
@@ -180,13 +181,13 @@ impl State {
 
     #[inline(always)]
     fn deliver(&mut self, receive: Request, envelope: Envelope, bytes: &[u8]) {
+        if !self.is_quiet {
+            self.observe_delivery(receive, envelope, bytes.len());
+        }
         let route = route_of(bytes.len());
         let kept = &bytes[..self.matched(receive, envelope, bytes.len())];
         let operation = &mut self.operations[receive];
         operation.status.route = route;
-        if let Some(explainer) = &mut self.explainer {
-            explainer.note("receives", &operation.memory, route, envelope.peer);
-        }
         if operation.memory.device().is_some() {
             self.store(receive, kept);
         } else {
@@ -197,6 +198,7 @@ impl State {
     }
 
     fn deliver_offer(&mut self, receive: Request, envelope: Envelope, offer: Offer, is_fresh: bool) {
+        self.operations.trace_match(receive, envelope, offer.len, false);
         self.matched(receive, envelope, offer.len);
         let operation = &mut self.operations[receive];
         (operation.stage, operation.unsettled) = (Stage::Moving, offer.len);

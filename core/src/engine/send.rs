@@ -54,13 +54,14 @@ impl Engine {
     #[inline(never)]
     fn locate_and_send(&mut self, buffer: Buffer<'_>, to: Envelope, mode: Mode) -> Result<Request> {
         let memory = self.locate(buffer)?;
-        self.send_located(memory, to, mode)
+        self.traced(buffer, |engine| engine.send_located(memory, to, mode))
     }
 
     #[inline(always)]
     pub(crate) fn send_located(&mut self, memory: Memory, to: Envelope, mode: Mode) -> Result<Request> {
         self.state.check(to.peer)?;
         self.connect(to.peer)?;
+        let start = self.state.trace_departure(&memory);
         self.state.counters[Counter::DeviceSends] += u64::from(memory.device().is_some());
         let (peer, len) = (&self.state.peers[to.peer as usize], memory.len());
         let form = match memory.buffer().layout() {
@@ -75,14 +76,15 @@ impl Engine {
         let on_host =
             peer.eager_on_host[if has_credit_to_spare { form } else { Form::Sparse } as usize] as usize;
         let is_small = len < peer.eager_below || (len <= on_host && memory.device().is_none());
-        if mode == Mode::Synchronous || !is_small {
-            Ok(self.offer(memory, to, has_head))
+        let send = if mode == Mode::Synchronous || !is_small {
+            self.offer(memory, to, has_head)
         } else if peer::cost(len) > peer.credit && !self.find_credit(to.peer, peer::cost(len))? {
             self.count(Counter::OutOfCredit);
-            Ok(self.offer(memory, to, has_head))
+            self.offer(memory, to, has_head)
         } else {
-            Ok(self.send_eagerly(memory, to))
-        }
+            self.send_eagerly(memory, to)
+        };
+        Ok(self.state.trace_send(send, start, to, len))
     }
 
     #[inline(always)]

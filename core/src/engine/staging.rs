@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use canele_base::{Backing, Counter, Rank, Region};
+use canele_trace::Activity;
 use canele_transports::{Block, Token};
 
 use super::copies::{DeviceCopy, Far, Haste};
@@ -123,6 +124,7 @@ impl Engine {
                 let room = unsafe { std::slice::from_raw_parts_mut(block.memory.start().cast(), len) };
                 state.operations[request].memory.host().pack(offset, room);
                 self.links.link(peer).ship_block(peer, block.number, len);
+                state.trace_step(request, Activity::Pack, len);
                 let record = Control::Staged { receive, range, block: block.number, failed: false };
                 return Some((record, Some((request, len))));
             }
@@ -138,6 +140,7 @@ impl Engine {
 
     /// Drains a block that the sender has filled.
     pub(super) fn unstage(&mut self, request: Request, range: Range<usize>, number: u8, failed: bool) {
+        self.state.trace_start();
         let receive = &mut self.state.operations[request];
         let (peer, bytes) = (receive.peer(), range.len());
         let block = self.links.link(peer).find_block(peer, number);
@@ -151,6 +154,7 @@ impl Engine {
             // SAFETY: the sender has filled this much of the block, which is ours until we release it.
             let filled = unsafe { std::slice::from_raw_parts(block.memory.start(), bytes) };
             self.state.influx.land(receive.memory.host(), range.start, filled, self.state.stores);
+            self.state.trace_step(request, Activity::Unpack, bytes);
         }
         self.links.link(peer).release_block(peer, number);
         self.state.settle(request, bytes);
@@ -161,6 +165,7 @@ impl Engine {
         let mut worked = false;
         while let Some((request, purpose, outcome)) = self.state.ended_copy() {
             worked = true;
+            self.state.trace_copied(request);
             let operation = &mut self.state.operations[request];
             let (peer, failed) = (operation.peer(), outcome.is_err());
             if let Err(error) = outcome
@@ -181,6 +186,7 @@ impl Engine {
                 Purpose::Fill { receive, range, block } => {
                     let bytes = range.len();
                     self.links.link(peer).ship_block(peer, block, bytes);
+                    self.state.trace_step(request, Activity::Ship, bytes);
                     self.state.tell_and_settle(
                         peer,
                         Control::Staged { receive, range, block, failed },

@@ -9,6 +9,7 @@ pub mod resources;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use canele::raw::Runtime;
 use canele::raw::collective::Team;
 
 use self::hints::Hints;
@@ -72,10 +73,14 @@ pub(crate) struct Comms {
 }
 
 impl Comms {
-    pub fn new(world: Arc<Team>) -> Self {
+    pub fn new(runtime: &Runtime, world: Arc<Team>) -> Self {
+        let named = |team: Arc<Team>, name: &str| {
+            runtime.name_space(team.space(), name.as_bytes());
+            Comm::new(team, name)
+        };
         Self {
-            own: Comm::new(Arc::new(world.alone()), "MPI_COMM_SELF"),
-            world: Comm::new(world, "MPI_COMM_WORLD"),
+            own: named(Arc::new(world.alone()), "MPI_COMM_SELF"),
+            world: named(world, "MPI_COMM_WORLD"),
             derived: Table::default(),
             retired: HashMap::new(),
         }
@@ -273,7 +278,12 @@ pub fn comm_free(mpi: &Mpi, handle: &mut CommHandle) -> Result<()> {
 
 /// `MPI_Comm_set_name`
 pub fn comm_set_name(mpi: &Mpi, comm: CommHandle, name: &[u8]) -> Result<()> {
-    mpi.objects().comms.get_mut(comm, "comm")?.name = object_name(name);
+    let name = object_name(name);
+    mpi.objects().comms.get_mut(comm, "comm")?.name = name.clone();
+    // One whose `MPI_Comm_idup` has not completed has no space yet.
+    if let Ok(space) = mpi.read_team(comm, |team| Ok(team.space())) {
+        mpi.runtime.name_space(space, &name);
+    }
     Ok(())
 }
 

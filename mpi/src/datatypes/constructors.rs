@@ -38,7 +38,9 @@ fn order_of(order: i32) -> Result<Order> {
 
 /// `MPI_Type_dup`
 pub fn type_dup(mpi: &Mpi, oldtype: TypeHandle) -> Result<TypeHandle> {
-    let newtype = derive(mpi, oldtype, Form::Classic, COMBINER_DUP, &[], &[], |old| Ok(old.clone()))?;
+    // A trace knows a type's name by its layout.
+    let copy = if mpi.runtime.is_traced() { Datatype::distinct } else { Datatype::clone };
+    let newtype = derive(mpi, oldtype, Form::Classic, COMBINER_DUP, &[], &[], |old| Ok(copy(old)))?;
     let committed = mpi.objects().types.entry(oldtype, "oldtype")?.committed;
     mpi.objects().types.entry_mut(newtype)?.committed = committed;
     crate::attributes::copy_all(mpi, oldtype.into(), newtype.into())

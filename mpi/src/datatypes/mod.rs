@@ -229,7 +229,9 @@ pub use {
 
 /// `MPI_Type_set_name`
 pub fn type_set_name(mpi: &Mpi, datatype: TypeHandle, name: &[u8]) -> Result<()> {
-    mpi.objects().types.entry_mut(datatype)?.name = object_name(name);
+    let (name, layout) = (object_name(name), inspect(mpi, datatype, |named| named.layout().clone())?);
+    mpi.runtime.name_layout(&layout, &name);
+    mpi.objects().types.entry_mut(datatype)?.name = name;
     Ok(())
 }
 

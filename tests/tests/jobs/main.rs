@@ -29,6 +29,7 @@ mod rcache;
 mod routes;
 mod rust_api;
 mod streams;
+mod traces;
 mod tuning;
 mod ucx;
 mod verbs;
