@@ -21,9 +21,21 @@ struct Body {
     after: String,
 }
 
+/// The entry point of MPICH's ABI, under both its names.
 pub fn write(function: &Function) -> String {
-    let Function { name, target, .. } = function;
-    let parameters: Vec<String> = function.arguments.iter().map(parameter).collect();
+    let name = &function.name;
+    format!(
+        "#[unsafe(no_mangle)]\n{}\
+         global_asm!(\".weak {name}\", \".type {name}, %function\", \".set {name}, P{name}\");\n\n",
+        definition(function, &function.target)
+    )
+}
+
+/// The function itself, which calls `target`. The wrappers of its arguments are those that are in scope.
+pub fn definition(function: &Function, target: &str) -> String {
+    let name = &function.name;
+    let parameters: Vec<String> =
+        function.arguments.iter().map(|argument| parameter(argument, argument.kind.rust)).collect();
     let mut body = Body::default();
     for argument in &function.arguments {
         body.add(function, argument);
@@ -50,18 +62,16 @@ pub fn write(function: &Function) -> String {
             ("i32", format!("enter(\"{name}\", {subject}, {body}, move || unsafe {{ {on_failure} }})"))
         }
     };
-    format!(
-        "#[unsafe(no_mangle)]\n\
-         unsafe extern \"C\" fn P{name}({}) -> {returns} {{\n{body}\n}}\n\
-         global_asm!(\".weak {name}\", \".type {name}, %function\", \".set {name}, P{name}\");\n\n",
-        parameters.join(", ")
-    )
+    format!("pub unsafe extern \"C\" fn P{name}({}) -> {returns} {{\n{body}\n}}\n", parameters.join(", "))
 }
 
-fn parameter(Argument { name, direction, kind, shape }: &Argument) -> String {
-    let is_array = matches!(shape, Shape::Array(_) | Shape::OpenArray);
-    let by_value = *direction == Direction::In && !is_array && !kind.is_indirect();
-    format!("{name}: {}{}", if by_value { "" } else { "*mut " }, kind.rust)
+/// An argument's declaration, if a value of its kind is a `rust`.
+pub fn parameter(argument: &Argument, rust: &str) -> String {
+    format!("{}: {}{rust}", argument.name, if is_by_value(argument) { "" } else { "*mut " })
+}
+
+pub fn is_by_value(Argument { direction, kind, shape, .. }: &Argument) -> bool {
+    *direction == Direction::In && !matches!(shape, Shape::Array(_) | Shape::OpenArray) && !kind.is_indirect()
 }
 
 /// The object whose handler hears of an error: the first window, file or session that the function is given, or
@@ -132,10 +142,8 @@ impl Body {
             ("argument", ..) => self.pass(name, format!("move || arguments({name})")),
             ("argument_list", ..) => self.pass(name, format!("move |count| argument_lists({name}, count)")),
             ("word", _, Shape::OpenArray) => self.pass(name, format!("move |count| words({this}, count)")),
-            ("info", _, Shape::OpenArray) => self.pass(name, format!("move |count| array({this}, count)")),
-            ("error_code", Out, Shape::OpenArray) => {
-                self.pass(name, format!("(!{name}.is_null()).then(|| CArray::new({this}))"))
-            }
+            ("info", _, Shape::OpenArray) => self.pass(name, format!("handles({this})")),
+            ("error_code", Out, Shape::OpenArray) => self.pass(name, format!("error_codes({this})")),
             ("weight", _, Shape::OpenArray) => self.pass(name, format!("given_weights({this})")),
             (_, In | Out, Shape::OpenArray) => self.pass(name, format!("CArray::new({this})")),
             ("status", In, _) => self.pass(name, format!("given_status({this})?.as_ref()")),
@@ -222,8 +230,8 @@ fn buffer(function: &Function, name: &str, parts: &[String]) -> String {
     };
     let divided = |counts: &str, displacements: &str, datatype: &str| {
         let (fields, counts) = (fields(counts, datatype), array(counts));
-        let datatype =
-            if is_array(datatype) { format!("Each({})", array(datatype)) } else { datatype.into() };
+        let each = format!("Each(handles({datatype}, \"{datatype}\"))");
+        let datatype = if is_array(datatype) { &each } else { datatype };
         format!(
             "Parts {{ {fields}, counts: {counts}, displacements: {displacements}, datatype: {datatype} }}"
         )

@@ -2,6 +2,7 @@
 
 mod entry;
 mod prototype;
+mod standard;
 mod variable;
 
 use std::path::PathBuf;
@@ -17,6 +18,7 @@ fn main() -> io::Result<()> {
     let prototypes =
         variables.iter().map(Variable::declaration).chain(functions.iter().map(prototype::write));
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    standard::write(&functions, &out)?;
     fs::write(out.join("entries.rs"), entries.collect::<String>())?;
     fs::write(out.join("prototypes.h"), prototypes.collect::<String>())
 }

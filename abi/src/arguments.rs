@@ -174,6 +174,17 @@ impl<T> OutArray for CArray<T> {
     }
 }
 
+/// Such an array of handles.
+#[inline]
+pub unsafe fn handles<H>(pointer: *mut H, name: &'static str) -> CArray<H> {
+    CArray { pointer, name }
+}
+
+/// Such an array for error codes; none for `MPI_ERRCODES_IGNORE`.
+pub unsafe fn error_codes(pointer: *mut i32, name: &'static str) -> Option<CArray<i32>> {
+    (!pointer.is_null()).then_some(CArray { pointer, name })
+}
+
 /// Stores `null` where a failed call was to put a handle, unless that is nowhere.
 #[inline]
 pub unsafe fn nullify<T>(pointer: *mut T, null: T) {

@@ -1,10 +1,12 @@
 //! Canelé's C entry points, with MPICH's ABI.
 //!
 //! They are generated from `api.txt`. Each wraps its arguments, calls the function of the same name in
-//! `canele_mpi`, and gives any error to its handler. `link` makes them into `libmpi.so.12`.
+//! `canele_mpi`, and gives any error to its handler. `link` makes them into `libmpi.so.12`. Those of
+//! `standard` translate to them.
 
 mod arguments;
 mod callbacks;
+mod standard;
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};

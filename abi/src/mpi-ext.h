@@ -1,5 +1,6 @@
 /* Where programs written for Open MPI look for its extensions. mpi.h declares the MPIX_Query_
- * functions, which answer for the present run; these macros say what the library can ever do. */
+ * functions, which answer for the present run; these macros say what the library can ever do.
+ * Under the standard ABI, mpi.h declares what begins with MPIX_ only if this file includes it. */
 #ifndef MPI_EXT_INCLUDED
 #define MPI_EXT_INCLUDED
 

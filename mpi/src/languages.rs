@@ -50,8 +50,3 @@ pub use {
     status_c2f as status_f2c, status_c2f as status_c2f08, status_c2f as status_f082c,
     status_c2f as status_f2f08, status_c2f as status_f082f,
 };
-
-/// `MPI_Abi_get_version`, of MPI 5. The answer means that this library does not have the standard's own ABI.
-pub fn abi_get_version(_: &Process) -> Result<(i32, i32)> {
-    Ok((-1, -1))
-}

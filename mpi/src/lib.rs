@@ -10,6 +10,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod abi;
 mod arguments;
 pub mod attributes;
 pub mod collectives;

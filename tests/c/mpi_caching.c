@@ -223,7 +223,7 @@ static void memory_is_aligned_as_asked(void) {
 static int heard;
 
 static void hear_file(MPI_File *file, int *code, ...) { heard = *file == MPI_FILE_NULL ? class_of(*code) : -1; }
-static void hear_window(MPI_Win *win, int *code, ...) { heard = *win + *code; }
+static void hear_window(MPI_Win *win, int *code, ...) { heard = MPI_Win_toint(*win) + *code; }
 
 static void a_handler_suits_one_kind_of_object(void) {
     MPI_Errhandler of_files, of_windows, found;

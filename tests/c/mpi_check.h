@@ -2,6 +2,7 @@
  * faults when the host touches it. */
 #pragma once
 #include <mpi.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

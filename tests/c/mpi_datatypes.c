@@ -160,6 +160,9 @@ static void large_constructors_keep_their_counts_apart(void) {
 }
 
 static void each_marker_fixes_its_own_bound(void) {
+#ifdef MPI_ABI_VERSION
+    puts("skipped: the standard ABI has no MPI_LB or MPI_UB");
+#else
     MPI_Datatype type, inner;
     MPI_Type_create_struct(3, I(1, 1, 1), A(-4, 0, 12), (MPI_Datatype[]){MPI_LB, MPI_INT, MPI_UB}, &type);
     SELECTS(STRUCT, -1, 4, 0);
@@ -173,6 +176,7 @@ static void each_marker_fixes_its_own_bound(void) {
     MPI_Type_create_struct(2, I(1, 1), A(0, 20), (MPI_Datatype[]){inner, MPI_INT}, &type);
     SELECTS(STRUCT, 1, 5, 0, 5);
     MPI_Type_free(&inner);
+#endif
 }
 
 static void types_chosen_by_what_they_hold(void) {

@@ -73,5 +73,33 @@ static void this_is_mpi_4_1_without_the_standard_abi(void) {
     CHECK(major == -1 && minor == -1);
 }
 
+static int says(MPI_Info info, const char *key, const char *expected) {
+    char value[16];
+    int length = sizeof value, found;
+    MPI_Info_get_string(info, key, &length, value, &found);
+    return found && !strcmp(value, expected);
+}
+
+static void the_sizes_and_booleans_can_be_read_and_not_set(void) {
+    MPI_Info info;
+    MPI_Abi_get_info(&info);
+    CHECK(says(info, "mpi_aint_size", "8") && says(info, "mpi_count_size", "8") && says(info, "mpi_offset_size", "8"));
+    MPI_Info_free(&info);
+    MPI_Abi_get_fortran_info(&info);
+    CHECK(says(info, "mpi_logical_size", "4") && says(info, "mpi_double_precision_size", "8"));
+    CHECK(says(info, "mpi_real16_supported", "true") && says(info, "mpi_double_complex_supported", "true"));
+
+    short yes[2] = {7, 7}, no[2] = {7, 7};
+    int is_set;
+    MPI_Abi_get_fortran_booleans(sizeof *yes, yes, no, &is_set);
+    CHECK(is_set && yes[0] == 1 && no[0] == 0 && yes[1] == 7 && no[1] == 7);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    FAILS(MPI_ERR_ARG, MPI_Abi_get_fortran_booleans(3, yes, no, &is_set));
+    FAILS(MPI_ERR_ABI, MPI_Abi_set_fortran_booleans(sizeof *yes, yes, no));
+    FAILS(MPI_ERR_ABI, MPI_Abi_set_fortran_info(info));
+    MPI_Info_free(&info);
+}
+
 MAIN(CASE(handles_keep_their_values), CASE(a_status_survives_every_conversion),
-     CASE(an_ignored_status_cannot_be_converted), CASE(this_is_mpi_4_1_without_the_standard_abi))
+     CASE(an_ignored_status_cannot_be_converted), CASE(this_is_mpi_4_1_without_the_standard_abi),
+     CASE(the_sizes_and_booleans_can_be_read_and_not_set))

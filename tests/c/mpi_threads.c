@@ -104,9 +104,9 @@ static void *complete_for_another(void *argument) {
         MPI_Request requests[2], others;
         MPI_Status statuses[2];
         MPI_Grequest_start(tag_with, succeed, go_on, (void *)round, &requests[0]);
-        MPI_Bsend(&requests[0], 1, MPI_INT, rank, (thread + 1) % THREADS, WORLD);
+        MPI_Bsend(&requests[0], sizeof others, MPI_BYTE, rank, (thread + 1) % THREADS, WORLD);
         MPI_Buffer_iflush(&requests[1]);
-        MPI_Recv(&others, 1, MPI_INT, rank, thread, WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv(&others, sizeof others, MPI_BYTE, rank, thread, WORLD, MPI_STATUS_IGNORE);
         MPI_Grequest_complete(others);
         MPI_Waitall(2, requests, statuses);
         CHECK(statuses[0].MPI_TAG == round);

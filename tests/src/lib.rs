@@ -18,7 +18,9 @@ mod tree;
 pub use gpu::Gpu;
 pub use job::{Job, Running};
 pub use outcome::Outcome;
-pub use tree::{compile, compile_for, compile_for_emulator, repository, scratch, tool, tree};
+pub use tree::{
+    compile, compile_for, compile_for_emulator, compile_standard, repository, scratch, tool, tree,
+};
 
 /// Says that a test is skipped for want of `what`. In CI, which must have everything, it fails instead.
 #[track_caller]

@@ -39,6 +39,11 @@ pub fn compile(name: &str) -> PathBuf {
     build(name, "host", &[])
 }
 
+/// Like [`compile`], for the standard ABI.
+pub fn compile_standard(name: &str) -> PathBuf {
+    build(name, "standard", &["-mpi-abi"])
+}
+
 /// Like [`compile`], with the headers and libraries of a face of the emulator, and with `EMULATED_GPU` defined.
 pub fn compile_for(gpu: Gpu, name: &str) -> PathBuf {
     build(name, &gpu.name(), &["--emulate-gpu", &gpu.name(), "-DEMULATED_GPU"])

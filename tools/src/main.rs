@@ -58,7 +58,8 @@ fn main() -> ExitCode {
     }
     // Systems with several MPIs add a suffix, as in `mpicc.canele`.
     let name = Path::new(&path).file_stem().unwrap_or_default().to_string_lossy();
-    let command = match &*name {
+    let abi = name.ends_with("_abi").then(|| wrapper::STANDARD_ABI.into());
+    let command = match name.trim_end_matches("_abi") {
         _ if arguments.next_if(|first| first == spawning::OPTION).is_some() => spawning::OPTION.into(),
         "mpiexec" | "mpirun" | "padico-launch" | "scrun" => "mpiexec".into(),
         "padico-topo-print" => "topo".into(),
@@ -66,7 +67,7 @@ fn main() -> ExitCode {
         "mpicxx" | "mpic++" => "c++".into(),
         _ => arguments.next().unwrap_or_else(|| "help".into()),
     };
-    dispatch(&command.to_string_lossy(), arguments.collect()).unwrap_or_else(|error| {
+    dispatch(&command.to_string_lossy(), abi.into_iter().chain(arguments).collect()).unwrap_or_else(|error| {
         report(&error);
         ExitCode::from(if matches!(error.kind(), ErrorKind::Argument | ErrorKind::Setting) { 2 } else { 1 })
     })

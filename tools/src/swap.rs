@@ -1,7 +1,8 @@
-//! Starts on Canelé a program that was built for another MPI with MPICH's ABI.
+//! Starts on Canelé a program that was built for another MPI, with MPICH's ABI or the standard one.
 //!
 //! A program's RPATH holds over `LD_LIBRARY_PATH`, but the loader seeks no library whose soname it already has.
-//! So the library is preloaded, and with it an empty one for each other soname that such programs ask for.
+//! So both libraries are preloaded, and with them an empty one for each other soname that such programs ask for.
+//! Their functions have the same names, so first comes one that leads each to the ABI that the process turns out to use.
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -15,6 +16,8 @@ use canele_launch::launcher::Program;
 use crate::{failure, tree, usage};
 
 const LIBRARY: &str = "lib/libmpi.so.12";
+const STANDARD: &str = "lib/libmpi_abi.so.1";
+const EITHER: &str = "lib/canele/libmpi_either.so";
 const ALIASES: &str = "lib/canele/aliases";
 
 /// Whether there is a library to swap in. After `cargo install` there is none.
@@ -43,7 +46,9 @@ pub(crate) fn preload(program: &mut Program) -> Result<()> {
 
 fn libraries(root: &Path) -> io::Result<Vec<PathBuf>> {
     let aliases = fs::read_dir(root.join(ALIASES))?.map(|entry| Ok(entry?.path()));
-    [Ok(root.join(LIBRARY))].into_iter().chain(aliases).collect()
+    let own = [EITHER, LIBRARY, STANDARD].map(|library| root.join(library));
+    // Some processors have only MPICH's ABI.
+    own.into_iter().filter(|library| library.exists()).map(Ok).chain(aliases).collect()
 }
 
 /// `canele swap PROGRAM`: becomes the program, as one rank of another launcher's job.

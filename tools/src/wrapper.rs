@@ -14,6 +14,9 @@ use crate::{VERSION, emulator, failure, print, tree, usage};
 /// The compiler's flags with which it does not link.
 const WITHOUT_LINKING: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 
+/// The flag that selects the standard ABI of MPI 5.
+pub(crate) const STANDARD_ABI: &str = "-mpi-abi";
+
 #[derive(Clone, Copy)]
 pub(crate) enum Language {
     C,
@@ -102,7 +105,7 @@ impl Flags {
 }
 
 /// Answers a query, or else becomes the compiler.
-pub(crate) fn run(language: Language, arguments: Vec<OsString>) -> Result<ExitCode> {
+pub(crate) fn run(language: Language, mut arguments: Vec<OsString>) -> Result<ExitCode> {
     let root = tree::root()?;
     if !root.join("include/mpi.h").exists() {
         let root = root.display();
@@ -111,7 +114,9 @@ pub(crate) fn run(language: Language, arguments: Vec<OsString>) -> Result<ExitCo
         )));
     }
     let mut flags = Flags::default();
-    flags.add(&root.join("include"), &root.join("lib"), &["mpi"]);
+    let is_standard = arguments.extract_if(.., |argument| argument == STANDARD_ABI).count() > 0;
+    flags.add(&root.join("include"), &root.join("lib"), &[if is_standard { "mpi_abi" } else { "mpi" }]);
+    flags.compile.extend(is_standard.then(|| "-DMPI_ABI".into()));
     let (mut compiler, mut query, mut passed) = (language.compiler(), None, Vec::new());
     let mut arguments = arguments.into_iter();
     while let Some(argument) = arguments.next() {

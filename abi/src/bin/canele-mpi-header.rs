@@ -1,4 +1,5 @@
-//! Prints `mpi.h`: the template, filled in with the library's own constants and prototypes.
+//! Prints `mpi.h`: the template, filled in with the library's own constants and prototypes. Given `standard`, it
+//! prints `mpi_abi.h`, and given `functions`, the list that `standard/jumps.S` includes.
 
 use canele_mpi::datatypes::PREDEFINED;
 use canele_mpi::environment::gpus;
@@ -7,7 +8,36 @@ use canele_mpi::{
     RequestHandle, SessionHandle, StreamHandle, TypeHandle, WinHandle, constants,
 };
 
+/// The types of the functions that a program hands to MPI, which read the same in both ABIs.
+const CALLBACKS: &str = include_str!("../callbacks.h.in");
+
 fn main() {
+    match std::env::args().nth(1).as_deref() {
+        None => print!("{}", header()),
+        Some("standard") => print!("{}", standard_header()),
+        Some("functions") => print!("{}", include_str!(concat!(env!("OUT_DIR"), "/functions.h"))),
+        Some(other) => panic!("{other} is not `standard` or `functions`"),
+    }
+}
+
+fn header() -> String {
+    include_str!("../mpi.h.in")
+        .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
+        .replace("@CONSTANTS@", definitions().trim_end())
+        .replace("@CALLBACKS@", CALLBACKS)
+        .replace("@PROTOTYPES@", include_str!(concat!(env!("OUT_DIR"), "/prototypes.h")))
+}
+
+/// Extensions have the same values in both ABIs.
+fn standard_header() -> String {
+    let definitions = definitions();
+    let extensions: Vec<_> = definitions.lines().filter(|line| line.starts_with("#define MPIX_")).collect();
+    include_str!(concat!(env!("OUT_DIR"), "/mpi_abi.h"))
+        .replace("@CALLBACKS@", CALLBACKS)
+        .replace("@EXTENDED_CONSTANTS@", &extensions.join("\n"))
+}
+
+fn definitions() -> String {
     let datatypes = PREDEFINED.iter().map(|predefined| handle(predefined.name, predefined.handle));
     let sections = [
         constants::ALL.iter().map(|&(name, value)| integer(name, value)).collect::<String>(),
@@ -25,11 +55,7 @@ fn main() {
         handles::<WinHandle>(),
         handles::<TypeHandle>() + &datatypes.collect::<String>(),
     ];
-    let header = include_str!("../mpi.h.in")
-        .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
-        .replace("@CONSTANTS@", sections.join("\n").trim_end())
-        .replace("@PROTOTYPES@", include_str!(concat!(env!("OUT_DIR"), "/prototypes.h")));
-    print!("{header}");
+    sections.join("\n")
 }
 
 fn integer(name: &str, value: i32) -> String {

@@ -79,6 +79,7 @@ impl Kind {
             "query_function" => ("MPI_Grequest_query_function *", "Option<QueryFunction>"),
             "free_function" => ("MPI_Grequest_free_function *", "Option<FreeFunction>"),
             "cancel_function" => ("MPI_Grequest_cancel_function *", "Option<CancelFunction>"),
+            "binding" | "pvar_class" | "scope" | "verbosity" => ("int", "i32"),
             "enumeration" => ("MPI_T_enum", "usize"),
             "cvar" => ("MPI_T_cvar_handle", "usize"),
             "pvar" => ("MPI_T_pvar_handle", "usize"),

@@ -8,7 +8,8 @@ use canele::raw::collective::Team;
 use super::hints::Hints;
 use super::inter::{self, bridge, leader};
 use super::{Comm, add, group_of, require_intra, split};
-use crate::constants::{MAX_STRINGTAG_LEN, UNDEFINED};
+use crate::abi::standard::MAX_STRINGTAG_LEN;
+use crate::constants::UNDEFINED;
 use crate::errors::Handler;
 use crate::groups::{self, Group};
 use crate::{

@@ -13,7 +13,7 @@ macro_rules! classes {
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
 
             /// Its name in C.
-            pub fn name(self) -> &'static str {
+            pub const fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => stringify!($name),)*
                 }
@@ -91,6 +91,7 @@ classes! {
     ProcAborted: MPI_ERR_PROC_ABORTED = 76, "another process has aborted";
     ValueTooLarge: MPI_ERR_VALUE_TOO_LARGE = 77, "value too large for its argument";
     Errhandler: MPI_ERR_ERRHANDLER = 80, "bad error handler";
+    Abi: MPI_ERR_ABI = 81, "the ABI's properties are set already";
     Stream: MPIX_ERR_STREAM = 106, "bad stream";
 
     ToolMemory: MPI_T_ERR_MEMORY = 59, "MPI_T: out of memory";

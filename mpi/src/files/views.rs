@@ -17,7 +17,7 @@ use crate::datatypes::Type;
 use crate::{Class, Error, FileHandle, InfoHandle, Mpi, Result, TypeHandle};
 
 /// `MPI_DISPLACEMENT_CURRENT`, which is no `int` in `mpi.h`.
-const DISPLACEMENT_CURRENT: i64 = -54_278_278;
+pub const DISPLACEMENT_CURRENT: i64 = -54_278_278;
 
 pub(super) struct View {
     displacement: u64,

@@ -47,7 +47,7 @@ pub fn comm_spawn_multiple<'a>(
     commands: impl FnOnce(usize) -> Result<Vec<&'a [u8]>>,
     argvs: impl FnOnce(usize) -> Vec<Vec<&'a [u8]>>,
     maxprocs: impl Array<Item = i32>,
-    infos: impl FnOnce(usize) -> Result<&'a [InfoHandle]>,
+    infos: impl Array<Item = InfoHandle>,
     root: i32,
     comm: CommHandle,
     errcodes: Option<impl OutArray<Item = i32>>,
@@ -58,7 +58,7 @@ pub fn comm_spawn_multiple<'a>(
         }
         let count = count as usize;
         let (commands, argvs, maxprocs, infos) =
-            (commands(count)?, argvs(count), maxprocs.first(count)?, infos(count)?);
+            (commands(count)?, argvs(count), maxprocs.first(count)?, infos.first(count)?);
         (0..count)
             .map(|at| Wish::new(commands[at], &argvs[at], maxprocs[at], &mpi.info(infos[at])?))
             .collect()

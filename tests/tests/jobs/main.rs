@@ -28,6 +28,7 @@ mod rails;
 mod rcache;
 mod routes;
 mod rust_api;
+mod standard_abi;
 mod streams;
 mod traces;
 mod tuning;

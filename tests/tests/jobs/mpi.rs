@@ -163,7 +163,9 @@ fn the_header_suits_old_c_and_cxx() {
     let source = "#include <mpi.h>\n#include <mpi-ext.h>\nint cuda = MPIX_CUDA_AWARE_SUPPORT;\n";
     for (language, standard) in [("-xc", "-std=c89"), ("-xc++", "-std=c++98")] {
         let flags = [language, standard, "-pedantic", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "-"];
-        Job::new(tool("mpicc")).without_launcher().args(flags).stdin(source).run().succeeded();
+        for wrapper in ["mpicc", "mpicc_abi"] {
+            Job::new(tool(wrapper)).without_launcher().args(flags).stdin(source).run().succeeded();
+        }
     }
 }
 
@@ -199,6 +201,9 @@ fn the_library_exports_the_table_and_nothing_else() {
     assert!(names.contains("MPI_Send_c"));
     assert_eq!(symbols(&library, "W"), names);
     let profiled = names.iter().map(|name| format!("P{name}"));
+    let standard = tree().join("lib/libmpi_abi.so.1");
+    assert_eq!((&symbols(&standard, "W"), symbols(&standard, "T")), (&names, profiled.clone().collect()));
+    let profiled = profiled.chain(names.iter().map(|name| format!("canele_standard_{name}")));
     assert_eq!(symbols(&library, "T"), profiled.chain(["MPIR_Dup_fn".into()]).collect());
 }
 
