@@ -162,8 +162,9 @@ static void info_keeps_its_order_and_fits_its_buffers(void) {
 
     memset(text, 'x', MPI_MAX_INFO_VAL + 1);
     const char *end = text + MPI_MAX_INFO_VAL + 1;
-    FAILS(MPI_SUCCESS, MPI_Info_set(info, end - MPI_MAX_INFO_KEY, text + 1));
-    FAILS(MPI_ERR_INFO_KEY, MPI_Info_set(info, end - MPI_MAX_INFO_KEY - 1, ""));
+    /* In the standard ABI, MPI_MAX_INFO_KEY is 256, and counts the final zero. */
+    FAILS(MPI_SUCCESS, MPI_Info_set(info, end - 255, text + 1));
+    FAILS(MPI_ERR_INFO_KEY, MPI_Info_set(info, end - 256, ""));
     FAILS(MPI_ERR_INFO_VALUE, MPI_Info_set(info, "a", text));
     FAILS(MPI_ERR_INFO_NOKEY, MPI_Info_delete(info, "gone"));
     FAILS(MPI_ERR_ARG, MPI_Info_get_nthkey(info, 3, text));

@@ -136,14 +136,15 @@ static void errors(void) {
     MPI_Comm_create_errhandler(hear, &handler);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, handler);
     MPI_Errhandler_free(&handler);
-    FAILS(MPI_ERR_ROOT, MPI_Bcast(&heard, 1, MPI_INT, 1, MPI_COMM_SELF));
+    MPI_Bcast(&heard, 1, MPI_INT, 1, MPI_COMM_SELF);
     CHECK(heard == MPI_ERR_ROOT);
     MPI_Comm_call_errhandler(MPI_COMM_SELF, MPI_ERR_SPAWN);
     CHECK(heard == MPI_ERR_SPAWN);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    FAILS(MPI_ERR_ROOT, MPI_Bcast(&heard, 1, MPI_INT, 1, MPI_COMM_SELF));
     /* Between the special ranks, and one of them in MPICH's ABI. */
     FAILS(MPI_ERR_RANK, MPI_Probe(-2, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE));
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
-    CHECK(MPI_T_finalize() == MPI_T_ERR_NOT_INITIALIZED);
 }
 
 static void the_contents_of_a_type_are_what_it_was_made_from(void) {

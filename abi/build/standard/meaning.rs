@@ -68,6 +68,7 @@ pub fn amendment(function: &Function, Argument { name, direction, .. }: &Argumen
             Some(format!("amend_attribute({}, attribute_val)", keyval.name))
         }
         ("array_of_integers", Direction::Out) => Some("amend_contents(datatype, array_of_integers)".into()),
+        ("errorclass", _) if function.name.ends_with("_error_class") => Some("amend_last_class()".into()),
         _ => None,
     }
 }

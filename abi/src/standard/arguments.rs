@@ -4,6 +4,8 @@
 //! library would have left alone.
 
 use std::cell::OnceCell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI32, AtomicPtr};
 use std::{ptr, slice};
 
 use canele_mpi::constants::*;
@@ -186,13 +188,31 @@ pub unsafe fn late_statuses(pointer: *mut Status, _name: &str, length: usize) ->
     })))
 }
 
+/// What `MPI_LASTUSEDCODE` leads to. A program may keep its address, and watch it change.
+static LAST_CLASS: AtomicI32 = AtomicI32::new(0);
+/// The library's own, once the program has asked.
+static OWN_LAST_CLASS: AtomicPtr<AtomicI32> = AtomicPtr::new(ptr::null_mut());
+
+/// Brings `MPI_LASTUSEDCODE` up to date.
+pub fn amend_last_class() {
+    // SAFETY: it is null, or leads to an atomic field of `PROCESS`.
+    if let Some(own) = unsafe { OWN_LAST_CLASS.load(Relaxed).as_ref() } {
+        LAST_CLASS.store(ErrorCode::standard(own.load(Relaxed)), Relaxed);
+    }
+}
+
 /// Where a predefined attribute that has been found leads to a constant, makes it lead to the standard's.
 pub unsafe fn amend_attribute(keyval: i32, value: *mut usize) {
     let pairs = match Keyval::own(keyval) {
         HOST | IO => Rank::BACK,
         WIN_CREATE_FLAVOR => Flavor::BACK,
         WIN_MODEL => Model::BACK,
-        LASTUSEDCODE => ErrorCode::BACK,
+        LASTUSEDCODE => {
+            // SAFETY: the module's condition.
+            let own = unsafe { value.replace(LAST_CLASS.as_ptr().expose_provenance()) };
+            OWN_LAST_CLASS.store(ptr::with_exposed_provenance_mut(own), Relaxed);
+            return amend_last_class();
+        }
         _ => return,
     };
     // SAFETY: the module's condition. These attributes are always set, and lead to an `int`.

@@ -1,8 +1,8 @@
 //! The entry points of MPI 5's standard ABI, which translate to those of MPICH's.
 //!
 //! They lie in `libmpi.so.12` under names of their own, so a process has one engine, whichever ABI it uses.
-//! `libmpi_abi.so.1` is only a jump to each. Nothing here keeps any state, or checks anything: a bad value is
-//! translated to a bad value, and refused where all are.
+//! `libmpi_abi.so.1` is only a jump to each. Nothing here keeps a table of objects, or checks anything: a bad value
+//! is translated to a bad value, and refused where all are.
 
 mod arguments;
 mod callbacks;
@@ -15,7 +15,7 @@ mod values;
 mod entries {
     use canele_mpi::*;
 
-    use super::arguments::{Many, One, amend_attribute, amend_contents};
+    use super::arguments::{Many, One, amend_attribute, amend_contents, amend_last_class};
     use super::callbacks::*;
     use super::status::KeptStatus;
     use super::values::*;
