@@ -102,6 +102,8 @@ counters! {
     IbMissedBytes = "nm_drv.ib.datagram.missed",
     /// Reliable datagrams that were sent again.
     IbRepeats = "nm_drv.ib.datagram.repeats",
+    /// Puts that found a peer's portal disabled by flow control, and were made again.
+    PortalsRefusals = "nm_drv.portals4.refusals",
 }
 
 /// The value of every counter.

@@ -14,6 +14,7 @@ use fastrand::Rng;
 use transfers::*;
 
 use crate::ofi::tests::job as ofi_job;
+use crate::portals::tests::{self as portals, Fault};
 use crate::simulated::{Card, Cluster, Landing, Switch};
 use crate::testing::{NEVER, job, until};
 use crate::{Appetite, Awaited, Block, Direction, Header, Limits, Links, Refused, Span, simulated};
@@ -51,6 +52,9 @@ suite! {
     mock_with_neither: simulated::fabric(4, 3) => [];
     ucx_tcp: { let Some(job) = ucx("tcp") else { return }; job } => [a_sleeper_is_woken];
     ucx_posix: { let Some(job) = ucx("posix") else { return }; job } => [a_sleeper_is_woken];
+    portals4: { let Some(job) = portals::installed(4) else { return }; job } => [];
+    portals4_stand_in: portals::stand_in(4, Fault::None) => [];
+    portals4_stand_in_with_short_queues: portals::stand_in(4, Fault::ShortQueues) => [];
     verbs_datagram: verbs("datagram", Card::default()) => [exposed_memory_is_read_and_written];
     verbs_troubled_datagram: verbs("datagram", Card::troubled()) => [];
     verbs_connection: verbs("connection", Card::default()) => [];

@@ -19,6 +19,7 @@ mod links;
 mod lookout;
 mod loopback;
 mod ofi;
+mod portals;
 mod psm;
 mod rails;
 mod registrations;

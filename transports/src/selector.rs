@@ -108,6 +108,13 @@ const NETWORKS: &[Network] = &[
         open: crate::verbs::open,
     },
     Network {
+        driver: Driver::Portals4,
+        purpose: "between machines, by BXI",
+        joins_machines: true,
+        attributes: &["iface"],
+        open: crate::portals::open,
+    },
+    Network {
         driver: Driver::Cxi,
         purpose: "between machines, by Slingshot",
         joins_machines: true,
@@ -333,7 +340,8 @@ mod tests {
             (&[2][..], "NMAD_DRIVER", "self", "NMAD_DRIVER=self cannot join 2 processes"),
             (&[1, 1], "NMAD_DRIVER", "shm", "NMAD_DRIVER=shm cannot join several machines"),
             (&[1, 1], "NMAD_DRIVER", "local", "NMAD_DRIVER=local cannot join several machines"),
-            (&[1, 1], LIST, "self,shm,portals4", "allows no driver here that joins several machines"),
+            (&[1, 1], LIST, "self,shm,local", "allows no driver here that joins several machines"),
+            (&[1], "NMAD_DRIVER", "bxi:iface=a", "portals4 cannot be used: iface=a is not allowed"),
             (&[1], "NMAD_DRIVER", "control", "control cannot be used"),
             (&[2], "NMAD_DRIVER", "shm+tcp", "shm is no network, so it cannot be a rail"),
             (&[2], "NMAD_DRIVER", "tcp+control", "control goes through mpiexec, so it cannot be a rail"),

@@ -56,6 +56,7 @@ impl Value for DriverChoice {
         let mut choice = Self::from(match parts.next()? {
             "tcp_epoll" => Driver::Tcp,
             "ib" => Driver::Ibverbs,
+            "bxi" => Driver::Portals4,
             "ofi_rdm" => Driver::Ofi,
             name => Driver::parse(name)?,
         });
@@ -86,7 +87,7 @@ impl Display for DriverChoice {
 const DEFAULTS: &str = "self,shm,psm2,psm,ibverbs,portals4,cxi,tcp_epoll,tcp,control";
 const OTHERS: &str = "defaults,cma,local,tcp_posix,ibsrq,ibbuf,ibrcache,iblr2,ibsendrecv,multirail";
 
-/// Rules that allow or forbid drivers. A rule may name a driver that this version does not have.
+/// Rules that allow or forbid drivers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DriverList(Vec<String>);
 

@@ -151,6 +151,10 @@ settings! {
     CANELE_PSM2_LIBRARY => psm2_library: Option<String> = None;
     /// The PSM library to open. Unset: `libpsm_infinipath.so.1`, where there is an InfiniPath card.
     CANELE_PSM_LIBRARY => psm_library: Option<String> = None;
+    /// The prefix where [Portals 4](portals4.md) is installed. Unset: `/usr/local`, or else `/usr`.
+    PORTALS4_DIR => portals4_dir: Option<String> = None;
+    /// Where the shim that is compiled against its header is kept. Unset: `canele` in `XDG_CACHE_HOME` or `~/.cache`.
+    CANELE_PORTALS4_CACHE => portals4_cache: Option<String> = None;
     /// Whether large dense messages on a node go by cross-memory attach. Unset: where that is faster.
     /// Where the kernel denies it, the pipelined copy is used whatever the value.
     NMAD_SHM_CMA => shm_cma: Option<bool> = None;

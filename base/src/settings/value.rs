@@ -305,6 +305,8 @@ choice! {
         IbCopy = "ibcopy",
         /// With `bycopy` and `rcache`.
         IbCopyRcache = "ibcopyrcache",
+        /// BXI, through Portals 4. Also spelt `bxi`.
+        Portals4 = "portals4",
         /// UCX.
         Ucx = "ucx",
         /// Through the launcher, as the last resort.

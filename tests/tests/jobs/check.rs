@@ -119,7 +119,9 @@ fn with_an_odd_rank(setting: &str, arguments: &str) -> Job {
 fn a_driver_that_opens_on_some_ranks_only_fails_and_one_that_opens_on_none_is_skipped() {
     let outcome = with_an_odd_rank("CANELE_TCP_INTERFACES=none0", "").env("NMAD_GPU_SUPPORT", "0").run();
     outcome.exited(1).printed("tcp FAILED: it opens on some ranks only: on rank 1");
-    outcome.printed("Skipped, since no rank can use them: psm2, psm, ibverbs, cxi, ofi, ofi_msg, ucx.");
+    outcome.printed(
+        "Skipped, since no rank can use them: psm2, psm, ibverbs, portals4, cxi, ofi, ofi_msg, ucx.",
+    );
     outcome.printed("No GPU was checked").printed("The check FAILED: tcp, tcp_posix.");
 }
 

@@ -21,6 +21,7 @@ mod networks;
 mod nodes;
 mod ofi;
 mod plumbing;
+mod portals;
 mod processes;
 mod progress;
 mod psm;

@@ -15,9 +15,9 @@ use super::worker::Orders;
 use crate::tree;
 
 /// The drivers that are tried unless some are named. The networks are in the order in which a job prefers them.
-pub(super) const DRIVERS: [Driver; 14] = {
+pub(super) const DRIVERS: [Driver; 15] = {
     use Driver::*;
-    [Shm, Cma, Loopback, Local, Psm2, Psm, Ibverbs, Cxi, Tcp, TcpPosix, Control, Ofi, OfiMsg, Ucx]
+    [Shm, Cma, Loopback, Local, Psm2, Psm, Ibverbs, Portals4, Cxi, Tcp, TcpPosix, Control, Ofi, OfiMsg, Ucx]
 };
 
 /// The most failed ranks of one trial that are listed.

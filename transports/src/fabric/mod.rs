@@ -26,6 +26,7 @@ use adapter::{Abilities, Adapter};
 use canele_base::{Counters, Rank, Region, Result};
 use courier::{Courier, Shared};
 use port::Port;
+pub(crate) use wire::LONGEST_MESSAGE;
 use wire::{Keys, LIMITS};
 
 use crate::selector::{self, Opened, Opening};

@@ -9,7 +9,7 @@ use rustix::rand::{GetRandomFlags, getrandom};
 use crate::{Header, Limits, Target};
 
 pub(super) const LIMITS: Limits = Limits { short: 32, packet: 64 << 10, block: 512 << 10, is_network: true };
-pub(super) const LONGEST_MESSAGE: usize = Label::SIZE + Frame::SIZE + LIMITS.packet;
+pub(crate) const LONGEST_MESSAGE: usize = Label::SIZE + Frame::SIZE + LIMITS.packet;
 
 /// How much credit a sender starts with. It bounds what a library must keep for a rank that does not poll.
 pub(super) const WINDOW: u16 = 128;

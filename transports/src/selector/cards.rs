@@ -6,7 +6,7 @@ use canele_base::settings::{DriverChoice, NicPolicy};
 use canele_base::{Directory, PciAddress, Settings, matches};
 
 use super::Opening;
-use crate::{ofi, psm, socket, verbs};
+use crate::{ofi, portals, psm, socket, verbs};
 
 /// Which of several cards to open, where no attribute names one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -81,7 +81,13 @@ pub(super) fn list(opening: &Opening<'_>) -> Vec<NetworkReport> {
     };
     // An Omni-Path card is a verbs device too, but only one wire.
     let has_psm2 = omni_path.iter().any(|(name, choice)| is_wanted(name, choice));
-    let all = [omni_path, verbs::networks(settings), ofi::networks(settings), socket::networks(opening)];
+    let all = [
+        omni_path,
+        verbs::networks(settings),
+        portals::networks(),
+        ofi::networks(settings),
+        socket::networks(opening),
+    ];
     let describe = |(name, choice): (String, DriverChoice)| {
         let is_rail = is_wanted(&name, &choice) && !(has_psm2 && name.starts_with("Infiniband-hfi1"));
         NetworkReport { name, choice, is_rail }
