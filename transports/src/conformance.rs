@@ -114,9 +114,15 @@ impl Job {
     }
 
     fn receive_all(&mut self, expected: &mut VecDeque<Letter>) {
+        // A yield after each packet would outlast the test's patience on a loaded machine.
         until(|| {
-            self.receive(expected);
-            expected.is_empty()
+            loop {
+                let before = expected.len();
+                self.receive(expected);
+                if expected.is_empty() || expected.len() == before {
+                    break expected.is_empty();
+                }
+            }
         });
     }
 
