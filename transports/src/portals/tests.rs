@@ -93,7 +93,7 @@ fn flood(settings: &Settings, count: usize, len: usize) {
     let [mut sender, mut receiver] = [(); 2].map(|()| Endpoint::open(table, None, 2, true).unwrap());
     sender.connect(1, &receiver.address()).unwrap();
     let (mut begun, mut sent, mut received, mut is_posted) = (0, Vec::new(), Vec::new(), false);
-    until(|| {
+    let mut step = || {
         if let Some(message) = messages.get_mut(begun).filter(|_| begun < sent.len() + 16) {
             // SAFETY: the messages outlive the endpoints.
             match unsafe { sender.send(1, 0, region(message), begun as u32) } {
@@ -121,7 +121,9 @@ fn flood(settings: &Settings, count: usize, len: usize) {
             is_posted = false;
         }
         sent.len() == count && received.len() >= count
-    });
+    };
+    // A yield for each message would outlast the test's patience on a loaded machine.
+    until(|| (0..1000).any(|_| step()));
     received.sort_unstable();
     assert!(received.into_iter().eq(0..count) && sent.iter().all(|each| each.outcome.is_ok()));
 }
