@@ -6,6 +6,7 @@
 
 mod arguments;
 mod callbacks;
+mod native;
 mod standard;
 
 use std::any::Any;

@@ -62,6 +62,10 @@ counters! {
     Refusals = "nm_core.refusals",
     /// Rounds of collectives that went by a [board](collectives.md#boards), with no message.
     BoardRounds = "nm_core.board_rounds",
+    /// Messages of multicasts that this rank has sent, as their root or as a relay.
+    MulticastSends = "nm_mcast.sends",
+    /// The hops by which multicasts have reached this rank, added up.
+    MulticastDepth = "nm_mcast.depth",
     /// Times that a wait went to sleep.
     Sleeps = "nm_core.sleeps",
     /// Rounds in which [background progress](progress.md) found work.

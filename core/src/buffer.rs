@@ -88,7 +88,7 @@ impl<'a> Buffer<'a> {
 
     /// The address that the layout is measured from.
     #[inline]
-    pub fn address(self) -> Address {
+    pub const fn address(self) -> Address {
         self.address
     }
 

@@ -34,6 +34,7 @@ mod engine;
 mod explain;
 mod host;
 mod lock;
+mod mail;
 mod mapping;
 mod matching;
 mod memory;

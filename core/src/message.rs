@@ -5,7 +5,7 @@ use canele_base::{Error, Rank};
 use crate::route::Route;
 
 /// Where a message goes, or where it came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Envelope {
     /// Messages of one space match only receives of that space, in the order that each peer sent them.
     pub space: u32,

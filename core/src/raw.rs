@@ -21,6 +21,14 @@ pub use crate::tasks::pause;
 pub use crate::tuning::Tuning;
 pub use crate::turns::{Deferred, Meanwhile, Turn, Turns};
 
+/// Letters: the messages of the native interface.
+pub mod mail {
+    pub use crate::mail::{
+        Arrival, Call, Circle, Data, Events, Listener, Outgoing, Reception, Service, Target, Ticket, Tree,
+        Wanted, Watch,
+    };
+}
+
 /// The matcher alone, for its benchmark.
 pub mod matching {
     pub use crate::matching::{Arrived, Posted};

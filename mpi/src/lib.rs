@@ -24,6 +24,7 @@ pub mod groups;
 mod handle;
 pub mod info;
 pub mod languages;
+pub mod native;
 mod object;
 pub mod one_sided;
 pub mod point_to_point;

@@ -47,6 +47,8 @@ pub struct Process {
     pub(crate) world: OnceLock<World>,
     /// Whether `MPI_Finalize` has been called.
     has_ended: AtomicBool,
+    /// Whether the program has code that may make [native](crate::native) calls, from any thread.
+    pub(crate) has_native_code: AtomicBool,
     serialized: Threads,
     watch_exit: fn(),
     pub(crate) infos: LazyLock<Mutex<Infos>>,
@@ -117,6 +119,7 @@ impl Process {
             life: Mutex::new(Life { sessions: 0, leaver: None, has_left: false }),
             world: OnceLock::new(),
             has_ended: AtomicBool::new(false),
+            has_native_code: AtomicBool::new(false),
             serialized,
             watch_exit,
             infos: LazyLock::new(Mutex::default),
@@ -162,6 +165,10 @@ impl Process {
             let message = "MPI has already started, and does so only once; ask MPI_Initialized first";
             return Err(Error::new(Class::Other, message));
         }
+        if life.has_left {
+            let message = "this process left its job in nm_launcher_exit; call MPI_Init before that";
+            return Err(Error::new(Class::Other, message));
+        }
         let thread_level = self.engine(required)?.provided(required);
         self.world.get_or_init(|| World { thread_level, main_thread: thread::current().id() });
         self.settle(&life);
@@ -195,7 +202,7 @@ impl Process {
     pub(crate) fn open_session(&'static self, thread_level: i32) -> Result<&'static Mpi> {
         let mut life = self.life.lock();
         if life.has_left {
-            let message = "this process left its job in MPI_Finalize; keep a session open across that call";
+            let message = "this process left its job in MPI_Finalize or nm_launcher_exit; keep a session open across that call";
             return Err(Error::new(Class::Other, message));
         }
         let mpi = self.engine(thread_level)?;
@@ -214,6 +221,16 @@ impl Process {
         if self.running().is_err() {
             buffered::detach_all(mpi)?;
             mpi.rest();
+        }
+        Ok(())
+    }
+
+    /// Leaves the job now, unless the world or a session is open.
+    pub(crate) fn leave_unless_open(&self) -> Result<()> {
+        let mut life = self.life.lock();
+        if let Some(mpi) = self.started().filter(|_| self.running().is_err() && !life.has_left) {
+            mpi.leave()?;
+            life.has_left = true;
         }
         Ok(())
     }
@@ -239,6 +256,7 @@ impl Process {
             return Ok(mpi);
         }
         let (overrides, has_locks) = self.tools.lock().fix(thread_level);
+        let has_locks = has_locks || self.has_native_code.load(Ordering::Relaxed);
         let threads = if has_locks { Threads::any() } else { self.serialized };
         let runtime = Runtime::start_with(threads, &overrides)?;
         let (world, predefined) = (Arc::new(Team::world(&runtime, threads)), predefined_types());

@@ -69,7 +69,7 @@ static void a_choice_has_an_enumeration(void) {
     OK(MPI_T_cvar_get_index("NMAD_STRATEGY", &index));
     OK(MPI_T_cvar_get_info(index, NULL, NULL, NULL, NULL, &choices, NULL, NULL, NULL, NULL));
     OK(MPI_T_enum_get_info(choices, &items, name, &length));
-    CHECK(items == 4 && !strcmp(name, "NMAD_ST") && length == 8);
+    CHECK(items == 5 && !strcmp(name, "NMAD_ST") && length == 8);
     OK(MPI_T_enum_get_item(choices, 1, &value, name, &length));
     CHECK(!strcmp(name, "aggreg") && length == 7);
     OK(MPI_T_cvar_write(control("NMAD_STRATEGY", MPI_INT), &value));

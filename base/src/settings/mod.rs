@@ -13,6 +13,7 @@ pub use filters::TraceFilters;
 pub use places::{Distribution, Level};
 pub use rules::SendRule;
 use value::Value;
+pub use value::{Adaptive, Reorder, Subtree, Tree};
 pub use value::{Alignment, Bounded, CachePolicy, Driver, Form, Launcher, NicPolicy, SendChannel, Strategy};
 
 use crate::{Error, ErrorKind, Result};
@@ -160,8 +161,27 @@ settings! {
     NMAD_SHM_CMA => shm_cma: Option<bool> = None;
     /// What happens to small messages while a link is busy: `aggreg` sends as many as fit in each
     /// packet, `default` one. Both split long messages evenly between rails; `split_balance` is `aggreg`, but
-    /// splits by bandwidth. Unset: `split_balance` if rails are asked for, and otherwise `aggreg`.
+    /// splits by bandwidth. `prio` is `aggreg`, but heeds [priorities](native.md#priorities). Unset: `split_balance`
+    /// if rails are asked for, and otherwise `aggreg`.
     NMAD_STRATEGY => strategy: Option<Strategy> = None;
+    /// Under `prio`, how many long native messages a process lets move at once, to all its peers. `-1`: the logarithm of
+    /// the job's size, and 2 at least.
+    NMAD_PRIO_MAX_PW => prio_max_pw: Adaptive = Adaptive(None);
+    /// The tree of a [multicast](multicast.md) for which the program names none.
+    NMAD_MCAST_TREE => mcast_tree: Tree = Tree::Default;
+    /// In a bitree, the tree of the first recipients.
+    NMAD_MCAST_BITREE_FIRST => mcast_bitree_first: Subtree = Subtree(Tree::Default);
+    /// The tree of the others.
+    NMAD_MCAST_BITREE_SECOND => mcast_bitree_second: Subtree = Subtree(Tree::Default);
+    /// How many recipients the first has. Unset: half.
+    NMAD_MCAST_BITREE_THRESHOLD => mcast_bitree_threshold: Option<Bounded<0, 1_000_000_000>> = None;
+    /// NewMadeleine's spelling of the same, which counts if that is unset.
+    NMAD_MCAST_BITREE_THRESOLD => mcast_bitree_thresold: Option<Bounded<0, 1_000_000_000>> = None;
+    /// Whether the root of any tree but a bitree sends only to the first recipient, who is the root for the others.
+    NMAD_MCAST_DELEGATE => mcast_delegate: bool = false;
+    /// Which recipients are nearest to the root: those of the highest priority, of the lowest (`reverse`), any, or the
+    /// first listed (`none`).
+    NMAD_MCAST_REORDER_TREE => mcast_reorder: Reorder = Reorder::Default;
     /// The least size of a message, or of a piece of one, that goes by iovec. Anything smaller is copied.
     NMAD_DATA_LARGE_THRESHOLD => large_threshold: u64 = 4096;
     /// The least average block size that goes by iovec. Sparser data is packed.
@@ -363,7 +383,9 @@ mod tests {
     fn a_bad_value_is_named_with_what_is_allowed() {
         for (name, value, allowed) in [
             ("NMAD_GPU_SUPPORT", "maybe", "yes/no"),
-            ("NMAD_STRATEGY", "fast", "default, aggreg or split_balance"),
+            ("NMAD_STRATEGY", "fast", "default, aggreg, split_balance or prio"),
+            ("NMAD_PRIO_MAX_PW", "0", "-1, or a whole number from 1"),
+            ("NMAD_MCAST_BITREE_FIRST", "bitree", "but bitree"),
             ("PADICO_MULTINIC_POLICY", "best", "auto, first, last, roundrobin or nearest"),
             ("NMAD_RCACHE_POLICY", "iodp,uffd", "userfaultfd"),
             ("NMAD_RCACHE_POLICY", ",", "separated by commas"),
@@ -381,15 +403,12 @@ mod tests {
 
     #[test]
     fn only_names_that_look_like_ours_are_warned_of() {
-        let variables = [("NMAD_GPU_SUPORT", "1"), ("PATH", "/bin"), ("NMAD_MCAST_TREE", "flat")];
+        let variables = [("NMAD_GPU_SUPORT", "1"), ("PATH", "/bin")];
         let (settings, warnings) = Settings::parse(variables).unwrap();
         assert_eq!(settings, Settings::default());
         assert_eq!(
             warnings,
-            [
-                "NMAD_GPU_SUPORT is not a setting and is ignored; did you mean NMAD_GPU_SUPPORT?",
-                "NMAD_MCAST_TREE is ignored: this version does not have the feature that it controls",
-            ]
+            ["NMAD_GPU_SUPORT is not a setting and is ignored; did you mean NMAD_GPU_SUPPORT?",]
         );
     }
 }

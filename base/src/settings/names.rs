@@ -1,16 +1,7 @@
 //! What to say about a variable that is no setting.
 
 /// NewMadeleine's variables for features that Canelé does not have.
-const WITHOUT_FEATURE: &[&str] = &[
-    "NMAD_MCAST_BITREE_FIRST",
-    "NMAD_MCAST_BITREE_SECOND",
-    "NMAD_MCAST_BITREE_THRESOLD",
-    "NMAD_MCAST_DELEGATE",
-    "NMAD_MCAST_REORDER_TREE",
-    "NMAD_MCAST_TREE",
-    "NMAD_PRIO_MAX_PW",
-    "NMAD_PWSEND_TIMEOUT",
-];
+const WITHOUT_FEATURE: &[&str] = &["NMAD_PWSEND_TIMEOUT"];
 
 /// The emulator and people's scripts have `CANELE_` variables too, so only a near miss is a mistake.
 const NEAR_MISS: usize = 2;

@@ -229,6 +229,95 @@ choice! {
         Aggreg = "aggreg",
         /// The same, and long messages are split between rails by their measured bandwidth.
         SplitBalance = "split_balance",
+        /// As `aggreg`, but the most urgent first.
+        Prio = "prio",
+    }
+}
+
+/// A limit, which is left to Canelé if it is spelt -1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Adaptive(pub Option<u32>);
+
+impl Value for Adaptive {
+    const FORM: Form = Form::Number;
+
+    fn allowed() -> String {
+        "-1, or a whole number from 1 on".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        text.parse()
+            .ok()
+            .filter(|&number: &i32| number > 0 || number == -1)
+            .map(|number| Self(number.try_into().ok()))
+    }
+
+    fn show(&self) -> String {
+        self.0.map_or(-1, i64::from).to_string()
+    }
+}
+
+choice! {
+    /// The shape of a multicast.
+    Tree {
+        /// `4nomial` under 32 KiB, and otherwise `binomial`.
+        Default = "default",
+        /// The root sends to all.
+        Flat = "flat",
+        /// Each sends to the next.
+        Chain = "chain",
+        /// Two chains.
+        Ladder = "ladder",
+        /// Each sends to two.
+        Binary = "binary",
+        /// Each sends to three.
+        Ary3 = "3ary",
+        /// Each sends to four.
+        Ary4 = "4ary",
+        /// Each sends to eight.
+        Ary8 = "8ary",
+        /// In each round, all who have the message send to one more.
+        Binomial = "binomial",
+        /// The same, to two more.
+        Nomial3 = "3nomial",
+        /// The same, to three more.
+        Nomial4 = "4nomial",
+        /// The same, to seven more.
+        Nomial8 = "8nomial",
+        /// Two trees from one root.
+        Bitree = "bitree",
+    }
+}
+
+/// Half of a bitree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Subtree(pub Tree);
+
+impl Value for Subtree {
+    fn allowed() -> String {
+        "any value of `NMAD_MCAST_TREE` but bitree".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        Tree::parse(text).filter(|&tree| tree != Tree::Bitree).map(Self)
+    }
+
+    fn show(&self) -> String {
+        self.0.show()
+    }
+}
+
+choice! {
+    /// Which recipients of a multicast are nearest to its root.
+    Reorder {
+        /// The most urgent.
+        Default = "default",
+        /// The least urgent.
+        Reverse = "reverse",
+        /// Any.
+        Random = "random",
+        /// The first that were listed.
+        None = "none",
     }
 }
 

@@ -63,6 +63,12 @@ pub struct Status {
 }
 
 impl Status {
+    #[inline]
+    pub(super) fn of(status: &message::Status, team: &Team) -> Self {
+        let source = team.index_of(status.source).expect("only members know the space") as usize;
+        Self { source, tag: status.tag as u32, bytes: status.len, route: Some(status.route) }
+    }
+
     /// How many whole elements of type `T` the message has.
     pub fn count<T: Pod>(&self) -> usize {
         const { assert!(size_of::<T>() > 0, "an element cannot be empty") };
@@ -72,6 +78,7 @@ impl Status {
 
 impl Comm<'_> {
     pub(super) fn world(runtime: &'static Runtime) -> Self {
+        runtime.open_mail();
         Self::new(runtime, Team::world(runtime, Threads::any()))
     }
 
@@ -182,8 +189,7 @@ impl Comm<'_> {
 
     #[inline]
     pub(super) fn received(&self, status: message::Status) -> Status {
-        let source = self.team.index_of(status.source).expect("only members know the space") as usize;
-        Status { source, tag: status.tag as u32, bytes: status.len, route: Some(status.route) }
+        Status::of(&status, &self.team)
     }
 }
 

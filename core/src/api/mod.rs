@@ -5,6 +5,7 @@
 mod collectives;
 mod comm;
 mod layout;
+mod letters;
 mod op;
 mod scope;
 mod split;
@@ -18,6 +19,7 @@ pub use canele_base::{Error, ErrorKind, Result};
 pub use canele_gpu::Stream;
 pub use comm::{Comm, Status, run};
 pub use layout::Layout;
+pub use letters::Service;
 pub use op::{Number, Op};
 pub use scope::{Request, Scope};
 pub use split::Split;

@@ -5,25 +5,28 @@
 
 use std::cell::RefCell;
 use std::fmt;
+use std::future::poll_fn;
 use std::marker::PhantomData;
+use std::pin::Pin;
 
 use bytemuck::Pod;
 use canele_base::Result;
 use slab::Slab;
 
 use super::{Comm, Status, View, ViewMut};
+use crate::mail::Ticket;
 use crate::message::{self, Mode};
 
 /// Starts messages on buffers that live for `'a`. See [`Comm::scope`].
 pub struct Scope<'a> {
-    comm: &'a Comm<'a>,
-    /// Those that nobody has waited for.
-    under_way: RefCell<Slab<message::Request>>,
+    pub(super) comm: &'a Comm<'a>,
+    /// Those that nobody has waited for. Only a letter's ticket names anything.
+    under_way: RefCell<Slab<(message::Request, Ticket)>>,
     /// Invariant, lest `'a` shrink to fit a buffer that dies before the scope.
     buffers: PhantomData<fn(&'a ()) -> &'a ()>,
 }
 
-/// A message that has started, and gives a `T` when it ends. To drop it is to leave it to its [`Scope`].
+/// A message that has started, and gives a `T` when it ends. It may be awaited. To drop it is to leave it to its [`Scope`].
 pub struct Request<'scope, 'a, T> {
     scope: &'scope Scope<'a>,
     key: usize,
@@ -80,7 +83,7 @@ impl<'a> Scope<'a> {
     ) -> Result<Request<'_, 'a, ()>> {
         let (buffer, to) = (data.into().buffer(), self.comm.envelope(to, tag)?);
         let request = self.comm.runtime.lock().start_send(buffer, to, Mode::Overlapped)?;
-        Ok(self.keep(request, |_, _| ()))
+        Ok(self.keep(request, Ticket::default(), |_, _| ()))
     }
 
     /// Starts what [`Comm::receive`] does.
@@ -93,21 +96,29 @@ impl<'a> Scope<'a> {
     ) -> Result<Request<'_, 'a, Status>> {
         let (buffer, from) = (data.into().buffer(), self.comm.pattern(from.into(), tag.into())?);
         let request = self.comm.runtime.lock().start_receive(buffer, from)?;
-        Ok(self.keep(request, |comm, status| comm.received(status)))
+        Ok(self.keep(request, Ticket::default(), |comm, status| comm.received(status)))
     }
 
     #[inline]
-    fn keep<T>(
+    pub(super) fn keep<T>(
         &self,
         request: message::Request,
+        ticket: Ticket,
         outcome: fn(&Comm<'_>, message::Status) -> T,
     ) -> Request<'_, 'a, T> {
-        Request { scope: self, key: self.under_way.borrow_mut().insert(request), outcome }
+        Request { scope: self, key: self.under_way.borrow_mut().insert((request, ticket)), outcome }
+    }
+
+    fn cancel(&self, key: usize) {
+        let ((request, ticket), mut engine) = (self.under_way.borrow()[key], self.comm.runtime.lock());
+        engine.cancel(request);
+        engine.cancel_letter(ticket);
+        engine.press_letter(ticket);
     }
 
     fn wait_for_all(&self) -> Result<()> {
         let mut under_way = self.under_way.borrow_mut();
-        let errors = under_way.drain().filter_map(|request| self.comm.runtime.wait(request).error);
+        let errors = under_way.drain().filter_map(|(request, _)| self.comm.runtime.wait(request).error);
         // Unlike `next`, this goes to the end.
         errors.reduce(|first, _| first).map_or(Ok(()), Err)
     }
@@ -116,9 +127,7 @@ impl<'a> Scope<'a> {
 impl Drop for Scope<'_> {
     /// Anything is left only if the body failed, whose error matters more than these.
     fn drop(&mut self) {
-        for (_, &request) in self.under_way.get_mut().iter() {
-            self.comm.runtime.lock().cancel(request);
-        }
+        self.under_way.borrow().iter().for_each(|(key, _)| self.cancel(key));
         let _ = self.wait_for_all();
     }
 }
@@ -126,7 +135,7 @@ impl Drop for Scope<'_> {
 impl<T> Request<'_, '_, T> {
     /// Advances all messages a little, and tells whether [`wait`](Self::wait) would return at once.
     pub fn is_done(&self) -> bool {
-        let request = self.scope.under_way.borrow()[self.key];
+        let (request, _) = self.scope.under_way.borrow()[self.key];
         self.scope.comm.runtime.poll(|engine| engine.is_done(request).then_some(())).is_some()
     }
 
@@ -137,16 +146,36 @@ impl<T> Request<'_, '_, T> {
     }
 
     /// Takes it back, and gives `None`. If it has already met its other end or left, waits for it instead.
+    /// A letter that is being sent counts as having left.
     pub fn cancel(self) -> Result<Option<T>> {
-        self.scope.comm.runtime.lock().cancel(self.scope.under_way.borrow()[self.key]);
+        self.scope.cancel(self.key);
         let status = self.finish()?;
         Ok((!status.cancelled).then(|| (self.outcome)(self.scope.comm, status)))
     }
 
     #[inline]
     fn finish(&self) -> Result<message::Status> {
-        let request = self.scope.under_way.borrow_mut().remove(self.key);
+        let (request, _) = self.scope.under_way.borrow_mut().remove(self.key);
         self.scope.comm.runtime.wait(request).into_result()
+    }
+}
+
+/// It works with any executor, whose thread may sleep: the progress thread advances all messages meanwhile.
+impl<'scope, T: 'scope> IntoFuture for Request<'scope, '_, T> {
+    type Output = Result<T>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Result<T>> + 'scope>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            if !self.is_done() {
+                let (runtime, (request, _)) =
+                    (self.scope.comm.runtime, self.scope.under_way.borrow()[self.key]);
+                runtime.start_progress_thread()?;
+                let _demand = runtime.progress_thread.demand();
+                poll_fn(|context| runtime.lock().poll_done(request, context.waker())).await;
+            }
+            self.wait()
+        })
     }
 }
 

@@ -198,3 +198,98 @@ fn collectives_check_the_sizes_of_their_buffers() {
         Ok(())
     });
 }
+
+#[test]
+fn letters_and_other_messages_never_meet() {
+    job(4, |world| {
+        let (ours, mut letter, mut plain) = (vec![world.rank() + 1; MANY], vec![0_usize; MANY], [0_usize]);
+        let next = (world.rank() + 1) % 4;
+        world.scope(|scope| {
+            scope.send(&ours[..1], next, 3)?;
+            if world.rank() == 2 {
+                refused(scope.multicast(&ours, [(1, 0), (4, 0)], 3), "no rank 4");
+                scope.multicast(&ours, (0..4).map(|rank| (rank, rank as i32)), 3)?;
+            }
+            let status = scope.collect(&mut letter, None, None)?.wait()?;
+            assert_eq!((status.source, status.tag, status.count::<usize>()), (2, 3, MANY));
+            scope.receive(&mut plain, None, None).map(drop)
+        })?;
+        assert!(letter == [3; MANY] && plain == [(world.rank() + 3) % 4 + 1]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_service_is_handed_the_letters_of_its_tag() {
+    job(2, |world| {
+        let (hand, handed) = std::sync::mpsc::channel();
+        let _service =
+            world.serve::<u32>(1, move |status, letter| hand.send((status.source, letter)).unwrap());
+        let (other, long, mut last) = (1 - world.rank(), vec![7_u32; MANY], [0]);
+        world.scope(|scope| {
+            scope.post(&[5_u32], other, 1, 0)?;
+            scope.post(&long, other, 1, 0)?.wait()?;
+            scope.post(&[9], other, 2, 0)?;
+            scope.collect(&mut last, other, 2)?.wait()
+        })?;
+        world.barrier()?;
+        assert!(
+            Vec::from_iter(handed.try_iter()) == [(other, Ok(vec![5])), (other, Ok(long))] && last == [9]
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn a_scope_that_fails_lets_go_of_letters_that_nobody_wants() {
+    job(2, |world| {
+        let (mut long, mut room, other) = (vec![1; MANY], vec![0; MANY], 1 - world.rank());
+        let failed = world.scope(|scope| {
+            scope.post(&long, other, 1, 0)?;
+            scope.collect(&mut room, other, 2)?;
+            scope.post(&long, 2, 1, 0).map(drop)
+        });
+        refused(failed, "no rank 2");
+        long.fill(2);
+        world.barrier()?;
+        world.scope(|scope| scope.collect(&mut room, other, 1).map(drop))?;
+        assert!(room == [1; MANY]);
+        Ok(())
+    });
+}
+
+#[test]
+fn an_awaited_request_advances_while_its_thread_sleeps() {
+    struct Unpark(std::thread::Thread);
+    impl std::task::Wake for Unpark {
+        fn wake(self: std::sync::Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    job(2, |world| {
+        let (ours, mut theirs, other) =
+            (vec![world.rank(); MANY], [vec![9; MANY], vec![9; MANY]], 1 - world.rank());
+        let [plain, letter] = &mut theirs;
+        world.scope(|scope| {
+            let mut work = std::pin::pin!(async {
+                let sends = [scope.send(&ours, other, 0)?, scope.post(&ours, other, 0, 0)?];
+                scope.receive(plain, other, 0)?.await?;
+                assert_eq!(scope.collect(letter, other, 0)?.await?.count::<usize>(), MANY);
+                for send in sends {
+                    send.await?;
+                }
+                Ok(())
+            });
+            let waker = std::sync::Arc::new(Unpark(std::thread::current())).into();
+            loop {
+                match work.as_mut().poll(&mut std::task::Context::from_waker(&waker)) {
+                    std::task::Poll::Ready(outcome) => return outcome,
+                    std::task::Poll::Pending => std::thread::park(),
+                }
+            }
+        })?;
+        world.runtime.end_progress_thread();
+        assert!(theirs.iter().all(|data| *data == [other; MANY]));
+        Ok(())
+    });
+}

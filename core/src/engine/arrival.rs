@@ -100,6 +100,7 @@ impl State {
                 self.answered(ours, Route::Ipc.into());
                 self.borrow(ours, theirs, len, pod_read_unaligned(export), is_exchanging);
             }
+            Record::Letters { bytes, is_last } => self.arrive_letters(source, bytes, is_last),
             Record::Control(control) => self.obey(source, control),
         }
         Appetite::More
@@ -138,6 +139,9 @@ impl State {
                 self.operations.cancel(send);
             }
             Control::Credit(credit) => self.peers[peer as usize].credit += credit,
+            Control::Ready { send, receive } => self.hear_ready(send, receive),
+            Control::Admitted(receive) => self.hear_admitted(receive),
+            Control::Press(send) => self.hear_press(peer, send),
         }
     }
 

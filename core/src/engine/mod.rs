@@ -15,6 +15,7 @@ mod inbox;
 mod inspection;
 mod iovec;
 mod ipc;
+pub(crate) mod mail;
 mod operation;
 mod outbox;
 mod owned;
@@ -44,6 +45,7 @@ use copies::Copies;
 use guests::Guests;
 pub use guests::Name;
 use inbox::Inbox;
+use mail::Mail;
 use operation::{Heir, Operations, Role, Stage};
 use outbox::Outbox;
 use peer::Peer;
@@ -91,6 +93,7 @@ struct State {
     arrived: Arrived<Content>,
     /// By space.
     inboxes: BTreeMap<u32, Inbox>,
+    mail: Box<Mail>,
     /// The job's ranks, and then the guests.
     peers: Vec<Peer>,
     guests: Guests,
@@ -153,6 +156,7 @@ impl Engine {
             posted: Posted::default(),
             arrived: Arrived::default(),
             inboxes: BTreeMap::new(),
+            mail: Box::new(Mail::new(settings, size)),
             peers: (0..size).map(|peer| Peer::new(peer, window, &mut links, &tuning)).collect(),
             guests: Guests::default(),
             busy: Vec::new(),
@@ -305,6 +309,15 @@ impl Engine {
         })
     }
 
+    /// [`is_done`](Self::is_done), for a future.
+    pub(crate) fn poll_done(&mut self, request: Request, waker: &Waker) -> Poll<()> {
+        if self.is_done(request) {
+            return Poll::Ready(());
+        }
+        self.state.operations.subscribe(request, waker);
+        Poll::Pending
+    }
+
     /// A request that moves nothing, and is done only by [`end_task`](Self::end_task).
     pub fn begin_task(&mut self) -> Request {
         self.state.operations.add(Role::Send, Stage::Moving, Memory::on_host(Buffer::EMPTY), self.state.rank)
@@ -315,6 +328,14 @@ impl Engine {
         if !self.state.is_closed {
             self.state.operations.finish(request);
             self.links.wake();
+        }
+    }
+
+    /// The same, with the status that the request is to have.
+    pub(crate) fn end_task_as(&mut self, request: Request, status: Status) {
+        if !self.state.is_closed {
+            self.state.operations[request].status = status;
+            self.end_task(request);
         }
     }
 
@@ -407,7 +428,7 @@ impl Engine {
         let state = &mut self.state;
         state.gpu.finalize();
         (state.is_plain, state.is_quiet, state.is_closed) = (false, false, true);
-        (state.posted, state.arrived, state.inboxes) = Default::default();
+        (state.posted, state.arrived, state.inboxes, state.mail) = Default::default();
         state.chores.clear();
         state.copies.clear();
         state.busy.clear();

@@ -1,6 +1,6 @@
 //! The sends and receives that are under way, or whose status has not been taken.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::{Index, IndexMut};
 use std::task::Waker;
 
@@ -48,6 +48,8 @@ pub(super) enum Heir {
     Trace,
     /// A task, which must be woken.
     Task,
+    /// The [mail](super::mail), of which it is a part.
+    Mail,
     Nobody,
 }
 
@@ -83,6 +85,9 @@ pub(super) struct Operations {
     /// These slots own nothing, and show neither an error nor a cancellation.
     vacant: Vec<Request>,
     wakers: HashMap<Request, Waker>,
+    /// The mail's, which it has yet to follow up, and the task that does so.
+    pub ended_parts: VecDeque<Request>,
+    pub postman: Option<Waker>,
     /// Those whose memory is on a device.
     on_devices: HashSet<Request>,
     /// With these, a warm device message allocates nothing.
@@ -185,9 +190,18 @@ impl Operations {
         if let Some(waker) = self.wakers.remove(&request) {
             waker.wake();
         }
-        if self[request].heir == Heir::Nobody {
-            self.take(request);
+        match self[request].heir {
+            Heir::Nobody => _ = self.take(request),
+            Heir::Mail => {
+                self.ended_parts.push_back(request);
+                self.call_postman();
+            }
+            Heir::Caller | Heir::Trace | Heir::Task => {}
         }
+    }
+
+    pub fn call_postman(&self) {
+        self.postman.iter().for_each(Waker::wake_by_ref);
     }
 
     /// Whether a send to another process is under way, from the memory of a caller that has forgotten it.
@@ -240,6 +254,7 @@ impl Operations {
             operation.fail(error.clone());
             operation.stage = Stage::Done;
         }
+        self.ended_parts.clear();
         self.wakers.drain().for_each(|(_, waker)| waker.wake());
     }
 }

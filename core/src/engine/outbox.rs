@@ -1,8 +1,8 @@
 //! What waits for room on the link to one peer, and the order in which it leaves.
 //!
 //! Control records go first, so they always find room; then messages, in the order of their sends; then
-//! the bytes of matched messages. An operation ends only once all that it has to say has left, so its
-//! peer never depends on a later call of this process.
+//! letters, in the strategy's; then the bytes of matched messages. An operation ends only once all that it has to say
+//! has left, so its peer never depends on a later call of this process.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -14,13 +14,13 @@ use canele_trace::Activity;
 use super::operation::{Role, Stage};
 use super::pieces::Backlog;
 use super::wire::{self, Batch, Control, Encoded};
-use super::{Engine, State};
+use super::{Engine, State, mail};
 use crate::message::{Envelope, Request};
 use crate::route::{Route, Way};
 
 /// The longest message that shares a packet. For longer ones a packet's own cost no longer counts.
 const AGGREGATE_UP_TO: usize = 1024;
-const LONGEST_BATCH: usize = 8 << 10;
+pub(super) const LONGEST_BATCH: usize = 8 << 10;
 /// How many empty outboxes are kept. One for each peer would be most of the memory of a large job.
 const SPARES: usize = 64;
 
@@ -29,6 +29,7 @@ pub(super) struct Outbox {
     /// Each with the bytes of an operation of ours that are settled once it has left.
     pub controls: VecDeque<(Control, Option<(Request, usize)>)>,
     pub messages: VecDeque<Message>,
+    pub letters: mail::Backlog,
     pub transfers: VecDeque<Transfer>,
     pub backlog: Backlog,
 }
@@ -37,6 +38,7 @@ impl Outbox {
     fn is_empty(&self) -> bool {
         self.controls.is_empty()
             && self.messages.is_empty()
+            && self.letters.is_empty()
             && self.transfers.is_empty()
             && self.backlog.is_empty()
     }
@@ -105,6 +107,9 @@ impl Engine {
             worked |= !outbox.backlog.is_empty() && self.begin_pieces(rank, &mut outbox)?;
             worked |= self.flush_controls(rank, &mut outbox);
             worked |= outbox.controls.is_empty() && self.flush_messages(rank, &mut outbox.messages);
+            worked |= !outbox.letters.is_empty()
+                && outbox.controls.is_empty()
+                && self.flush_letters(rank, &mut outbox.letters);
             worked |= outbox.controls.is_empty() && self.flush_transfer(rank, &mut outbox);
 
             let State { peers, busy, spare_outboxes, .. } = &mut self.state;
@@ -200,7 +205,7 @@ impl Engine {
     fn batch(&self, peer: Rank, messages: &VecDeque<Message>) -> (usize, usize) {
         let room = match self.state.strategy {
             Strategy::Default => 0,
-            Strategy::Aggreg | Strategy::SplitBalance => {
+            Strategy::Aggreg | Strategy::SplitBalance | Strategy::Prio => {
                 self.state.peers[peer as usize].limits.packet.min(LONGEST_BATCH)
             }
         };

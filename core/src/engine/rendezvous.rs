@@ -30,6 +30,18 @@ impl State {
         End { is_dense: end.is_dense && (takes_host || end.place != Place::Host), ..end }
     }
 
+    /// Begins the rendezvous of a send.
+    #[inline(always)]
+    pub(super) fn make_offer(&mut self, send: Request) -> Offer {
+        let (memory, peer) = (&self.operations[send].memory, self.operations[send].peer());
+        let address = memory.buffer().contiguous().filter(|_| memory.device().is_none());
+        let address = address.map(|first| first.pointer().expose_provenance());
+        let offer = Offer { send, len: memory.len(), end: self.end(memory, peer), address };
+        self.counters[Counter::Rendezvous] += 1;
+        self.peers[peer as usize].offers += 1;
+        offer
+    }
+
     /// Answers an offer that `receive` has matched. It `is_fresh` if it has only now arrived.
     pub(super) fn answer(&mut self, receive: Request, offer: Offer, is_fresh: bool) {
         let facts = self.facts(receive, offer);

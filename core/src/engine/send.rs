@@ -5,7 +5,7 @@ use canele_datatype::Stores;
 
 use super::operation::{Role, Stage};
 use super::outbox::Message;
-use super::wire::{self, Control, Offer};
+use super::wire::{self, Control};
 use super::{Engine, peer};
 use crate::buffer::{Buffer, HostBuffer};
 use crate::memory::Memory;
@@ -131,13 +131,9 @@ impl Engine {
 
     #[inline(never)]
     fn offer(&mut self, memory: Memory, to: Envelope, has_head: bool) -> Request {
-        let (len, end) = (memory.len(), self.state.end(&memory, to.peer));
-        let address = memory.buffer().contiguous().filter(|_| memory.device().is_none());
-        let address = address.map(|first| first.pointer().expose_provenance());
         let send = self.state.operations.add(Role::Send, Stage::Offered, memory, to.peer);
-        self.count(Counter::Rendezvous);
-        self.state.peers[to.peer as usize].offers += 1;
-        if self.emit_in_order(to.peer, Offer { send, len, end, address }.encode(&to)) && has_head {
+        let offer = self.state.make_offer(send);
+        if self.emit_in_order(to.peer, offer.encode(&to)) && has_head {
             self.send_head(send);
         }
         send

@@ -30,6 +30,10 @@ const HEAD: u8 = 11;
 const LOST: u8 = 12;
 const ASK: u8 = 13;
 const SHARE: u8 = 14;
+const LETTERS: u8 = 15;
+const READY: u8 = 16;
+const ADMITTED: u8 = 17;
+const PRESS: u8 = 18;
 
 /// Any packet but an eager message.
 pub(super) enum Record<'a> {
@@ -65,6 +69,11 @@ pub(super) enum Record<'a> {
         export: &'a [u8],
         /// Whether the peer has other device messages under way, and so does not wait for this one alone.
         is_exchanging: bool,
+    },
+    /// Whole [letters](super::mail), or a piece of one.
+    Letters {
+        bytes: &'a [u8],
+        is_last: bool,
     },
     Control(Control),
 }
@@ -112,10 +121,19 @@ pub(super) enum Control {
     /// The offer was dropped unmatched.
     Cancelled(Request),
     Credit(usize),
+    /// A receive wants the body of a letter, once its sender admits it.
+    Ready {
+        send: Request,
+        receive: Request,
+    },
+    Admitted(Request),
+    /// The body of this letter is to be taken, even with no receive.
+    Press(Request),
 }
 
 /// A header, and the words that follow it.
 pub(super) type Encoded = (Header, [usize; 4]);
+pub(super) type OfferWords = [usize; 4];
 
 #[inline(always)]
 pub(super) fn eager(to: &Envelope) -> Header {
@@ -139,6 +157,10 @@ pub(super) fn head(offset: usize) -> Header {
 /// What was given to [`head`], if that made this header.
 pub(super) fn head_of(header: Header) -> Option<usize> {
     (header.kind == HEAD).then_some(header.wide as usize)
+}
+
+pub(super) fn letters(is_last: bool) -> Header {
+    Header { kind: LETTERS, narrow: is_last.into(), wide: 0 }
 }
 
 pub(super) fn lost(to: &Envelope) -> Encoded {
@@ -181,15 +203,16 @@ pub(super) fn lend_capacity(len: usize) -> usize {
 
 impl Offer {
     pub fn encode(self, to: &Envelope) -> Encoded {
-        let End { place, is_dense, mean_block } = self.end;
-        let end = mean_block << 3 | usize::from(is_dense) << 2 | place as usize;
-        (
-            Header { kind: OFFER, ..eager(to) },
-            [self.send.0 as usize, self.len, end, self.address.unwrap_or(0)],
-        )
+        (Header { kind: OFFER, ..eager(to) }, self.words())
     }
 
-    fn decode([send, len, end, address]: [usize; 4]) -> Self {
+    pub fn words(self) -> OfferWords {
+        let End { place, is_dense, mean_block } = self.end;
+        let end = mean_block << 3 | usize::from(is_dense) << 2 | place as usize;
+        [self.send.0 as usize, self.len, end, self.address.unwrap_or(0)]
+    }
+
+    pub fn decode([send, len, end, address]: OfferWords) -> Self {
         let place = [Place::Host, Place::Device, Place::OpenDevice, Place::NearDevice][end & 3];
         let end = End { place, is_dense: end & 4 != 0, mean_block: end >> 3 };
         Self { send: Request(send as u32), len, end, address: (address != 0).then_some(address) }
@@ -221,6 +244,9 @@ impl Control {
             Self::Cancel(send) => (CANCEL, send, [0; 4]),
             Self::Cancelled(send) => (CANCELLED, send, [0; 4]),
             Self::Credit(credit) => (CREDIT, Request::DONE, [credit, 0, 0, 0]),
+            Self::Ready { send, receive } => (READY, send, [receive.0 as usize, 0, 0, 0]),
+            Self::Admitted(receive) => (ADMITTED, receive, [0; 4]),
+            Self::Press(send) => (PRESS, send, [0; 4]),
         };
         (Header { kind, narrow: request.0, wide: 0 }, words)
     }
@@ -248,6 +274,9 @@ impl Control {
             CANCEL => Self::Cancel(request),
             CANCELLED => Self::Cancelled(request),
             CREDIT => Self::Credit(a),
+            READY => Self::Ready { send: request, receive: Request(a as u32) },
+            ADMITTED => Self::Admitted(request),
+            PRESS => Self::Press(request),
             _ => unreachable!("no engine sends a record of kind {kind}"),
         }
     }
@@ -268,6 +297,7 @@ impl<'a> Record<'a> {
             LOST => Self::Lost(envelope(packet)),
             OFFER => Self::Offer(envelope(packet), Offer::decode(pod_read_unaligned(payload))),
             BATCH => Self::Batch(Batch { source: packet.source, rest: payload }),
+            LETTERS => Self::Letters { bytes: payload, is_last: narrow != 0 },
             LEND => {
                 let (theirs, spans) = payload.split_at(size_of::<usize>());
                 let theirs = Request(pod_read_unaligned::<usize>(theirs) as u32);

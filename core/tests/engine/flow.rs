@@ -88,8 +88,8 @@ fn credit_returns_though_the_receiver_never_has_to_wait() {
 }
 
 #[test]
-fn a_burst_keeps_its_order_and_shares_packets_only_under_aggreg() {
-    for strategy in [Strategy::Default, Strategy::Aggreg] {
+fn a_burst_keeps_its_order_and_shares_packets_unless_under_default() {
+    for strategy in [Strategy::Default, Strategy::Aggreg, Strategy::Prio] {
         let job = Job::new(2, 0, &Settings { strategy: Some(strategy), ..settings() });
         let len = |tag: u64| if tag % 50 == 49 { 20_000 } else { tag as usize * 7 % 1200 };
         let area = |tag, seed| Area::new(Shape::ALL[tag as usize % 3].sample(len(tag), seed), seed);
@@ -102,6 +102,6 @@ fn a_burst_keeps_its_order_and_shares_packets_only_under_aggreg() {
             assert!(target.holds(&source.message()), "message {tag} under {strategy}");
         }
         assert!(sends.into_iter().all(|send| job.wait(0, send).error.is_none()));
-        assert_eq!(job.total(Counter::Aggregated) > 0, strategy == Strategy::Aggreg);
+        assert_eq!(job.total(Counter::Aggregated) > 0, strategy != Strategy::Default);
     }
 }

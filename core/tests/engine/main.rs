@@ -3,6 +3,7 @@
 mod endings;
 mod flow;
 mod inbox;
+mod mail;
 mod overlap;
 mod pieces;
 mod protocols;

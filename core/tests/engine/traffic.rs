@@ -96,7 +96,7 @@ impl Traffic {
     fn new(size: u32, seed: u64, join: Join) -> Self {
         let mut dice = Rng::with_seed(seed);
         let settings = Settings {
-            strategy: Some([Strategy::Default, Strategy::Aggreg][seed as usize % 2]),
+            strategy: Some([Strategy::Default, Strategy::Aggreg, Strategy::Prio][seed as usize % 3]),
             shm_cma: dice.choice([None, Some(true), Some(true)]).unwrap(),
             eager_limit: dice.choice([Some(0), Some(100), None, None]).unwrap(),
             large_threshold: dice.choice([0, 4096, 20_000]).unwrap(),

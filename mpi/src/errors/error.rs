@@ -66,7 +66,8 @@ impl Error {
         self.0.class
     }
 
-    pub(crate) fn message(&self) -> &str {
+    /// What was seen, and the cure.
+    pub fn message(&self) -> &str {
         &self.0.message
     }
 

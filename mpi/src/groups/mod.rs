@@ -64,7 +64,7 @@ impl Group {
     }
 
     /// Checks that `ranks` are distinct ranks of this group, and gives their processes and the others.
-    fn partition(&self, ranks: impl Iterator<Item = i32>, argument: &str) -> Result<(Self, Self)> {
+    pub fn partition(&self, ranks: impl Iterator<Item = i32>, argument: &str) -> Result<(Self, Self)> {
         let mut listed = vec![false; self.size()];
         let pick = |rank| {
             let process = self.member(rank, format_args!("a rank in {argument}"))?;

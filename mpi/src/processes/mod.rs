@@ -7,6 +7,7 @@ mod introductions;
 mod names;
 mod ports;
 mod spawn;
+pub(crate) mod wiring;
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};

@@ -17,6 +17,7 @@ mod joining;
 mod launcher;
 mod launches;
 mod mpi;
+mod native;
 mod networks;
 mod nodes;
 mod ofi;

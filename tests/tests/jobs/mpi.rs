@@ -204,7 +204,10 @@ fn the_library_exports_the_table_and_nothing_else() {
     let standard = tree().join("lib/libmpi_abi.so.1");
     assert_eq!((&symbols(&standard, "W"), symbols(&standard, "T")), (&names, profiled.clone().collect()));
     let profiled = profiled.chain(names.iter().map(|name| format!("canele_standard_{name}")));
-    assert_eq!(symbols(&library, "T"), profiled.chain(["MPIR_Dup_fn".into()]).collect());
+    assert_eq!(
+        symbols(&library, "T"),
+        profiled.chain(["MPIR_Dup_fn".into()]).chain(crate::native::functions()).collect()
+    );
 }
 
 #[test]

@@ -81,6 +81,11 @@ impl Port {
         &self.name
     }
 
+    /// Whether `text` has the form of a port's name.
+    pub fn is_name(text: &str) -> bool {
+        parse(text).is_some()
+    }
+
     /// Waits for a caller who knows the name.
     pub fn accept(&self, pause: Pause<'_>) -> Result<Line> {
         loop {

@@ -1,0 +1,2 @@
+/* Canele has no interface below sessions. Programs include this for what it brings. */
+#include "nm_public.h"
