@@ -55,6 +55,8 @@ fn an_urgent_message_overtakes_a_backlog_only_under_prio() {
     for (len, backlog) in [(2000, 3000), (300_000, 60)] {
         let place = |strategy| {
             let job = Job::c("native_jobs").args(["overtaking".into(), len.to_string(), backlog.to_string()]);
+            // Messages that take different routes may end in any order.
+            let job = job.env("NMAD_SHM_CMA", "0");
             job.env("NMAD_STRATEGY", strategy).run().succeeded().stdout.trim().parse::<u32>().unwrap()
         };
         let (prio, aggreg) = (place("prio"), place("aggreg"));
