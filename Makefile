@@ -1,8 +1,12 @@
 PREFIX = /usr/local
+-include config.mk
 PROFILE = release
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
 export CARGO_TARGET_DIR
+ifeq ($(V),1)
+export CARGO_TERM_VERBOSE = true
+endif
 
 built = $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))
 # The shell leaves the tilde of PREFIX=~/dir alone.
@@ -10,13 +14,19 @@ destination = $(DESTDIR)$(if $(filter ~/%,$(firstword $(PREFIX))),$(patsubst ~/%
 test_tree = $(CARGO_TARGET_DIR)/debug/test-tree
 bench_results = $(CARGO_TARGET_DIR)/bench
 
-.PHONY: build install demo test conformance bench lint clean help
+.PHONY: build install asan docs demo test conformance bench lint clean help
 
 build: ## Build the library and the tools (PROFILE=dev for a debug build)
 	$(CARGO) build --profile $(PROFILE) -p canele-tools -p canele-abi
 
 install: build ## Install in PREFIX (/usr/local), under DESTDIR if that is set
 	tools/install "$(built)" "$(destination)"
+
+asan: build ## Install in PREFIX a tree whose library and programs AddressSanitizer checks
+	CARGO="$(CARGO)" tools/install-asan $(PROFILE) "$(built)" "$(destination)"
+
+docs: ## Write the reference of the Rust API in target/doc
+	$(CARGO) doc -p canele --no-deps
 
 demo: ## Run the 3-D stencil: on a GPU if there is one, else on the emulator
 	$(CARGO) run --profile $(PROFILE) -p canele-tools -- demo

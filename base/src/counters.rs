@@ -68,6 +68,8 @@ counters! {
     MulticastDepth = "nm_mcast.depth",
     /// Times that a wait went to sleep.
     Sleeps = "nm_core.sleeps",
+    /// The most bytes of the process that have been resident at once.
+    PeakMemory = "nm_core.max_mem",
     /// Rounds in which [background progress](progress.md) found work.
     BackgroundRounds = "nm_core.background_rounds",
     /// Sends from device or managed memory.
@@ -90,6 +92,8 @@ counters! {
     CmaBytes = "nm_drv.cma.bytes",
     /// Times that the kernel refused cross-memory attach.
     CmaRefusals = "nm_drv.cma.refusals",
+    /// Bytes received from the present peers of `tcp`, `tcp_posix`, `local` and `control`.
+    SocketBytes = "nm_drv.socket.bytes",
     /// Packets sent as reliable datagrams.
     IbDatagramPackets = "nm_drv.ib.datagram.packets",
     /// Packets sent over a connection, to the peer's shared queue.

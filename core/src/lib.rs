@@ -39,6 +39,7 @@ mod mapping;
 mod matching;
 mod memory;
 mod message;
+mod monitors;
 mod packed;
 mod progress;
 mod race;

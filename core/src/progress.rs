@@ -9,12 +9,11 @@ mod places;
 mod rhythm;
 
 use std::future::poll_fn;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 use std::task::Poll;
 use std::time::Duration;
 
-use canele_base::{Error, ErrorKind, Result, report};
+use canele_base::{Result, Settings};
 use canele_gpu::Presence;
 use canele_launch::topology::Processors;
 use canele_transports::Background;
@@ -110,41 +109,27 @@ impl ProgressThread {
 }
 
 impl Runtime {
-    /// Starts the threads that the settings ask for, once the runtime lies where it will stay. Only the first call does
-    /// anything.
-    pub fn start_threads(&'static self) -> Result<()> {
-        let settings = self.lock().settings().clone();
+    /// Puts the progress thread on duty if `settings` ask for that, unless it has been done.
+    pub(crate) fn start_progression(&'static self, settings: &Settings) -> Result<()> {
         if (settings.progression || settings.dedicated) && self.progress_thread.orders.lock().duty.is_none() {
             self.start_progress_thread()?;
             self.progress_thread.give_duty(Manner::Guest);
-            self.place_progress_thread(&settings)?;
+            self.place_progress_thread(settings)?;
         }
         Ok(())
     }
 
-    /// Starts the progress thread, unless that has been done. From then on no lock is skipped.
+    /// Starts the progress thread, unless that has been done.
     pub(crate) fn start_progress_thread(&'static self) -> Result<()> {
         let mut thread = self.progress_thread.thread.lock();
         if thread.is_some() {
             return Ok(());
         }
-        self.threads.admit_others();
-        self.lock().allow_watching(false);
         let (tell, told) = mpsc::channel();
-        let run = move || {
+        let started = self.start_thread("progress", move || {
             places::leave_a_lone_core(&self.progress_thread.range());
             let _ = tell.send(gettid());
-            // The panic has been printed. Whoever counts on this thread would wait for ever.
-            if catch_unwind(AssertUnwindSafe(|| self.serve())).is_err() {
-                report(format_args!("rank {}: the progress thread has failed", self.rank()));
-                self.abort(1);
-            }
-        };
-        let started = Background::spawn("canele-progress", run).map_err(|cause| {
-            Error::new(
-                ErrorKind::Resource,
-                format!("cannot start the progress thread: {cause}; raise `ulimit -u`"),
-            )
+            self.serve();
         })?;
         *thread = Some((started, told.recv().expect("it begins by telling its id")));
         Ok(())

@@ -1,6 +1,7 @@
 //! A process's part in a job: the engine behind its lock, and the calls that wait.
 
 mod guests;
+mod threads;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -19,6 +20,7 @@ use crate::engine::{Engine, Receipt, truncated};
 use crate::lock::{Guard, Lock, Threads};
 use crate::memory::Memory;
 use crate::message::{Envelope, Mode, Pattern, Request, Status};
+use crate::monitors::MonitorThread;
 use crate::progress::{ProgressThread, draw_near};
 use crate::tasks::Tasks;
 use crate::trace::Destination;
@@ -32,6 +34,7 @@ pub struct Runtime {
     engine: Lock<Engine>,
     pub(crate) tasks: Tasks,
     pub(crate) progress_thread: ProgressThread,
+    pub(crate) monitor_thread: MonitorThread,
     pub(crate) threads: Threads,
     pub(crate) homes: Homes,
     /// Each team that has a board holds a copy. Absent in a simulation.
@@ -102,6 +105,7 @@ impl Runtime {
             engine,
             tasks,
             progress_thread: ProgressThread::default(),
+            monitor_thread: MonitorThread::default(),
             threads,
             homes,
             boards: job.as_ref().map(|_| Arc::new(())),
@@ -396,6 +400,7 @@ impl Runtime {
             self.settle()?;
         }
         self.release_all();
+        self.end_monitors();
         self.lock().close();
         self.tasks.abandon();
         self.job.as_ref().map_or(Ok(()), |job| job.lock().finalize())

@@ -16,6 +16,7 @@ use crate::{Gpu, Outcome, compile, compile_for, scratch, tool};
 const SCRUBBED: &[&str] = &[
     "CANELE_",
     "CUDA_",
+    "DISPLAY",
     "HIP_",
     "HYDRA_",
     "LD_LIBRARY_PATH",
@@ -31,6 +32,7 @@ const SCRUBBED: &[&str] = &[
     "PUK_",
     "SCORE_",
     "SLURM",
+    "TMUX",
 ];
 
 /// The variable by which a job's processes are known. It holds the job's own directory.

@@ -1,13 +1,16 @@
 //! The `canele` command, which is also `mpiexec`, `mpicc` and the rest by the name that it is run under.
 
 mod check;
+mod consoles;
 mod demo;
 mod emulator;
 mod info;
+mod memory_series;
 mod mpiexec;
 mod pukabi;
 mod reference;
 mod report;
+mod sanitizer;
 mod swap;
 mod topology;
 mod tree;
@@ -42,6 +45,7 @@ Commands:
   info                 List the drivers and GPUs, and why any is unusable
   report TRACE [--perfetto] [-o FILE]
                        Turn a trace of NMAD_TRACE into a web page, or into a timeline for Perfetto
+  memory [FILE]...     Tabulate or chart what -iload-MemMonitor printed; the same as padico-mem-monitor-extract
   settings             Print the reference page of settings and counters
   topo                 List the networks by the names that multirail matches; the same as padico-topo-print
   tune                 Measure this machine's links and keep the figures for later jobs; alone or under a launcher
@@ -62,6 +66,7 @@ fn main() -> ExitCode {
     let command = match name.trim_end_matches("_abi") {
         _ if arguments.next_if(|first| first == spawning::OPTION).is_some() => spawning::OPTION.into(),
         "mpiexec" | "mpirun" | "padico-launch" | "scrun" => "mpiexec".into(),
+        "padico-mem-monitor-extract" => "memory".into(),
         "padico-topo-print" => "topo".into(),
         "mpicc" => "cc".into(),
         "mpicxx" | "mpic++" => "c++".into(),
@@ -84,6 +89,8 @@ fn dispatch(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         ("swap", _) => swap::exec(&arguments),
         ("cc", _) => wrapper::run(Language::C, arguments),
         ("c++", _) => wrapper::run(Language::Cxx, arguments),
+        ("memory", _) => memory_series::run(&arguments),
+        (consoles::HOLDER, [address]) => consoles::hold(address),
         ("topo", []) => topology::run(),
         ("tune", []) => tune::run(),
         ("info", []) => info::run(),

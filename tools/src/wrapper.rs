@@ -9,7 +9,7 @@ use std::process::{Command, ExitCode};
 
 use canele_base::Result;
 
-use crate::{VERSION, emulator, failure, print, tree, usage};
+use crate::{VERSION, emulator, failure, print, sanitizer, tree, usage};
 
 /// The compiler's flags with which it does not link.
 const WITHOUT_LINKING: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
@@ -117,6 +117,10 @@ pub(crate) fn run(language: Language, mut arguments: Vec<OsString>) -> Result<Ex
     let is_standard = arguments.extract_if(.., |argument| argument == STANDARD_ABI).count() > 0;
     flags.add(&root.join("include"), &root.join("lib"), &[if is_standard { "mpi_abi" } else { "mpi" }]);
     flags.compile.extend(is_standard.then(|| "-DMPI_ABI".into()));
+    if sanitizer::is_on() {
+        flags.compile.push(sanitizer::FLAG.into());
+        flags.link.push(sanitizer::FLAG.into());
+    }
     let (mut compiler, mut query, mut passed) = (language.compiler(), None, Vec::new());
     let mut arguments = arguments.into_iter();
     while let Some(argument) = arguments.next() {

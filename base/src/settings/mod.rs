@@ -12,6 +12,7 @@ pub use drivers::{DriverChoice, DriverList};
 pub use filters::TraceFilters;
 pub use places::{Distribution, Level};
 pub use rules::SendRule;
+pub use value::Seconds;
 use value::Value;
 pub use value::{Adaptive, Reorder, Subtree, Tree};
 pub use value::{Alignment, Bounded, CachePolicy, Driver, Form, Launcher, NicPolicy, SendChannel, Strategy};
@@ -243,6 +244,20 @@ settings! {
     CANELE_UCX_LIBRARY => ucx_library: String = "libucp.so.0".into();
     /// Whether a buffer that changes while its send is pending [is an error](gpu.md#finding-a-buffer-that-changes-too-early).
     NMAD_ISEND_CHECK => isend_check: bool = false;
+    /// Whether a rank says whom an operation [waits for](debugging.md#deadlocks), once that has stalled.
+    NMAD_PWSEND_TIMEOUT => reports_stalls: bool = false;
+    /// For how long it must not have moved.
+    CANELE_STALL_TIME => stall_limit: Seconds = Seconds::whole(30);
+    /// Whether each rank prints its [memory](debugging.md#memory) now and then, as `-iload-MemMonitor` asks.
+    CANELE_MEM_MONITOR => memory_monitor: bool = false;
+    /// How often it does.
+    PADICO_MEM_MONITOR_PERIOD => memory_monitor_period: Seconds = Seconds::whole(3);
+    /// Whether it adds the other figures of `getrusage`.
+    PADICO_MEM_MONITOR_RUSAGE => memory_monitor_rusage: bool = false;
+    /// Whether each rank prints the counters of `PUK_PROFILE` now and then, as `-iload-ProfMonitor` asks.
+    CANELE_PROF_MONITOR => profile_monitor: bool = false;
+    /// How often it does.
+    PADICO_PROF_MONITOR_PERIOD => profile_monitor_period: Seconds = Seconds::whole(10);
     /// Print each distinct route once, with its reason.
     CANELE_EXPLAIN => explain: bool = false;
     /// What the job's [trace](traces.md) shows. With `none`, there is no trace.
@@ -295,6 +310,13 @@ impl Settings {
         self.allows(Driver::Shm) || self.allows(Driver::Cma)
     }
 
+    /// Gives the name of the setting `name`, if there is one and it may have `value`.
+    pub fn check(name: &str, value: &str) -> Result<&'static str> {
+        let known = NAMES.iter().find(|&&known| known == name);
+        let known = known.ok_or_else(|| Error::new(ErrorKind::Setting, names::refusal(name, NAMES)))?;
+        Self::parse([(name, value)]).map(|_| *known)
+    }
+
     /// Reads the process's environment. See [`parse`](Self::parse).
     pub fn from_env() -> Result<(Self, Vec<String>)> {
         Self::from_env_but(&[])
@@ -336,7 +358,11 @@ impl Settings {
 
 fn parse<T: Value>(name: &str, text: &str) -> Result<T> {
     T::parse(text).ok_or_else(|| {
-        Error::new(ErrorKind::Setting, format!("{name}={text} is not allowed; set it to {}", T::allowed()))
+        let why = names::deprecation(name, text).unwrap_or_default();
+        Error::new(
+            ErrorKind::Setting,
+            format!("{name}={text} is not allowed{why}; set it to {}", T::allowed()),
+        )
     })
 }
 
@@ -394,6 +420,8 @@ mod tests {
             ("CANELE_IBVERBS_RULES", "2K:ring", "all but the last may have a size"),
             ("CANELE_IBVERBS_RULES", "2K:rdma,datagram", "datagram, connection or ring"),
             ("CANELE_IBVERBS_RULES", "small:ring,datagram", "such as `2K:ring,"),
+            ("PADICO_MEM_MONITOR_PERIOD", "0", "from 0.01"),
+            ("CANELE_STALL_TIME", "NaN", "seconds"),
             ("CANELE_GPU_POOL_CHUNKS", "0", "from 1 to 1024"),
         ] {
             let message = with(name, value).unwrap_err().to_string();

@@ -1,5 +1,7 @@
 //! The types that settings have, and how each is spelt.
 
+use std::time::Duration;
+
 /// A type that a setting can have.
 pub(super) trait Value: Sized {
     const FORM: Form = Form::Text;
@@ -132,6 +134,31 @@ impl<const MIN: usize, const MAX: usize> Value for Bounded<MIN, MAX> {
 
     fn show(&self) -> String {
         self.0.to_string()
+    }
+}
+
+/// A time from a hundredth of a second to a year.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Seconds(pub Duration);
+
+impl Seconds {
+    pub(super) const fn whole(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
+    }
+}
+
+impl Value for Seconds {
+    fn allowed() -> String {
+        "seconds, such as 5 or 0.5, from 0.01 up to a year".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let seconds = text.parse().ok().filter(|seconds| (0.01..=366.0 * 86_400.0).contains(seconds))?;
+        Some(Self(Duration::from_secs_f64(seconds)))
+    }
+
+    fn show(&self) -> String {
+        self.0.as_secs_f64().to_string()
     }
 }
 

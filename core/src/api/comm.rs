@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytemuck::Pod;
-use canele_base::{Error, Rank, Result};
+use canele_base::{Error, Rank, Result, Settings};
 
 use super::{View, ViewMut, argument};
 use crate::collective::Team;
@@ -24,6 +24,25 @@ use crate::runtime::Runtime;
 /// # Errors
 /// Those of `body`; a bad setting; a job that cannot be joined; a second call in one process.
 pub fn run<R, E: From<Error>>(body: impl FnOnce(&Comm<'_>) -> Result<R, E>) -> Result<R, E> {
+    run_with(&[], body)
+}
+
+/// [`run`], with some settings that hold over the environment's. Each is the name of its variable and a value, spelt
+/// as it would be there. Give the same in every process.
+///
+/// ```
+/// canele::run_with(&[("PIOM_ENABLE_PROGRESSION", "1")], |world| world.barrier())?;
+/// # Ok::<_, canele::Error>(())
+/// ```
+///
+/// # Errors
+/// Those of `run`. A name that is no setting is one too.
+pub fn run_with<R, E: From<Error>>(
+    settings: &[(&str, &str)],
+    body: impl FnOnce(&Comm<'_>) -> Result<R, E>,
+) -> Result<R, E> {
+    let check = |&(name, value)| Ok((Settings::check(name, value)?, String::from(value)));
+    let settings = settings.iter().map(check).collect::<Result<Vec<_>>>()?;
     static HAS_RUN: AtomicBool = AtomicBool::new(false);
     if HAS_RUN.swap(true, Ordering::Relaxed) {
         return Err(argument(
@@ -33,7 +52,7 @@ pub fn run<R, E: From<Error>>(body: impl FnOnce(&Comm<'_>) -> Result<R, E>) -> R
     }
     // It is never dropped. After a failure the progress thread may still run, and the launcher must not see this
     // process go before it has had time to say why.
-    let runtime: &Runtime = Box::leak(Box::new(Runtime::start(Threads::any())?));
+    let runtime: &Runtime = Box::leak(Box::new(Runtime::start_with(Threads::any(), &settings)?));
     runtime.start_threads()?;
     let result = body(&Comm::world(runtime))?;
     runtime.finalize()?;

@@ -17,7 +17,7 @@ mod view;
 pub use bytemuck::Pod;
 pub use canele_base::{Error, ErrorKind, Result};
 pub use canele_gpu::Stream;
-pub use comm::{Comm, Status, run};
+pub use comm::{Comm, Status, run, run_with};
 pub use layout::Layout;
 pub use letters::Service;
 pub use op::{Number, Op};

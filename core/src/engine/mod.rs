@@ -46,6 +46,7 @@ use guests::Guests;
 pub use guests::Name;
 use inbox::Inbox;
 use mail::Mail;
+pub(crate) use inspection::Wait;
 use operation::{Heir, Operations, Role, Stage};
 use outbox::Outbox;
 use peer::Peer;
@@ -202,7 +203,7 @@ impl Engine {
 
     /// Where a counter stands, even one that a driver keeps.
     pub fn current(&mut self, counter: Counter) -> u64 {
-        canele_transports::count_registrations(&mut self.state.counters);
+        inspection::count_process(&mut self.state.counters);
         self.state.counters[counter]
     }
 
@@ -439,7 +440,7 @@ impl Engine {
     pub(crate) fn end_reports(&mut self) {
         let state = &mut self.state;
         state.explainer = None;
-        canele_transports::count_registrations(&mut state.counters);
+        inspection::count_process(&mut state.counters);
         self.links.count(&mut state.counters);
         for (counter, value) in state.counters.matching(&state.settings.profile.take().unwrap_or_default()) {
             report(format_args!("rank {}: {} = {value}", state.rank, counter.name()));

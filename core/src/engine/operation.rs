@@ -9,7 +9,7 @@ use canele_base::{Error, Rank};
 use super::owned::memory_of;
 use crate::buffer::Buffer;
 use crate::memory::{Memory, Spares};
-use crate::message::{Request, Status};
+use crate::message::{Envelope, Request, Status};
 use crate::trace::Recorder;
 
 /// The most scratches that are kept for later messages, and the longest.
@@ -64,11 +64,20 @@ pub(super) struct Operation {
     pub role: Role,
     pub stage: Stage,
     pub heir: Heir,
+    /// These three are for [inspection](super::inspection). The space counts only if it is labelled.
+    pub was_seen: bool,
+    pub is_labelled: bool,
+    pub space: u32,
 }
 
 impl Operation {
     pub fn peer(&self) -> Rank {
         self.status.source
+    }
+
+    /// Notes which message it is, for the report of a stall.
+    pub fn label(&mut self, envelope: &Envelope) {
+        (self.is_labelled, self.space, self.status.tag) = (true, envelope.space, envelope.tag);
     }
 
     /// Notes a failure. The first is the one that is reported.
@@ -105,6 +114,7 @@ impl Operations {
         }
         let slot = &mut self.slots[request.0 as usize];
         (slot.role, slot.stage, slot.heir) = (role, stage, Heir::Caller);
+        (slot.was_seen, slot.is_labelled) = (false, false);
         (slot.status.source, slot.status.len, slot.unsettled) = (peer, 0, memory.len());
         // What was there owns nothing. Saying so keeps the code for dropping it off this path.
         std::mem::forget(std::mem::replace(&mut slot.memory, memory));
@@ -171,6 +181,9 @@ impl Operations {
             role: Role::Send,
             stage: Stage::Vacant,
             heir: Heir::Caller,
+            was_seen: false,
+            is_labelled: false,
+            space: 0,
         });
         Request(self.slots.len() as u32 - 1)
     }

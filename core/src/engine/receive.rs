@@ -202,6 +202,7 @@ impl State {
         self.matched(receive, envelope, offer.len);
         let operation = &mut self.operations[receive];
         (operation.stage, operation.unsettled) = (Stage::Moving, offer.len);
+        operation.label(&envelope);
         self.answer(receive, offer, is_fresh);
     }
 

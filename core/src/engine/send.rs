@@ -102,6 +102,7 @@ impl Engine {
         };
         self.state.peers[to.peer as usize].credit -= peer::cost(len);
         self.count(route.counter());
+        self.state.operations[request].label(&to);
         self.state.hold(to.peer, Message::Eager(request, to));
         request
     }
@@ -132,6 +133,7 @@ impl Engine {
     #[inline(never)]
     fn offer(&mut self, memory: Memory, to: Envelope, has_head: bool) -> Request {
         let send = self.state.operations.add(Role::Send, Stage::Offered, memory, to.peer);
+        self.state.operations[send].label(&to);
         let offer = self.state.make_offer(send);
         if self.emit_in_order(to.peer, offer.encode(&to)) && has_head {
             self.send_head(send);

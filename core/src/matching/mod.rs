@@ -54,6 +54,11 @@ impl<T> Posted<T> {
         Some(self.queue.remove(place).1)
     }
 
+    /// All, the oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &(Pattern, T)> {
+        self.queue.iter()
+    }
+
     /// Removes the oldest receive that `is_meant`. It costs a scan.
     pub fn withdraw(&mut self, is_meant: impl Fn(&T) -> bool) -> Option<T> {
         let place = self.queue.scan(|(_, receive)| is_meant(receive))?;
@@ -127,6 +132,11 @@ impl<T> Arrived<T> {
     /// The message that [`take`](Self::take) would remove.
     pub fn peek(&mut self, pattern: &Pattern) -> Option<&(Envelope, T)> {
         self.find(pattern).map(|place| self.queue.get(place))
+    }
+
+    /// All, the oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &(Envelope, T)> {
+        self.queue.iter()
     }
 
     /// Removes the oldest message that `is_meant`. It costs a scan.

@@ -60,6 +60,10 @@ impl<T> Queue<T> {
         }
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.entries.iter().flatten()
+    }
+
     pub fn scan(&self, fits: impl Fn(&T) -> bool) -> Option<usize> {
         (self.first..self.entries.len()).find(|&place| self.entries[place].as_ref().is_some_and(&fits))
     }

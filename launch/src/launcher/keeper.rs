@@ -37,7 +37,9 @@ pub(super) fn keep(plan: &Plan, blocked: Blocked, notices: PipeReader) -> Result
     let limit =
         plan.timeout.and_then(|limit| Some((Instant::now().checked_add(limit)?, Fault::TimedOut(limit))));
     keeper.alarms.extend(limit);
-    let written = keeper.run(plan, &roster, blocked, || Output::new(plan))?.finish(notices.as_fd());
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let written =
+        keeper.run(plan, &roster, blocked, || Output::new(plan, |_| &host))?.finish(notices.as_fd());
     keeper.fault.map_or(written, |fault| Err(fault.into()))
 }
 
@@ -125,7 +127,9 @@ impl<'a> Keeper<'a> {
     ) -> Result<Forwarding, Failure> {
         let executables = spawn::locate_all(&plan.programs, roster)?;
         let mut processors = plan.placement.assign(roster.ranks.len()).into_iter();
-        let spawner = Spawner::new(roster, blocked);
+        // Consoles are on the head's machine.
+        let consoles = if self.uplink.is_none() { &plan.consoles[..] } else { &[] };
+        let spawner = Spawner::new(roster, &plan.wrapper, consoles, blocked);
         let mut output = output()?;
         for (place, &(number, program)) in roster.ranks.iter().enumerate() {
             let started =

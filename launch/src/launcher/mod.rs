@@ -20,6 +20,7 @@ mod placement;
 mod signals;
 mod spawn;
 mod switchboard;
+mod terminal;
 
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
@@ -30,6 +31,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use placement::split_in_order;
 pub use placement::{Binding, Placement, Unit, core_count};
 pub(crate) use signals::{block_all as block_all_signals, status_of};
+pub use terminal::give_up as give_up_terminal;
 
 /// A job to run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +44,10 @@ pub struct Plan {
     pub label: bool,
     /// A directory that takes each rank's output, in place of the launcher's own streams.
     pub log: Option<OsString>,
+    /// A terminal for each rank, or none. It takes the output likewise, and on this machine gives the input too.
+    pub consoles: Vec<OsString>,
+    /// A command, such as a debugger, that is given each rank's own to run.
+    pub wrapper: Vec<OsString>,
     /// How long the job may run.
     pub timeout: Option<Duration>,
 }

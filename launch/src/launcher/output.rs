@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 
-use super::{Failure, Plan, poll_until};
+use super::{Failure, Plan, poll_until, terminal};
 
 /// How long the start of a line waits for its end: briefly if a person is watching.
 const PAUSE_AT_TERMINAL: Duration = Duration::from_millis(50);
@@ -89,7 +89,7 @@ fn write_patiently(mut file: &File, mut bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// The launcher's two streams, or else a log for each rank.
+/// The launcher's two streams, or else a log or a console for each rank.
 struct Sinks {
     all: Vec<Sink>,
     logged: bool,
@@ -188,11 +188,20 @@ pub(super) struct Output {
 }
 
 impl Output {
-    pub(super) fn new(plan: &Plan) -> Result<Self, Failure> {
+    /// `host` names the node of a rank.
+    pub(super) fn new<'a>(plan: &Plan, host: impl Fn(usize) -> &'a str) -> Result<Self, Failure> {
         let files = match &plan.log {
-            Some(directory) => create_logs(directory.as_ref(), plan.size()).map_err(|cause| {
-                Failure::cannot(format_args!("create logs in {}", directory.display()), cause)
-            })?,
+            Some(directory) => {
+                create_logs(directory.as_ref(), (0..plan.size()).map(host)).map_err(|cause| {
+                    Failure::cannot(format_args!("create logs in {}", directory.display()), cause)
+                })?
+            }
+            None if !plan.consoles.is_empty() => plan
+                .consoles
+                .iter()
+                .map(|device| terminal::open(device))
+                .collect::<io::Result<_>>()
+                .map_err(cannot_forward)?,
             None => [io::stdout().as_fd(), io::stderr().as_fd()]
                 .into_iter()
                 .map(|stream| stream.try_clone_to_owned().map(File::from))
@@ -202,7 +211,11 @@ impl Output {
         let all = files.into_iter().map(Sink::new).collect();
         Ok(Self {
             streams: Vec::new(),
-            sinks: Sinks { all, logged: plan.log.is_some(), labelled: plan.label },
+            sinks: Sinks {
+                all,
+                logged: plan.log.is_some() || !plan.consoles.is_empty(),
+                labelled: plan.label,
+            },
         })
     }
 
@@ -297,12 +310,14 @@ fn cannot_forward(cause: io::Error) -> Failure {
     Failure::cannot("write the ranks' output", cause)
 }
 
-/// Creates a file for each rank. The names hold the launcher's process id, so jobs may share a directory.
-fn create_logs(directory: &Path, size: usize) -> io::Result<Vec<File>> {
+/// Creates a file for each rank, given its host. The names hold the launcher's process id, so jobs may share a directory.
+fn create_logs<'a>(directory: &Path, hosts: impl Iterator<Item = &'a str>) -> io::Result<Vec<File>> {
     fs::create_dir_all(directory)?;
     let job = std::os::unix::process::parent_id();
-    let create = |rank| {
-        File::options().append(true).create(true).open(directory.join(format!("job-{job}-rank-{rank}.log")))
+    let user = std::env::var("USER").unwrap_or_else(|_| rustix::process::getuid().as_raw().to_string());
+    let create = |(rank, host)| {
+        let name = format!("job-{job}-{user}-{host}-rank-{rank}.log").replace('/', "_");
+        File::options().append(true).create(true).open(directory.join(name))
     };
-    (0..size).map(create).collect()
+    hosts.enumerate().map(create).collect()
 }

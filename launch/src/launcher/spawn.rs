@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 use std::env;
+use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, PipeReader};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
@@ -18,7 +20,7 @@ use rustix::process::{
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::signals::Blocked;
-use super::{Failure, Program};
+use super::{Failure, Program, terminal};
 use crate::pmi::Roster;
 use crate::spawning::PARENT;
 
@@ -48,13 +50,21 @@ pub(super) fn allow_many_files() -> Rlimit {
 /// What all the ranks of a node start with.
 pub(super) struct Spawner<'a> {
     roster: &'a Roster,
+    wrapper: &'a [OsString],
+    /// By place, if the ranks have any.
+    consoles: &'a [OsString],
     blocked: Blocked,
     open_files: Rlimit,
 }
 
 impl<'a> Spawner<'a> {
-    pub(super) fn new(roster: &'a Roster, blocked: Blocked) -> Self {
-        Self { roster, blocked, open_files: allow_many_files() }
+    pub(super) fn new(
+        roster: &'a Roster,
+        wrapper: &'a [OsString],
+        consoles: &'a [OsString],
+        blocked: Blocked,
+    ) -> Self {
+        Self { roster, wrapper, consoles, blocked, open_files: allow_many_files() }
     }
 
     /// Starts the rank at `place` in the roster, which runs `program` from the file `executable`, on
@@ -66,10 +76,14 @@ impl<'a> Spawner<'a> {
         processors: Option<CpuSet>,
     ) -> Result<Started, Failure> {
         let (rank, _) = self.roster.ranks[place];
-        let mut command = Command::new(executable);
+        let mut command = Command::new(self.wrapper.first().map_or(executable, Path::new));
+        match self.wrapper {
+            [] => command.arg0(&program.name),
+            [_, options @ ..] => command.args(options).arg(executable),
+        };
         // A job that a spawned process starts by itself has no parent.
         command.env_remove(PARENT);
-        command.arg0(&program.name).args(&program.arguments).envs(program.environment.iter().cloned());
+        command.args(&program.arguments).envs(program.environment.iter().cloned());
         command.env("PMI_RANK", rank.to_string()).env("PMI_SIZE", self.roster.size.to_string());
         command.envs(LOCAL_RANK.map(|name| (name, place.to_string())));
         command.envs(LOCAL_SIZE.map(|name| (name, self.roster.ranks.len().to_string())));
@@ -77,9 +91,15 @@ impl<'a> Spawner<'a> {
             command.current_dir(directory).env_remove("PWD");
         }
         command.stdin(if rank == 0 { Stdio::inherit() } else { Stdio::null() });
-        self.start(command, processors).map_err(|cause| {
-            let name = program.name.display();
+        let console = self.consoles.get(place).map(|device| terminal::open(device)).transpose();
+        let console =
+            console.map_err(|cause| Failure::cannot(format_args!("open rank {rank}'s console"), cause))?;
+        self.start(command, processors, console).map_err(|cause| {
+            let name = self.wrapper.first().unwrap_or(&program.name).display();
             match cause.raw_os_error() {
+                Some(libc::ENOENT) if !self.wrapper.is_empty() => {
+                    Failure::new(NOT_FOUND, format!("cannot run {name}: it is not on PATH; install it"))
+                }
                 Some(libc::ENOENT) => {
                     Failure::new(NOT_FOUND, format!("cannot run {name}: its interpreter is missing"))
                 }
@@ -91,11 +111,20 @@ impl<'a> Spawner<'a> {
         })
     }
 
-    fn start(&self, mut command: Command, processors: Option<CpuSet>) -> io::Result<Started> {
+    fn start(
+        &self,
+        mut command: Command,
+        processors: Option<CpuSet>,
+        console: Option<File>,
+    ) -> io::Result<Started> {
         let (pmi, rank_pmi) = UnixStream::pair()?;
         pmi.set_nonblocking(true)?;
         let ((output, rank_output), (errors, rank_errors)) = (io::pipe()?, io::pipe()?);
         command.stdout(rank_output).stderr(rank_errors).env("PMI_FD", rank_pmi.as_raw_fd().to_string());
+        let has_console = console.is_some();
+        if let Some(console) = console {
+            command.stdin(console.try_clone()?).stdout(console.try_clone()?).stderr(console);
+        }
         let (blocked, open_files, keeper) = (self.blocked, self.open_files, getpid());
         let prepare = move || {
             set_parent_process_death_signal(Some(Signal::KILL))?;
@@ -105,6 +134,9 @@ impl<'a> Spawner<'a> {
             if let Some(processors) = &processors {
                 // Where binding is forbidden, the rank runs unbound.
                 let _ = sched_setaffinity(None, processors);
+            }
+            if has_console {
+                terminal::take();
             }
             let _ = setrlimit(Resource::Nofile, open_files);
             blocked.restore();

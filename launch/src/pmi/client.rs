@@ -8,7 +8,7 @@ use std::time::Duration;
 use canele_base::{Rank, Result};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::sockopt;
-use rustix::process::{Pid, getppid};
+use rustix::process::Pid;
 
 use super::{OUR_STORE, field, send_with, tether};
 use crate::error;
@@ -38,7 +38,9 @@ impl Client {
             Self { socket: BufReader::with_capacity(256, socket), store: String::new(), tether: None };
         client.ask("cmd=init pmi_version=1 pmi_subversion=1\n", "response_to_init")?;
         client.store = client.ask_for("cmd=get_my_kvsname\n", "my_kvsname", "kvsname")?;
-        if client.is_ours() && client.launcher() != getppid() {
+        // Memcheck takes the result of rustix's `getppid` for undefined, in a debug build.
+        if client.is_ours() && client.launcher() != Pid::from_raw(std::os::unix::process::parent_id() as i32)
+        {
             // The job works without it, so a sandbox that forbids it is no reason to stop.
             client.tether = tether::tie(client.socket.get_ref().as_fd()).ok();
         }

@@ -2,6 +2,7 @@
 
 pub mod gpus;
 pub(crate) mod hardware;
+pub mod settings;
 
 use std::collections::HashMap;
 use std::thread;

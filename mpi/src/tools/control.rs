@@ -109,9 +109,7 @@ pub fn t_cvar_write(process: &Process, handle: usize, buf: impl Array<Item = u8>
         return Err(Refusal(Class::ToolCvarSetNever));
     }
     let text = spelling(form, count, &buf)?.filter(|text| Settings::parse([(name, &**text)]).is_ok());
-    let text = text.ok_or(Refusal(Class::ToolInvalid))?;
-    tools.written.retain(|(other, _)| *other != name);
-    tools.written.push((name, text));
+    tools.write(name, text.ok_or(Refusal(Class::ToolInvalid))?);
     Ok(())
 }
 

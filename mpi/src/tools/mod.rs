@@ -52,6 +52,15 @@ impl Tools {
         Self { interface: None, written: Vec::new(), has_locks: None }
     }
 
+    /// Gives a setting a value that it allows, and tells whether that is in time.
+    pub fn write(&mut self, name: &'static str, text: String) -> bool {
+        if self.has_locks.is_none() {
+            self.written.retain(|(other, _)| *other != name);
+            self.written.push((name, text));
+        }
+        self.has_locks.is_none()
+    }
+
     /// Refuses further writes, as MPI starts at `thread_level`. Gives those made, and whether the engine needs
     /// locks: it does too if a tool's thread may read a counter at any time.
     pub fn fix(&mut self, thread_level: i32) -> (Vec<(&'static str, String)>, bool) {

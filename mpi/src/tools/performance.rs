@@ -38,7 +38,11 @@ impl Watch {
 }
 
 fn class_of(counter: Counter) -> i32 {
-    if counter.name().ends_with("bytes") { T_PVAR_CLASS_AGGREGATE } else { T_PVAR_CLASS_COUNTER }
+    if counter.name().ends_with("bytes") || counter == Counter::PeakMemory {
+        T_PVAR_CLASS_AGGREGATE
+    } else {
+        T_PVAR_CLASS_COUNTER
+    }
 }
 
 fn in_session<T>(

@@ -1,4 +1,4 @@
-//! A program of the safe Rust API. Its argument names what to do.
+//! A program of the safe Rust API. Its argument names what to do, and any others are settings.
 
 use std::alloc::{self, GlobalAlloc, System};
 use std::error::Error;
@@ -13,7 +13,9 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result<()> {
     let task = std::env::args().nth(1).unwrap_or_default();
-    let rank = canele::run(|world| {
+    let words: Vec<_> = std::env::args().skip(2).collect();
+    let settings: Vec<_> = words.iter().filter_map(|word| word.split_once('=')).collect();
+    let rank = canele::run_with(&settings, |world| {
         match (&*task, world.rank()) {
             ("collectives", _) => collectives(world)?,
             ("repeat", _) => repeat(world)?,

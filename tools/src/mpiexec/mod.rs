@@ -1,5 +1,6 @@
 //! `mpiexec`: turns a command line into a plan, and runs it.
 
+mod debugging;
 mod emulation;
 mod hosts;
 mod options;
@@ -28,7 +29,7 @@ pub(crate) fn daemon() -> ExitCode {
 
 pub(crate) fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let score = variable("SCORE_OPTIONS");
-    let Job { mut plan, spread, reach, is_swapped, emulate_gpu, emulate_network } =
+    let Job { mut plan, spread, reach, debugging, is_swapped, emulate_gpu, emulate_network } =
         match options::parse(arguments, score.as_deref())? {
             Request::Help => return print(include_str!("help.txt")),
             Request::Version => return print(format!("mpiexec (Canelé) {VERSION}\n")),
@@ -54,6 +55,7 @@ pub(crate) fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let threads = plan.programs.iter().filter_map(|program| program.variable("OMP_NUM_THREADS"));
     let threads = threads.filter_map(|list| list.to_str()?.split(',').next()?.trim().parse().ok()).max();
     plan.placement.width = plan.placement.width.or(threads.filter(|&threads| threads > 0));
+    let _consoles = debugging.apply(&mut plan, cluster.is_none())?;
     Ok(launch(&plan, cluster))
 }
 

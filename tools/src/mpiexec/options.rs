@@ -12,6 +12,7 @@ use canele_base::{Result, Settings, report};
 use canele_launch::launcher::{Binding, Plan, Program, Unit};
 use canele_launch::spawning::UNIVERSE_SIZE;
 
+use super::debugging::Debugging;
 use super::hosts::{self, Host};
 use super::reach::{Reach, Way};
 use super::spread::{Count, Spread, Wish};
@@ -36,6 +37,7 @@ pub(super) struct Job {
     pub(super) plan: Plan,
     pub(super) spread: Spread,
     pub(super) reach: Reach,
+    pub(super) debugging: Debugging,
     pub(super) is_swapped: bool,
     pub(super) emulate_gpu: Option<emulator::Face>,
     pub(super) emulate_network: Option<&'static emulator::Network>,
@@ -142,8 +144,7 @@ impl Parser {
             "emulate-network" => {
                 self.job.emulate_network = Some(emulator::Network::named(&self.text(option)?)?)
             }
-            "v" | "verbose" => self.environment.push(("NMAD_DISPLAY_DRIVERS".into(), "1".into())),
-            "oversubscribe" | "allow-run-as-root" | "genvall" | "envall" | "mpi" | "q" | "quiet" => {}
+            "oversubscribe" | "allow-run-as-root" | "genvall" | "envall" | "mpi" => {}
             "iface" => self.text(option).and_then(|name| self.set(INTERFACES, &name, option))?,
             "memory-alloc-kinds" => {
                 self.text(option).and_then(|kinds| self.set("CANELE_MEMORY_ALLOC_KINDS", &kinds, option))?
@@ -161,6 +162,7 @@ impl Parser {
                     _ => {}
                 }
             }
+            name if self.job.debugging.take(name)? => {}
             _ => return Err(usage(format!("{option} is not an option of mpiexec; see mpiexec --help"))),
         }
         self.attached.take().map_or(Ok(()), |_| Err(usage(format!("{option} takes no value"))))
@@ -417,6 +419,7 @@ mod tests {
             ("-n 0 a", "`0`"),
             ("-n two a", "`two`"),
             ("--frobnicate a", "--frobnicate"),
+            ("-iload-Other a", "-iload-MemMonitor"),
             ("- a", "- is not"),
             ("-DK a", "-DK has no value"),
             ("-D=1 a", "no name"),

@@ -29,7 +29,7 @@ use std::time::{Duration, Instant};
 use blocks::Blocks;
 use book::Book;
 use canele_base::settings::{Driver, DriverChoice};
-use canele_base::{Error, ErrorKind, PciAddress, Rank, Result, Settings};
+use canele_base::{Counter, Counters, Error, ErrorKind, PciAddress, Rank, Result, Settings};
 use courier::Courier;
 use endpoint::{Endpoint, Family, Record};
 use frame::{BLOCK, Frame, LIMITS, RELEASE};
@@ -322,6 +322,11 @@ impl Link for Sockets {
         watches
             .extend(full.map(|peer| Watch { file: peer.outgoing.lock().socket.clone(), is_for_room: true }));
         true
+    }
+
+    fn count(&self, counters: &mut Counters) {
+        counters[Counter::SocketBytes] +=
+            self.peers.iter().flatten().map(|peer| peer.incoming.received).sum::<u64>();
     }
 
     fn close(&mut self) {

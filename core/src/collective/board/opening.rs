@@ -75,7 +75,9 @@ async fn open(runtime: &Runtime, team: &Team, counted: Arc<()>) -> Result<Option
     let has_too_many = Arc::strong_count(&counted) > MOST_BOARDS + 1;
     // Only shared memory's doorbells wake a member that sleeps at a board.
     let is_deaf = team.ranks().any(|rank| runtime.lock().is_by_network(rank));
-    if at_any(end.is_err() || has_too_many || is_deaf).await? {
+    // A wait at a board is no operation, so its stall could not be told.
+    let is_watched = runtime.lock().settings().reports_stalls;
+    if at_any(end.is_err() || has_too_many || is_deaf || is_watched).await? {
         return Ok(None);
     }
     runtime.flush();

@@ -104,7 +104,7 @@ impl<'a> Head<'a> {
         let open_files = spawn::allow_many_files();
         let directory =
             env::current_dir().map_err(|cause| Failure::cannot("find the working directory", cause))?;
-        let mut output = Output::new(plan)?;
+        let mut output = Output::new(plan, |rank| &cluster.nodes[cluster.homes[rank]].name)?;
         let mut shares = vec![Vec::new(); cluster.nodes.len()];
         plan.ranks().for_each(|(rank, program)| shares[cluster.homes[rank]].push((rank, program)));
         let (job, size, mapping) = (std::process::id(), plan.size(), mapping::describe(&cluster.homes));
