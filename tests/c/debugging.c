@@ -1,4 +1,6 @@
 /* Programs that are wrong or slow, for the tools that find out why. */
+#include <nm_launcher_interface.h>
+#include <nm_sendrecv_interface.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -13,6 +15,14 @@ static void deadlock(void) {
     if (rank == 0) MPI_Ssend(data, sizeof data, MPI_CHAR, 1, 8, WORLD);
     if (rank == 1) MPI_Recv(data, 4, MPI_CHAR, 0, 7, WORLD, MPI_STATUS_IGNORE);
     if (rank == 3) pause();
+}
+
+static void native_deadlock(void) {
+    nm_session_t session;
+    nm_gate_t gate;
+    CHECK(!nm_launcher_init(NULL, NULL) && !nm_session_open(&session, "stuck") && !nm_launcher_get_gate(next, &gate));
+    if (rank == 0) nm_sr_send(session, gate, 8, data, sizeof data);
+    if (rank == 1) nm_sr_recv(session, gate, 7, data, 4);
 }
 
 /* The receiver answers the offer, but the sender has left by then. */
@@ -52,8 +62,10 @@ static void late_setting(void) { MPIX_Setting_set("NMAD_STRATEGY", "default"); }
 
 /* SETTING and VALUE in the environment are given to the library first. */
 int main(int argc, char **argv) {
-    static const struct test_case cases[] = {CASE(deadlock), CASE(abandoned_send), CASE(hoard),       CASE(exchange),
-                                             CASE(crash),    CASE(overrun),        CASE(late_setting)};
+    static const struct test_case cases[] = {
+        CASE(deadlock), CASE(native_deadlock), CASE(abandoned_send), CASE(hoard),
+        CASE(exchange), CASE(crash),           CASE(overrun),        CASE(late_setting),
+    };
     if (getenv("SETTING")) MPIX_Setting_set(getenv("SETTING"), getenv("VALUE"));
     return run_cases(argc, argv, cases, LENGTH(cases));
 }

@@ -1,12 +1,12 @@
 //! What the library's own threads read of the engine's state, and how it is told to people.
 
-use std::collections::HashMap;
 use std::fmt::{self, Display, Formatter};
 
 use canele_base::{Counter, Counters, Rank};
 
 use super::Engine;
-use super::operation::{Operation, Role, Stage};
+use super::operation::{Heir, Operation, Role, Stage};
+use super::receive::Content;
 use crate::message::{Envelope, Pattern, Request};
 use crate::monitors::usage;
 
@@ -18,13 +18,25 @@ pub(crate) struct Wait {
     role: Role,
     stage: Stage,
     label: Option<Label>,
-    len: usize,
+    /// Absent for a receive that has no buffer yet.
+    len: Option<usize>,
     unsettled: usize,
 }
 
-/// The space of a message, its tag, and the bits of that which count.
+/// Tells a wait from the others of its time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Waiter {
+    Operation(Request),
+    /// The receive of a letter, by its stamp.
+    Exchange(u64),
+}
+
+/// Which messages are meant, from or to one peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Label(u32, u64, u64);
+struct Label {
+    pattern: Pattern,
+    is_of_letters: bool,
+}
 
 impl Engine {
     /// Whether some operation has its buffer on a device, and its status has not been taken.
@@ -32,33 +44,40 @@ impl Engine {
         self.state.operations.on_devices().len() > 0
     }
 
-    /// Every wait, with its request, and whether the call before this one has found the same operation there.
-    pub(crate) fn waits(&mut self) -> Vec<(Request, Wait, bool)> {
+    /// Every wait, each with whether it may be the one that the call before found under that name. Requests are used
+    /// again, so this leaves a mark in their operations.
+    pub(crate) fn waits(&mut self) -> Vec<(Waiter, Wait, bool)> {
         let (own, operations) = (self.state.rank, &mut self.state.operations);
-        let mut patterns: HashMap<_, _> = self.state.posted.iter().map(|&(from, it)| (it, from)).collect();
         let is_task = |it: &Operation| it.peer() == own && !it.is_labelled && it.memory.len() == 0;
-        let matched = operations.under_way().map(|(it, ..)| it).filter(|&it| !is_task(&operations[it]));
-        let requests: Vec<_> = self.state.posted.iter().map(|&(_, it)| it).chain(matched).collect();
-        let describe = |request| {
+        let posted = self.state.posted.iter().map(|&(pattern, request)| (request, Some(pattern)));
+        let others = operations.under_way().filter(|&(request, ..)| !is_task(&operations[request]));
+        let all: Vec<_> = posted.chain(others.map(|(request, ..)| (request, None))).collect();
+        let describe = |(request, pattern): (Request, Option<Pattern>)| {
             let operation = &mut operations[request];
-            let was_seen = std::mem::replace(&mut operation.was_seen, true);
-            (request, Wait::of(operation, patterns.remove(&request)), was_seen)
+            let wait = match pattern {
+                Some(pattern) => Wait::posted(pattern, false, Some(operation.memory.len())),
+                None => Wait::under_way(operation),
+            };
+            (Waiter::Operation(request), wait, std::mem::replace(&mut operation.was_seen, true))
         };
-        requests.into_iter().map(describe).collect()
+        let letter =
+            |(stamp, pattern, room)| (Waiter::Exchange(stamp), Wait::posted(pattern, true, room), true);
+        all.into_iter().map(describe).chain(self.state.mail.unmatched().map(letter)).collect()
     }
 
     /// The messages that no receive has taken, the oldest first, in words.
     pub(crate) fn strays(&self) -> impl Iterator<Item = String> {
-        self.state.arrived.iter().map(|(Envelope { space, peer, tag }, content)| {
-            format!("{} bytes from rank {peer} {}", content.len(), Label(*space, *tag, !0))
+        let messages = self.state.arrived.iter().map(|(from, content)| (*from, content.len(), false));
+        let letters = self.state.mail.unclaimed().map(|letter| (letter.from, letter.len, true));
+        messages.chain(letters).map(|(from, len, is_of_letters)| {
+            format!("{len} bytes from rank {} {}", from.peer, Label { pattern: from.into(), is_of_letters })
         })
     }
 
     /// The bytes that are kept of those.
     pub(crate) fn stray_bytes(&self) -> usize {
-        let kept =
-            self.state.arrived.iter().filter(|(_, content)| matches!(content, super::Content::Bytes(_)));
-        kept.map(|(_, content)| content.len()).sum()
+        let kept = self.state.arrived.iter().filter(|(_, content)| matches!(content, Content::Bytes(_)));
+        kept.map(|(_, content)| content.len()).sum::<usize>() + self.state.mail.unclaimed_bytes()
     }
 
     /// Where every counter stands, with those that the drivers keep.
@@ -77,30 +96,34 @@ pub(super) fn count_process(counters: &mut Counters) {
 }
 
 impl Wait {
-    /// That of an operation, which has a `pattern` if it has no message yet.
-    fn of(operation: &Operation, pattern: Option<Pattern>) -> Self {
-        let Operation { role, stage, unsettled, space, .. } = *operation;
-        let (peer, label) = match pattern {
-            Some(Pattern { space, source, tag, mask }) => (source, Some(Label(space, tag, mask))),
-            None => (
-                Some(operation.peer()),
-                operation.is_labelled.then_some(Label(space, operation.status.tag, !0)),
-            ),
-        };
-        let is_delivered = role == Role::Receive && stage != Stage::Posted;
-        let len = if is_delivered { operation.status.len } else { operation.memory.len() };
-        Self { peer, role, stage, label, len, unsettled }
+    fn posted(pattern: Pattern, is_of_letters: bool, len: Option<usize>) -> Self {
+        let label = Some(Label { pattern, is_of_letters });
+        Self { peer: pattern.source, role: Role::Receive, stage: Stage::Posted, label, len, unsettled: 0 }
+    }
+
+    fn under_way(operation: &Operation) -> Self {
+        let Operation { role, stage, unsettled, space, heir, .. } = *operation;
+        let (peer, tag) = (operation.peer(), operation.status.tag);
+        let label =
+            Label { pattern: Envelope { space, peer, tag }.into(), is_of_letters: heir == Heir::Mail };
+        let len = if role == Role::Send { operation.memory.len() } else { operation.status.len };
+        Self {
+            peer: Some(peer),
+            role,
+            stage,
+            label: operation.is_labelled.then_some(label),
+            len: Some(len),
+            unsettled,
+        }
     }
 }
 
 impl Display for Wait {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let Self { role, stage, label, len, unsettled, .. } = *self;
-        match (role, stage) {
-            (Role::Send, _) => write!(out, "a send of {len} bytes")?,
-            (Role::Receive, Stage::Posted) => write!(out, "a receive of up to {len} bytes")?,
-            (Role::Receive, _) => write!(out, "a receive of {len} bytes")?,
-        }
+        write!(out, "a {}", if role == Role::Send { "send" } else { "receive" })?;
+        let bound = if stage == Stage::Posted { "up to " } else { "" };
+        len.iter().try_for_each(|len| write!(out, " of {bound}{len} bytes"))?;
         label.iter().try_for_each(|label| write!(out, " {label}"))?;
         match stage {
             Stage::Posted => write!(out, " is posted, and no message has matched it"),
@@ -114,8 +137,12 @@ impl Display for Wait {
 
 impl Display for Label {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let Self(space, tag, mask) = *self;
+        let Pattern { space, tag, mask, .. } = self.pattern;
         match (space, mask) {
+            (_, u64::MAX) if self.is_of_letters => write!(out, "with tag {tag} in session {space:#x}"),
+            _ if self.is_of_letters => {
+                write!(out, "with tag {tag} under the mask {mask:#x} in session {space:#x}")
+            }
             (Envelope::RESERVED_SPACE, _) => write!(out, "for finalizing"),
             _ if space % 2 == 1 => write!(out, "for a collective in space {}", space - 1),
             (_, u64::MAX) => write!(out, "with tag {tag} in space {space}"),

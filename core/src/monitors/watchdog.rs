@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::engine::{Engine, Wait};
+use crate::engine::{Engine, Wait, Waiter};
 use crate::lock::Guard;
-use crate::message::Request;
 
 /// A stall is told at most this part of the limit late.
 const LOOKS_IN_A_LIMIT: u32 = 8;
@@ -14,7 +13,7 @@ const MOST: usize = 16;
 
 pub(super) struct Watchdog {
     limit: Duration,
-    waits: HashMap<Request, Standstill<Wait>>,
+    waits: HashMap<Waiter, Standstill<Wait>>,
     /// The lines on messages that have no receive. They are told beside a stall, or once they have not changed for long.
     strays: Standstill<Vec<String>>,
     told_strays: Vec<String>,
@@ -58,11 +57,11 @@ impl Watchdog {
     /// What there is to tell `now`.
     pub fn look(&mut self, engine: &mut Guard<'_, Engine>, now: Duration) -> Vec<String> {
         let (rank, mut earlier, mut stalls) = (engine.rank(), std::mem::take(&mut self.waits), Vec::new());
-        for (request, wait, was_seen) in engine.waits() {
+        for (waiter, wait, was_seen) in engine.waits() {
             let mut standstill =
-                earlier.remove(&request).filter(|_| was_seen).unwrap_or(Standstill::new(wait, now));
+                earlier.remove(&waiter).filter(|_| was_seen).unwrap_or(Standstill::new(wait, now));
             stalls.extend(standstill.see(wait, now, self.limit).map(|seconds| (wait, seconds)));
-            self.waits.insert(request, standstill);
+            self.waits.insert(waiter, standstill);
         }
         let tell = |&(wait, seconds): &(Wait, f64)| {
             let peer = wait.peer.map_or("any rank".into(), |peer| format!("rank {peer}"));

@@ -54,6 +54,18 @@ fn the_watchdog_says_who_waits_for_whom() {
 }
 
 #[test]
+fn it_says_so_of_native_messages_too() {
+    let mut job = watched(case("native_deadlock"));
+    for line in [
+        "rank 0 has waited * s for rank 1: a send of 1048576 bytes with tag 8 in session 0x* is offered*",
+        "rank 1 has waited * s for rank 0: a receive of up to 4 bytes with tag 7 in session 0x* is posted*",
+        "rank 1 has a message that no receive has taken: 1048576 bytes from rank 0 with tag 8 in session 0x*",
+    ] {
+        awaits(&mut job, line);
+    }
+}
+
+#[test]
 fn a_sound_job_ends_with_every_monitor_on() {
     let job =
         case("exchange").options(["-iload-MemMonitor", "-iload-ProfMonitor", "-DNMAD_PWSEND_TIMEOUT=1"]);

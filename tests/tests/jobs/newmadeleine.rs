@@ -23,6 +23,10 @@ const CONSOLES: Proof = ("debugging", "each_rank_has_a_console_with_its_keys_whi
 const VERBOSITY: Proof = ("debugging", "the_last_of_verbose_and_quiet_holds");
 const PSM2_DIRECT: Proof = ("psm", "device_memory_is_staged_without_either_variable_or_a_cuda_build");
 
+const MAIL: &str = "core/tests/engine/mail.rs";
+const SHAPES: Proof = (MAIL, "the_settings_shape_a_tree");
+const TREES: &str = "binary 3ary 4ary 8ary binomial 3nomial 4nomial 8nomial flat chain ladder default";
+
 const SWITCH: &str = "0 1 y n yes no true false on off enabled disabled";
 
 /// Each with the values that the README gives it.
@@ -38,6 +42,7 @@ const VARIABLES: &[(&str, &str, Proof)] = &[
     ("NMAD_DRIVER", "ibverbs:ibv_device=mlx5_0:ibv_port=1", ("verbs", "a_wrong_device_port_or_gid_is_named_with_its_cure")),
     ("NMAD_DRIVER", "ofi ofi_rdm", ("ofi", "rdm_conforms")),
     ("NMAD_DRIVER", "ofi_msg", ("ofi", "msg_conforms")),
+    ("NMAD_DRIVER", "portals4 bxi", ("portals", "portals4_conforms")),
     ("NMAD_DRIVER", "psm", ("psm", "real_psm_conforms")),
     ("NMAD_DRIVER", "psm2 psm2:port=2", ("psm", "the_port_reaches_the_library")),
     ("NMAD_DRIVER", "ucx", ("ucx", "ucx_conforms_over_tcp")),
@@ -53,13 +58,22 @@ const VARIABLES: &[(&str, &str, Proof)] = &[
     ("NMAD_LAUNCHER", "madico pmi2 single", ("joining", "our_launcher_serves_madico_and_pmi2_and_single_ignores_it")),
     ("NMAD_LAUNCHER", "pmix", ("joining", "a_missing_pmix_is_passed_over_only_where_no_rank_is_lost")),
     ("NMAD_LAUNCHER", "cmdline", ("joining", "cmdline_prints_the_command_that_joins_it_and_admits_nobody_else")),
+    ("NMAD_MCAST_BITREE_FIRST", TREES, SHAPES),
+    ("NMAD_MCAST_BITREE_SECOND", TREES, SHAPES),
+    ("NMAD_MCAST_BITREE_THRESOLD", "4", SHAPES),
+    ("NMAD_MCAST_DELEGATE", SWITCH, SHAPES),
+    ("NMAD_MCAST_REORDER_TREE", "default reverse random none", SHAPES),
+    ("NMAD_MCAST_TREE", TREES, (MAIL, "each_tree_delivers_to_1_to_64_recipients_at_its_depths")),
+    ("NMAD_MCAST_TREE", "bitree", SHAPES),
     ("NMAD_NUIOA_ENABLE", SWITCH, ("progress", "nuioa_says_that_loopback_has_no_card")),
+    ("NMAD_PRIO_MAX_PW", "-1 4", (MAIL, "only_so_many_long_letters_move_at_once_and_unwanted_ones_take_no_place")),
     ("NMAD_PWSEND_TIMEOUT", SWITCH, ("debugging", "the_watchdog_says_who_waits_for_whom")),
     ("NMAD_RCACHE_CHECKSUM", SWITCH, (VERBS, "a_flipped_bit_in_a_transfer_is_an_error_and_never_data")),
     ("NMAD_RCACHE_POLICY", "pukabi,iodp,nocache odp mallopt hooks userfaultfd", ("rcache", "ofi_registers_by_each_policy")),
     ("NMAD_SHM_CMA", SWITCH, ("routes", "nmad_shm_cma_chooses_between_iovec_and_copy")),
     ("NMAD_STRATEGY", "default aggreg", ("routes", "nmad_display_drivers_names_each_ranks_strategy_and_drivers")),
     ("NMAD_STRATEGY", "split_balance", ("core/tests/engine/rails.rs", "unequal_rails_reach_nine_tenths_of_their_sum")),
+    ("NMAD_STRATEGY", "prio", ("native", "an_urgent_message_overtakes_a_backlog_only_under_prio")),
     ("NMAD_TRACE", "core driver pack link all none all,^core all,^driver,^pack,^link", ("traces", "each_filter_brings_its_own_rows")),
     ("PADICO_MEM_MONITOR_PERIOD", "3 5", MEMORY),
     ("PADICO_MEM_MONITOR_RUSAGE", SWITCH, MEMORY),
@@ -74,6 +88,7 @@ const VARIABLES: &[(&str, &str, Proof)] = &[
     ("PIOM_DEDICATED_WAIT", SWITCH, PLACEMENT),
     ("PIOM_ENABLE_PROGRESSION", SWITCH, ("progress", "a_transfer_of_64_mib_by_tcp_ends_while_its_receiver_makes_no_call")),
     ("PIOM_VERBOSE", SWITCH, PLACEMENT),
+    ("PORTALS4_DIR", "/opt/portals", ("portals", "it_is_tried_only_where_there_is_a_card_or_on_request")),
     ("PUK_DISPLAY_ENV", SWITCH, ("routes", "puk_display_env_gives_every_setting_once")),
     ("PUK_DISPLAY_PROFILE", SWITCH, ("routes", "puk_profile_prints_the_counters_that_match_and_puk_display_profile_lists_them")),
     ("PUK_PROFILE", "* nm_drv.* nm_drv.*;*.max_mem", ("debugging", "newmadeleines_own_patterns_select_counters")),
@@ -100,6 +115,7 @@ const OTHERS: &[(&str, Proof)] = &[
     ("padico-launch", ("nodes", "each_rank_is_told_its_place_under_every_name_of_the_command")),
     ("padico-mem-monitor-extract", MEMORY),
     ("padico-topo-print", ("rails", "padico_topo_print_gives_the_names_that_the_patterns_match")),
+    ("nmad", ("native", "the_examples_build_by_pkg_config_and_run")),
     ("HFI_NO_CPUAFFINITY", ("psm", "psm2_may_bind_a_rank_if_the_user_says_so")),
     ("PSM2_CUDA", PSM2_DIRECT),
     ("PSM2_GPUDIRECT", PSM2_DIRECT),

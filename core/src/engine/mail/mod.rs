@@ -10,6 +10,7 @@
 mod admission;
 mod backlog;
 mod exchange;
+mod inspection;
 mod letter;
 mod notices;
 mod parcel;

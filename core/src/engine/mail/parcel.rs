@@ -91,6 +91,11 @@ impl Parcel {
         Some(Arrival { from: self.from, len: self.len, head: self.head, stamp })
     }
 
+    /// How many of its bytes are here.
+    pub fn kept(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// Gives its envelope and length.
     pub fn give_to(&mut self, receive: usize) -> (Envelope, usize) {
         self.place = Place::With { receive };
@@ -190,8 +195,9 @@ impl State {
     }
 
     fn fetch_body(&mut self, key: usize, offer: Offer, memory: Memory) {
-        let Parcel { carrier, marks, .. } = self.mail.parcels[key];
+        let Parcel { carrier, marks, from, .. } = self.mail.parcels[key];
         let receive = self.operations.add(Role::Receive, Stage::Posted, memory, carrier);
+        self.operations[receive].label(&from);
         self.begin_part(receive, Part::Body(key));
         if marks.contains(Marks::DEFERRED) {
             self.mail.deferred.insert(receive, (carrier, offer));
@@ -207,11 +213,17 @@ impl State {
     }
 
     fn accept(&mut self, receive: Request, peer: Rank, offer: Offer) {
+        let operation = &self.operations[receive];
+        let label = Envelope { space: operation.space, peer, tag: operation.status.tag };
+        let label = operation.is_labelled.then_some(label);
         self.deliver_content(
             receive,
             Envelope { space: Envelope::RESERVED_SPACE, peer, tag: 0 },
             &Content::Offer(offer),
         );
+        // That envelope is nobody's.
+        self.operations[receive].is_labelled = false;
+        label.inspect(|label| self.operations[receive].label(label));
     }
 
     pub(super) fn end_body(&mut self, key: usize, status: Status) {

@@ -199,6 +199,7 @@ impl State {
         // The answer to an offer brings another route.
         let operation = &mut self.operations[send];
         (operation.status.route, operation.status.error) = (route_of(operation.unsettled), error);
+        operation.label(&Envelope { space: cover.space, peer, tag: cover.tag });
         self.begin_part(send, part);
         let priority = if self.mail.admission.heeds_priorities() { priority } else { 0 };
         let (front, stamp) = (letter::front(route, head), self.mail.stamp());
