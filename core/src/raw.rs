@@ -16,7 +16,7 @@ pub use crate::message::{Envelope, Mode, Pattern, Request, Status};
 pub use crate::packed::{HostBytes, zeroed};
 pub use crate::range_lock::{Exclusion, RangeLock};
 pub use crate::route::{Cause, Route};
-pub use crate::runtime::Runtime;
+pub use crate::runtime::{Runtime, uptime};
 pub use crate::tasks::pause;
 pub use crate::tuning::Tuning;
 pub use crate::turns::{Deferred, Meanwhile, Turn, Turns};
@@ -37,6 +37,11 @@ pub mod matching {
 /// Whole jobs within one process.
 pub mod simulation {
     pub use crate::simulation::{runtime_over, runtimes, runtimes_over};
+}
+
+/// What a rank of `nm_simgrid_run` knows of its simulated platform.
+pub mod simgrid {
+    pub use canele_transports::simgrid::{host, is_on, read_clock};
 }
 
 /// Teams of processes, and the operations in which all their members take part.

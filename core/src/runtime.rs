@@ -1,6 +1,7 @@
 //! A process's part in a job: the engine behind its lock, and the calls that wait.
 
 mod guests;
+mod simulated;
 mod threads;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -10,7 +11,7 @@ use std::time::{Duration, Instant};
 use canele_base::{Counter, Directory, Rank, Result, Settings, report};
 use canele_launch::Job;
 use canele_trace::Activity;
-use canele_transports::Links;
+use canele_transports::{Links, simgrid};
 pub use guests::Introduction;
 use parking_lot::Mutex;
 
@@ -66,6 +67,7 @@ impl Runtime {
             warnings.into_iter().chain(canele_gpu::warning(&settings)).for_each(report);
             display(&settings);
         }
+        simulated::confine(&mut settings);
         let (rank, size, job) = (job.rank(), job.size(), Arc::new(Mutex::new(job)));
         let gpu = canele_gpu::Gpu::new(&settings);
         Homes::publish(&mut *job.lock())?;
@@ -79,7 +81,7 @@ impl Runtime {
             Tuning::default()
         });
         let mut engine = Engine::new(rank, size, links, gpu, &settings, tuning, uptime);
-        if job.lock().is_crowded() {
+        if job.lock().is_crowded() && !simgrid::is_on() {
             engine.prefer_eager();
         }
         if settings.display_drivers {
@@ -88,6 +90,7 @@ impl Runtime {
         let mut runtime = Self::over(engine, Some(job.clone()), threads);
         runtime.progress_thread.near = near;
         runtime.homes.look_up(&mut *job.lock())?;
+        runtime.join_simulation()?;
         runtime.begin_trace(trace, &job)?;
         Ok(runtime)
     }
@@ -133,6 +136,10 @@ impl Runtime {
 
     /// Whether a process is of this job and on this node.
     pub fn shares_node_with(&self, rank: Rank) -> bool {
+        if simgrid::is_on() {
+            // Loads and stores would bypass the model, so not even the ranks of one host share memory.
+            return rank == self.rank;
+        }
         self.job.as_ref().is_none_or(|job| job.lock().local_ranks().contains(&rank))
     }
 
@@ -174,7 +181,7 @@ impl Runtime {
         engine.flush_links();
         drop(engine);
         if self.is_crowded() && !worked && found.is_none() {
-            std::thread::yield_now();
+            self.give_way();
         }
         found
     }
@@ -259,7 +266,10 @@ impl Runtime {
     fn sleep(&self, mut engine: Guard<'_, Engine>, limit: Duration, has_news: &dyn Fn() -> bool) -> bool {
         let alarm = engine.arm();
         let worked = self.progress(&mut engine) || has_news();
-        if let Some(alarm) = alarm.filter(|_| !worked && !self.tasks.are_due()) {
+        let is_idle = !worked && !self.tasks.are_due();
+        if is_idle && simgrid::is_on() {
+            self.await_simulated_news(engine);
+        } else if let Some(alarm) = alarm.filter(|_| is_idle) {
             engine.count(Counter::Sleeps);
             let since = engine.trace_time();
             drop(engine);
@@ -458,9 +468,10 @@ fn copy_on_host(from: HostBuffer<'_>, to: HostBuffer<'_>) -> Result<usize> {
     if from.len() > to.len() { Err(truncated(from.len(), to.len())) } else { Ok(from.len()) }
 }
 
-fn uptime() -> Duration {
+/// The time since this was first called; on a simulated platform, the simulated time.
+pub fn uptime() -> Duration {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    START.elapsed()
+    simgrid::now().unwrap_or_else(|| START.elapsed())
 }
 
 /// Prints what `PUK_DISPLAY_ENV` and `PUK_DISPLAY_PROFILE` ask for.

@@ -49,6 +49,10 @@ impl Patience {
 
     #[cold]
     fn give_way(&self) -> Option<Duration> {
+        // No other rank of a simulation runs until this one sleeps.
+        if canele_transports::simgrid::is_on() {
+            return Some(FIRST_SLEEP);
+        }
         std::thread::yield_now();
         let sleeps = self.idle.checked_sub(self.spins + self.yields)?;
         Some(LONGEST_SLEEP.min(FIRST_SLEEP * (1 << sleeps.min(10))))

@@ -11,6 +11,7 @@ mod pukabi;
 mod reference;
 mod report;
 mod sanitizer;
+mod simulation;
 mod swap;
 mod topology;
 mod tree;
@@ -37,6 +38,7 @@ Commands:
   mpiexec              Start a job (see canele mpiexec --help)
   run                  Start a job on Canelé even if it was built for another MPI; the same as mpiexec --swap
   swap PROGRAM         Likewise under another launcher, as in srun canele swap ./program
+  simulate             Start a job on a simulated platform; the same as nm_simgrid_run and mpiexec --simulate
   cc, c++              Compile an MPI program; the same as mpicc and mpicxx
   check [DRIVER...] [answers] [--brief] [--patience SECONDS]
                        Verify and time every usable driver with every kind of memory, alone or under a launcher
@@ -66,6 +68,7 @@ fn main() -> ExitCode {
     let command = match name.trim_end_matches("_abi") {
         _ if arguments.next_if(|first| first == spawning::OPTION).is_some() => spawning::OPTION.into(),
         "mpiexec" | "mpirun" | "padico-launch" | "scrun" => "mpiexec".into(),
+        "nm_simgrid_run" => "simulate".into(),
         "padico-mem-monitor-extract" => "memory".into(),
         "padico-topo-print" => "topo".into(),
         "mpicc" => "cc".into(),
@@ -85,6 +88,8 @@ fn dispatch(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         ("run", _) => {
             mpiexec::run(swap::is_possible().then(|| "--swap".into()).into_iter().chain(arguments).collect())
         }
+        ("simulate", _) => mpiexec::run([simulation::OPTION.into()].into_iter().chain(arguments).collect()),
+        (simulation::SERVER, []) => simulation::serve(),
         ("swap", [first, ..]) if first == "--help" || first == "-h" => print(HELP),
         ("swap", _) => swap::exec(&arguments),
         ("cc", _) => wrapper::run(Language::C, arguments),

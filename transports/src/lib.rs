@@ -26,6 +26,7 @@ mod registrations;
 mod selector;
 pub mod shm;
 mod signals;
+pub mod simgrid;
 pub mod simulated;
 mod socket;
 mod sync;

@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use canele_base::{Counters, Devices, Error, ErrorKind, PciAddress, Rank, Result, Settings};
+use canele_base::{Counters, Devices, Directory, Error, ErrorKind, PciAddress, Rank, Result, Settings};
 
 use crate::guests::Ways;
 use crate::lookout::Lookout;
@@ -10,6 +10,7 @@ use crate::loopback::Loopback;
 use crate::rails::Rails;
 use crate::selector::{Selection, select};
 use crate::shm::Shm;
+use crate::simgrid::{self, Simulated};
 use crate::simulated::Clock;
 use crate::socket::{self, Lifeline};
 use crate::{Alarm, Appetite, Awaited, Bulk, Header, Host, Link, Packet, SharedDirectory, Taker, verbs};
@@ -40,6 +41,10 @@ impl Links {
         devices: Devices,
         gpu: impl FnOnce() -> Option<PciAddress>,
     ) -> Result<Self> {
+        if simgrid::is_on() {
+            return Self::on_simgrid(&mut *directory.lock());
+        }
+
         let mut lifeline = Lifeline::open(&mut *directory.lock(), settings)?.map(Box::new);
         let Selection { shares_memory, networks, card } = select(directory, settings, devices, gpu)?;
         let mut guard = directory.lock();
@@ -66,6 +71,12 @@ impl Links {
         drop(guard);
         verbs::connect_unless_lazy(&mut links, size, settings)?;
         Ok(links)
+    }
+
+    /// Shared memory then leads only to the rank itself, so that all else goes through the model.
+    fn on_simgrid(directory: &mut dyn Directory) -> Result<Self> {
+        let (rank, shm) = (directory.rank(), Shm::join(directory, false)?);
+        Ok(Self { shm: Some(shm), ..Self::over(rank, Box::new(Simulated { rank }), None) })
     }
 
     /// The drivers of a rank that reaches everyone through `link`.

@@ -242,6 +242,9 @@ settings! {
     CANELE_PMIX_LIBRARY => pmix_library: String = "libpmix.so.2".into();
     /// The UCX library to open: a soname or a path.
     CANELE_UCX_LIBRARY => ucx_library: String = "libucp.so.0".into();
+    /// The SimGrid library that [`nm_simgrid_run`](simulation.md) opens: a soname or a path. Unset: `libsimgrid.so`, or
+    /// else `libsimgrid.so.3.32`.
+    CANELE_SIMGRID_LIBRARY => simgrid_library: Option<String> = None;
     /// Whether a buffer that changes while its send is pending [is an error](gpu.md#finding-a-buffer-that-changes-too-early).
     NMAD_ISEND_CHECK => isend_check: bool = false;
     /// Whether a rank says whom an operation [waits for](debugging.md#deadlocks), once that has stalled.

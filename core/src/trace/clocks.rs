@@ -7,12 +7,13 @@
 use std::time::Duration;
 
 use canele_trace::Time;
+use canele_transports::simgrid;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-/// The clock that all processes of a machine share.
+/// The clock that all processes of a machine share, or of a simulation.
 pub(super) fn monotonic() -> Duration {
-    clock_gettime(ClockId::Monotonic).try_into().unwrap_or_default()
+    simgrid::now().unwrap_or_else(|| clock_gettime(ClockId::Monotonic).try_into().unwrap_or_default())
 }
 
 /// What must be added to a rank's time to get that of rank 0.

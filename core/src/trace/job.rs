@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use canele_base::settings::TraceFilters;
 use canele_base::{Directory, Error, ErrorKind, Rank, Result, Settings, report};
 use canele_trace::{Line, Time, create_new, epilogue, prologue};
+use canele_transports::simgrid;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -114,8 +115,8 @@ impl Runtime {
         let dropped = self.pair(&mut lines)?;
 
         let (system, program) = (rustix::system::uname(), program());
-        let mut lines =
-            lines.into_lines(system.nodename().to_bytes().into(), program.as_os_str().as_bytes().into());
+        let host = simgrid::host().map_or_else(|| system.nodename().to_bytes().into(), String::into_bytes);
+        let mut lines = lines.into_lines(host[..].into(), program.as_os_str().as_bytes().into());
         let spell = |line: Line| (line.time.0, format!("{line}\n"));
         let mut chunks = || lines.by_ref().take(LINES_IN_A_CHUNK).map(spell).collect::<Chunk>();
         let Some(destination) = destination else {
@@ -139,6 +140,10 @@ impl Runtime {
     }
 
     fn fix_clock(&self, clock: Clock) -> Result<Fix> {
+        // Simulated ranks have one clock, whose time soundings would only take.
+        if simgrid::is_on() {
+            return Ok(Survey::new(0).own());
+        }
         let now = || clock().as_nanos() as u64;
         if self.rank() > 0 {
             for _ in 0..SOUNDINGS {

@@ -7,6 +7,7 @@ pub mod settings;
 use std::collections::HashMap;
 use std::thread;
 
+use canele::raw::simgrid;
 use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 
 use crate::constants::*;
@@ -69,7 +70,8 @@ pub fn is_thread_main(mpi: &Mpi) -> Result<bool> {
 
 /// `MPI_Wtime`
 pub fn wtime(_: &Process) -> f64 {
-    seconds(clock_gettime(ClockId::Monotonic))
+    simgrid::read_clock()
+        .map_or_else(|| seconds(clock_gettime(ClockId::Monotonic)), |time| time.as_secs_f64())
 }
 
 /// `MPI_Wtick`: the clock's step, or that of a double as large as its reading.
@@ -94,7 +96,8 @@ pub fn get_library_version(_: &Process) -> Result<&'static str> {
 
 /// `MPI_Get_processor_name`
 pub fn get_processor_name(_: &Process) -> Result<Vec<u8>> {
-    Ok(rustix::system::uname().nodename().to_bytes().into())
+    Ok(simgrid::host()
+        .map_or_else(|| rustix::system::uname().nodename().to_bytes().into(), String::into_bytes))
 }
 
 /// `MPI_Alloc_mem`

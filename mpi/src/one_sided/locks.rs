@@ -2,8 +2,9 @@
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use canele::raw::uptime;
 use serde::{Deserialize, Serialize};
 
 /// The words of one part: a cache line for each lock.
@@ -45,7 +46,7 @@ enum Stage {
     /// A writer, with its ticket once it has had to wait.
     Writer(Option<u32>),
     /// A reader, until `turn` comes or its time is up.
-    StandingBack { turn: u32, until: Instant },
+    StandingBack { turn: u32, until: Duration },
     /// A reader that is counted among the holders, so that no further writer gets in.
     Joined,
 }
@@ -59,7 +60,7 @@ impl<'a> Locks<'a> {
         let stage = match kind {
             LockKind::Exclusive => Stage::Writer(None),
             LockKind::Shared if self.has_come(turn) => self.join(),
-            LockKind::Shared => Stage::StandingBack { turn, until: Instant::now() + PATIENCE },
+            LockKind::Shared => Stage::StandingBack { turn, until: uptime() + PATIENCE },
         };
         Attempt { locks: self, stage }
     }
@@ -139,7 +140,7 @@ impl Attempt<'_> {
     /// Tells whether it still lets writers go first. That may end with time alone, and never begins again.
     pub fn stands_back(&mut self) -> bool {
         if let Stage::StandingBack { turn, until } = self.stage {
-            if !self.locks.has_come(turn) && Instant::now() < until {
+            if !self.locks.has_come(turn) && uptime() < until {
                 return true;
             }
             self.stage = self.locks.join();

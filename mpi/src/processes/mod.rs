@@ -93,6 +93,16 @@ fn check_root(mpi: &Mpi, comm: CommHandle, root: i32) -> Result<u32> {
     if (root as u32) < size { Ok(root as u32) } else { Err(bad_rank(Class::Root, "root", root, size)) }
 }
 
+/// The line to another job would bypass a simulated platform, and stall its ranks.
+fn check_real() -> canele_base::Result<()> {
+    if canele::raw::simgrid::is_on() {
+        let message = "nm_simgrid_run simulates one job, which can neither spawn nor connect; start all its programs \
+                       together, with `:` between them";
+        return Err(canele_base::Error::new(canele_base::ErrorKind::Launch, message));
+    }
+    Ok(())
+}
+
 /// The inter-communicator of `comm` and the group at the other end of a line, which only `root` opens. If that
 /// fails, so does every process of `comm`. A line that breaks is an error of the given `class`.
 fn join_groups(
@@ -107,6 +117,7 @@ fn join_groups(
         |line: &Line, ours: &[u8]| line.swap(ours, &mut runtime.pauser(|| None)).map_err(as_class(class));
     let team = mpi.with_team(comm, |local| {
         let opened = (local.index() == root).then(|| {
+            check_real().map_err(as_class(class))?;
             let line = open()?;
             let theirs = swap(&line, &root.to_le_bytes())?;
             Ok::<_, Error>((line, theirs.try_into().map_or(0, u32::from_le_bytes)))

@@ -42,6 +42,7 @@ impl Wiring {
         if url == port.name() {
             return Ok(mpi.runtime.rank());
         }
+        super::check_real()?;
         let swap = |line: &Line, ours: &[u8]| Ok(line.swap(ours, &mut mpi.runtime.pauser(|| None))?);
         // The lower name calls, and says who it is. What is no name is called too, which tells what is wrong with it.
         let line = if port.name() < url || !Port::is_name(url) {

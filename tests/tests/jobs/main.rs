@@ -32,6 +32,7 @@ mod rails;
 mod rcache;
 mod routes;
 mod rust_api;
+mod simulation;
 mod standard_abi;
 mod streams;
 mod traces;

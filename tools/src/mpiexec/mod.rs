@@ -5,6 +5,7 @@ mod emulation;
 mod hosts;
 mod options;
 mod reach;
+mod simulated;
 pub(crate) mod spawned;
 mod spread;
 
@@ -16,7 +17,7 @@ use canele_base::{Result, Settings};
 use canele_launch::launcher::cluster::Cluster;
 use canele_launch::launcher::{self, Plan, Program};
 
-use crate::{VERSION, print, pukabi, swap};
+use crate::{VERSION, print, pukabi, simulation, swap};
 use options::{Job, Request};
 
 /// The option that makes this executable, by any name, a node's daemon. People have no use for it.
@@ -29,14 +30,20 @@ pub(crate) fn daemon() -> ExitCode {
 
 pub(crate) fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let score = variable("SCORE_OPTIONS");
-    let Job { mut plan, spread, reach, debugging, is_swapped, emulate_gpu, emulate_network } =
+    let is_simulation = arguments.first().is_some_and(|first| first == simulation::OPTION);
+    let Job { mut plan, spread, reach, debugging, is_swapped, emulate_gpu, emulate_network, simulation } =
         match options::parse(arguments, score.as_deref())? {
+            Request::Help if is_simulation => return print(simulation::HELP),
             Request::Help => return print(include_str!("help.txt")),
             Request::Version => return print(format!("mpiexec (Canelé) {VERSION}\n")),
             Request::Job(job) => *job,
         };
-    let cluster = reach.place(spread, &mut plan)?;
     plan.programs.iter().try_for_each(check_settings)?;
+    let (simulator, cluster) = match simulation {
+        Some(_) if emulate_gpu.is_some() || emulate_network.is_some() => return Err(simulated::no_devices()),
+        Some(options) => (Some(simulated::place(options, &spread, &mut plan)?), None),
+        None => (None, reach.place(spread, &mut plan)?),
+    };
     plan.programs.iter_mut().try_for_each(pukabi::preload)?;
     if is_swapped {
         plan.programs.iter_mut().try_for_each(swap::preload)?;
@@ -56,7 +63,8 @@ pub(crate) fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let threads = threads.filter_map(|list| list.to_str()?.split(',').next()?.trim().parse().ok()).max();
     plan.placement.width = plan.placement.width.or(threads.filter(|&threads| threads > 0));
     let _consoles = debugging.apply(&mut plan, cluster.is_none())?;
-    Ok(launch(&plan, cluster))
+    let status = launch(&plan, cluster);
+    simulator.map_or(Ok(status), |simulator| simulator.finish(status))
 }
 
 fn launch(plan: &Plan, cluster: Option<Cluster>) -> ExitCode {

@@ -16,7 +16,7 @@ use super::debugging::Debugging;
 use super::hosts::{self, Host};
 use super::reach::{Reach, Way};
 use super::spread::{Count, Spread, Wish};
-use crate::{emulator, usage};
+use crate::{emulator, simulation, usage};
 
 /// More processes than Linux can have.
 pub(super) const MOST_RANKS: usize = 1 << 22;
@@ -41,6 +41,7 @@ pub(super) struct Job {
     pub(super) is_swapped: bool,
     pub(super) emulate_gpu: Option<emulator::Face>,
     pub(super) emulate_network: Option<&'static emulator::Network>,
+    pub(super) simulation: Option<simulation::Options>,
 }
 
 /// Reads the `arguments`, which hold over the `score` options of the environment.
@@ -139,6 +140,12 @@ impl Parser {
             "l" | "prepend-rank" | "tag-output" => self.job.plan.label = true,
             "log" => self.job.plan.log = Some(self.value(option)?),
             "timeout" => self.job.plan.timeout = seconds(option, &self.text(option)?)?,
+            "simulate" => _ = self.job.simulation.get_or_insert_default(),
+            name if simulation::Options::NAMES.contains(&name) => {
+                let refusal = || usage(format!("{option} is for a simulation; use nm_simgrid_run"));
+                let value = self.value(option)?;
+                self.job.simulation.as_mut().ok_or_else(refusal)?.set(name, value)?
+            }
             "swap" => self.job.is_swapped = true,
             "emulate-gpu" => self.job.emulate_gpu = Some(emulator::Face::named(&self.text(option)?)?),
             "emulate-network" => {

@@ -17,7 +17,7 @@ use rustix::net::{
 };
 
 /// Listens under `name`.
-pub(super) fn listen(name: &str) -> io::Result<UnixListener> {
+pub(crate) fn listen(name: &str) -> io::Result<UnixListener> {
     UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)
 }
 
@@ -40,7 +40,7 @@ pub(super) fn take(name: &str) -> io::Result<File> {
 }
 
 /// The first half of [`take`], which does not wait for the giver.
-pub(super) fn call(name: &str) -> io::Result<UnixStream> {
+pub(crate) fn call(name: &str) -> io::Result<UnixStream> {
     let giver = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?;
     if !is_same_user(&giver) {
         return Err(io::Error::other("it belongs to another user; run all ranks as one user"));
@@ -62,6 +62,7 @@ pub(super) fn receive(giver: &UnixStream) -> io::Result<File> {
     file.map(File::from).ok_or_else(|| io::Error::other("the first rank ended, or `ulimit -n` is too low"))
 }
 
-fn is_same_user(other: &UnixStream) -> bool {
+/// Whether the other end is a process of this user.
+pub(crate) fn is_same_user(other: &UnixStream) -> bool {
     socket_peercred(other).is_ok_and(|peer| peer.uid == rustix::process::geteuid())
 }

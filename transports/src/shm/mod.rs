@@ -7,7 +7,7 @@
 mod claim;
 mod doorbell;
 mod file;
-mod handover;
+pub(crate) mod handover;
 #[cfg(all(test, loom))]
 mod loom;
 mod ring;
