@@ -17,7 +17,7 @@ bench_results = $(CARGO_TARGET_DIR)/bench
 .PHONY: build install asan docs demo test conformance bench lint clean help
 
 build: ## Build the library and the tools (PROFILE=dev for a debug build)
-	$(CARGO) build --profile $(PROFILE) -p canele-tools -p canele-abi
+	$(CARGO) build --profile $(PROFILE) -p canele-tools -p canele-abi -p canele-fortran
 
 install: build ## Install in PREFIX (/usr/local), under DESTDIR if that is set
 	tools/install "$(built)" "$(destination)"

@@ -6,6 +6,7 @@
 
 mod arguments;
 mod callbacks;
+mod fortran;
 mod native;
 mod standard;
 

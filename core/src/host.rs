@@ -4,7 +4,10 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::slice;
 
+use std::sync::Arc;
+
 use canele_base::{Error, ErrorKind, Result};
+use canele_datatype::Layout;
 
 use crate::buffer::{Address, Buffer};
 use crate::memory::Memory;
@@ -49,21 +52,21 @@ impl Runtime {
         Ok(memory.device().is_none().then_some(HostMemory(memory)))
     }
 
-    /// Gives `visit` the address of a buffer's elements in host memory: its own, or else that of a copy with the
-    /// same layout, which is afterwards copied back if `is_written`.
+    /// Gives `visit` the address of a buffer's elements in host memory: its own, or else that of a copy, which
+    /// is afterwards copied back if `is_written`. It finds `count` elements of `layout` there.
     pub fn visit_on_host<T>(
         &self,
         buffer: Buffer<'_>,
+        (count, layout): (usize, &Arc<Layout>),
         is_written: bool,
         visit: impl FnOnce(*mut u8) -> T,
     ) -> Result<T> {
         let residence = self.lock().residence(&[buffer])?;
         let buffer = buffer.within(&residence);
-        if self.on_host(buffer)?.is_some() {
+        if buffer.layout().is_some_and(|own| Arc::ptr_eq(own, layout)) && self.on_host(buffer)?.is_some() {
             return Ok(visit(buffer.address().pointer()));
         }
-        let (count, unit) = (buffer.count(), size_of::<Aligned>());
-        let span = buffer.layout().and_then(|layout| layout.span(count)).unwrap_or(0..count as isize);
+        let (span, unit) = (layout.span(count).expect("they fit in memory"), size_of::<Aligned>());
         let lowest = span.start - span.start.rem_euclid(unit as isize);
         let (mut room, bytes) = (Vec::<Aligned>::new(), span.end.abs_diff(lowest));
         room.try_reserve_exact(bytes.div_ceil(unit)).map_err(|_| {
@@ -73,10 +76,7 @@ impl Runtime {
         })?;
         // SAFETY: the room holds the buffer's whole span, and outlives both copies.
         let address = unsafe { Address::new(room.as_mut_ptr().cast()) }.offset(lowest.wrapping_neg());
-        let copy = match buffer.layout() {
-            Some(layout) => Buffer::new(address, count, layout),
-            None => Buffer::bytes(address, count),
-        };
+        let copy = Buffer::new(address, count, layout);
         self.copy(buffer, copy.on_host())?;
         let result = visit(address.pointer());
         if is_written {

@@ -48,6 +48,7 @@ mod range_lock;
 pub mod raw;
 mod route;
 mod runtime;
+mod sectioned;
 mod simulation;
 mod tasks;
 mod trace;

@@ -17,6 +17,7 @@ pub use crate::packed::{HostBytes, zeroed};
 pub use crate::range_lock::{Exclusion, RangeLock};
 pub use crate::route::{Cause, Route};
 pub use crate::runtime::{Runtime, uptime};
+pub use crate::sectioned::Sectioned;
 pub use crate::tasks::pause;
 pub use crate::tuning::Tuning;
 pub use crate::turns::{Deferred, Meanwhile, Turn, Turns};

@@ -65,8 +65,15 @@ impl Bounds {
 
     pub fn of(primitive: Primitive) -> Self {
         let size = primitive.size();
-        let data = Interval { lower: 0, upper: size as isize };
-        Self { size, nominal: data, data, origins: [Origin::Data; 2], alignment: primitive.alignment() }
+        Self {
+            alignment: primitive.alignment(),
+            ..Self::tight(size, Interval { lower: 0, upper: size as isize })
+        }
+    }
+
+    /// Those of `size` bytes, whose nominal bounds are their own.
+    pub fn tight(size: usize, data: Interval) -> Self {
+        Self { size, nominal: data, data, origins: [Origin::Data; 2], alignment: 1 }
     }
 
     /// `count` copies, `stride` bytes apart.

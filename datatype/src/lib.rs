@@ -35,6 +35,7 @@ mod order;
 mod plan;
 mod primitive;
 mod runs;
+mod section;
 mod signature;
 mod stores;
 #[cfg(test)]
@@ -50,4 +51,5 @@ pub use node::{Blocks, Dim, Field, Node, Record, Strided};
 pub use operation::{Operation, Scalar};
 pub use plan::{Method, Plan, Thresholds};
 pub use primitive::Primitive;
+pub use section::Section;
 pub use stores::{Packer, Stores};

@@ -2,14 +2,16 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
+use std::ops::Range;
 use std::sync::Arc;
 
 use canele::raw::collective::Team;
-use canele::raw::{Buffer, Residence};
+use canele::raw::{Buffer, Residence, Sectioned};
 use canele_datatype::Layout;
 
 use crate::constants::MAX_OBJECT_NAME;
 use crate::datatypes::{Type, Types};
+use crate::sections::{REFUSED, RESERVED};
 use crate::{Address, Class, CommHandle, Error, Mpi, Result, TypeHandle};
 
 /// The address that `MPI_IN_PLACE` stands for.
@@ -68,7 +70,7 @@ pub struct Names {
 /// A buffer in any kind of memory, as the program describes it. Nothing is checked yet.
 #[derive(Clone, Copy)]
 pub struct Data {
-    /// Where the datatype is measured from; or `MPI_IN_PLACE`.
+    /// Where the datatype is measured from; or `MPI_IN_PLACE`, or what stands for [a section](crate::sections).
     pub address: Address,
     /// How many elements it has.
     pub count: i64,
@@ -87,6 +89,8 @@ pub(crate) struct Checked<'a> {
     pub definition: Cow<'a, Arc<Type>>,
     /// Whether the program has promised that it is in host memory.
     is_on_host: bool,
+    /// Where its elements are, if it is an array section.
+    pub section: Option<Box<Sectioned>>,
 }
 
 impl Data {
@@ -111,7 +115,21 @@ impl Data {
             return Ok(buffer);
         }
         let definition = self.definition(types)?;
-        Ok(Buffer::new(self.address, self.check_count(definition)?, definition.datatype.layout()))
+        let layout = definition.datatype.layout();
+        if self.is_section() {
+            return self.in_section(types, layout);
+        }
+        Ok(Buffer::new(self.address, self.check_count(definition)?, layout))
+    }
+
+    #[inline(never)]
+    fn in_section<'a>(self, types: &'a Types, element: &Layout) -> Result<Buffer<'a>> {
+        let (base, section) = types.sections.get(self).ok_or_else(|| self.misplaced())?;
+        let count = self.counted()?;
+        if !section.holds(element, 0, count) {
+            return Err(self.overruns(section));
+        }
+        Ok(Buffer::new(*base, 1, section.layout(element, 0, count)))
     }
 
     /// Checks the buffer, for use while nothing is locked.
@@ -122,10 +140,35 @@ impl Data {
             None => Cow::Owned(self.derived(mpi)?),
         };
         let count = match self.plain() {
-            Some(_) => self.count as usize,
-            None => self.check_count(&definition)?,
+            Some(_) if self.is_mapped() => self.count as usize,
+            _ if self.is_section() => return self.check_section(mpi, definition, 0),
+            _ => self.check_count(&definition)?,
         };
-        Ok(Checked { address: self.address, count, definition, is_on_host: false })
+        Ok(Checked { address: self.address, count, definition, is_on_host: false, section: None })
+    }
+
+    /// [`check`](Self::check), for elements at `offset` bytes from the address.
+    pub(crate) fn check_at<'a>(&self, mpi: &'a Mpi, offset: isize) -> Result<Checked<'a>> {
+        if self.is_section() {
+            return self.check_section(mpi, Cow::Owned(self.derived(mpi)?), offset);
+        }
+        // `MPI_IN_PLACE` must stay as it is, to be refused.
+        Self { address: self.address.offset(if self.is_reserved() { 0 } else { offset }), ..*self }.check(mpi)
+    }
+
+    #[inline(never)]
+    fn check_section<'a>(
+        self,
+        mpi: &Mpi,
+        definition: Cow<'a, Arc<Type>>,
+        offset: isize,
+    ) -> Result<Checked<'a>> {
+        let section = mpi.objects().types.sections.elements(self, definition.datatype.layout(), offset);
+        let (section, count) = (section.ok_or_else(|| self.misplaced())?, self.counted()?);
+        let address = section.base.offset(offset);
+        let checked =
+            Checked { address, count, definition, is_on_host: false, section: Some(Box::new(section)) };
+        self.check_part(&checked, 0, count).map(|()| checked)
     }
 
     /// [`check`](Self::check), for a buffer that is used with `comm`.
@@ -146,28 +189,47 @@ impl Data {
         types.committed(if is_absent { TypeHandle::BYTE } else { self.datatype }, self.names.datatype)
     }
 
-    fn check_count(self, definition: &Type) -> Result<usize> {
+    #[inline]
+    fn counted(self) -> Result<usize> {
         let negative = |_| Error::argument(Class::Count, self.names.count, self.count, "0 or more");
-        let count = usize::try_from(self.count).map_err(negative)?;
+        usize::try_from(self.count).map_err(negative)
+    }
+
+    fn check_count(self, definition: &Type) -> Result<usize> {
+        let count = self.counted()?;
         self.check_span(definition, 0, count).map(|()| count)
     }
 
-    /// Checks that `count` elements could lie at `offset` bytes from the address.
+    /// Checks that `count` elements could lie at `offset` bytes in this buffer, which gave `first`.
     #[inline]
-    pub(crate) fn check_span(self, definition: &Type, offset: isize, count: usize) -> Result<()> {
+    pub(crate) fn check_part(self, first: &Checked, offset: isize, count: usize) -> Result<()> {
+        match &first.section {
+            None => self.check_span(&first.definition, offset, count),
+            Some(all) if all.holds(offset, count) => Ok(()),
+            Some(all) => Err(self.overruns(&all.section)),
+        }
+    }
+
+    #[inline]
+    fn check_span(self, definition: &Type, offset: isize, count: usize) -> Result<()> {
         let Some(span) = definition.datatype.layout().span(count) else { return Err(self.too_long()) };
         let is_absolute = || {
             let lowest = offset.saturating_add(span.start);
             (definition.has_displacements || offset != 0) && lowest >= FIRST_PAGE as isize
         };
-        let is_good = span.is_empty() || self.is_mapped() || !self.is_in_place() && is_absolute();
+        let is_good = span.is_empty() || self.is_mapped() || !self.is_reserved() && is_absolute();
         if is_good { Ok(()) } else { Err(self.misplaced()) }
     }
 
-    /// Whether memory could be at the address itself, which is then neither `MPI_BOTTOM` nor `MPI_IN_PLACE`.
+    /// Whether memory could be at the address itself, which is then not `MPI_BOTTOM`, `MPI_IN_PLACE` or a section.
     #[inline(always)]
     pub(crate) fn is_mapped(&self) -> bool {
-        self.address.pointer().addr().wrapping_add(1) > FIRST_PAGE
+        self.address.pointer().addr().wrapping_add(RESERVED) >= RESERVED + FIRST_PAGE
+    }
+
+    #[inline(always)]
+    fn is_reserved(&self) -> bool {
+        self.address.pointer().addr() >= RESERVED.wrapping_neg()
     }
 
     #[cold]
@@ -181,7 +243,10 @@ impl Data {
         let problem = match self.address.pointer().addr() {
             IN_PLACE => "MPI_IN_PLACE, which is not allowed here".into(),
             0 => "a null pointer; MPI_BOTTOM needs a datatype of absolute addresses".into(),
-            address => format!("{address:#x}, where no memory can be"),
+            address => match REFUSED.iter().find(|(refused, _)| *refused == address) {
+                Some(&(_, reason)) => reason.into(),
+                None => format!("{address:#x}, where no memory can be"),
+            },
         };
         Error::new(Class::Buffer, format!("{} is {problem}", self.names.buffer))
     }
@@ -201,6 +266,7 @@ impl Checked<'_> {
         Self { is_on_host: team.is_host_only(), ..self }
     }
 
+    /// That of one element. In a section, it is as if there were no gaps.
     #[inline(always)]
     pub fn layout(&self) -> &Arc<Layout> {
         self.definition.datatype.layout()
@@ -211,18 +277,28 @@ impl Checked<'_> {
         self.part(0, self.count)
     }
 
-    /// `count` elements at `offset` bytes, which [`Data::check_span`] has accepted.
+    /// Some of its elements. Unlike those of [`buffer`](Self::buffer), they are the program's in a section too.
+    #[inline(always)]
+    pub fn elements(&self, range: Range<usize>) -> Buffer<'_> {
+        self.part((range.start as isize).wrapping_mul(self.layout().extent()), range.len())
+    }
+
+    /// `count` elements at `offset` bytes, which [`Data::check_part`] has accepted.
     #[inline(always)]
     pub fn part(&self, offset: isize, count: usize) -> Buffer<'_> {
-        let part = Buffer::new(self.address.offset(offset), count, self.layout());
+        let part = match &self.section {
+            None => Buffer::new(self.address.offset(offset), count, self.layout()),
+            Some(all) => all.part(offset, count),
+        };
         if self.is_on_host { part.on_host() } else { part }
     }
 
     /// Whether both have data, and the same first byte.
     #[inline(always)]
     pub fn begins_with(&self, other: &Self) -> bool {
-        let first = |data: &Self| data.address.offset(data.layout().offset());
-        first(self) == first(other) && !self.buffer().is_empty() && !other.buffer().is_empty()
+        let first = |data: Buffer| data.address().offset(data.layout().map_or(0, |layout| layout.offset()));
+        let (one, other) = (self.buffer(), other.buffer());
+        first(one) == first(other) && !one.is_empty() && !other.is_empty()
     }
 
     pub fn into_owned(self) -> Checked<'static> {
@@ -231,6 +307,7 @@ impl Checked<'_> {
             count: self.count,
             definition: Cow::Owned(self.definition.into_owned()),
             is_on_host: self.is_on_host,
+            section: self.section,
         }
     }
 }

@@ -68,7 +68,18 @@ fn stage() -> Result<PathBuf, String> {
     let mut cargo = Command::new(env!("CARGO"));
     // With this crate in the selection, dependencies have the features that they were just built with.
     cargo
-        .args(["build", "-p", "canele-tools", "-p", "canele-abi", "-p", "canele-tests", "--profile"])
+        .args([
+            "build",
+            "-p",
+            "canele-tools",
+            "-p",
+            "canele-abi",
+            "-p",
+            "canele-fortran",
+            "-p",
+            "canele-tests",
+            "--profile",
+        ])
         .arg(profile);
     cargo.arg("--target-dir").arg(built.parent().expect("a target directory")).current_dir(repository());
     // Build scripts watch some of the variables that Cargo sets for a test, and would run again.
@@ -82,8 +93,13 @@ fn stage() -> Result<PathBuf, String> {
     }
     execute(&mut cargo)?;
     let (install, stamp) = (repository().join("tools/install"), tree.join("complete"));
-    let inputs =
-        [built.join("canele"), built.join("libcanele_abi.a"), repository().join("abi/link"), install.clone()];
+    let inputs = [
+        built.join("canele"),
+        built.join("libcanele_abi.a"),
+        built.join("libcanele_fortran.a"),
+        repository().join("abi/link"),
+        install.clone(),
+    ];
     if is_stale(&stamp, inputs) {
         execute(Command::new(install).arg(&built).arg(&tree))?;
         fs::write(stamp, "").map_err(|cause| cause.to_string())?;

@@ -6,6 +6,7 @@ mod demo;
 mod emulator;
 mod info;
 mod memory_series;
+mod modules;
 mod mpiexec;
 mod pukabi;
 mod reference;
@@ -39,12 +40,13 @@ Commands:
   run                  Start a job on Canelé even if it was built for another MPI; the same as mpiexec --swap
   swap PROGRAM         Likewise under another launcher, as in srun canele swap ./program
   simulate             Start a job on a simulated platform; the same as nm_simgrid_run and mpiexec --simulate
-  cc, c++              Compile an MPI program; the same as mpicc and mpicxx
+  cc, c++, fort, f77   Compile an MPI program; the same as mpicc, mpicxx, mpifort and mpif77
   check [DRIVER...] [answers] [--brief] [--patience SECONDS]
                        Verify and time every usable driver with every kind of memory, alone or under a launcher
   demo [-n RANKS] [-H HOSTS] [--emulate-gpu cuda|hip] [--emulate-network cxi|psm2]
                        Run a 3-D stencil: on a GPU if there is one, else on the emulator
   info                 List the drivers and GPUs, and why any is unusable
+  install-modules      Build the Fortran modules of this tree, with $FC or gfortran
   report TRACE [--perfetto] [-o FILE]
                        Turn a trace of NMAD_TRACE into a web page, or into a timeline for Perfetto
   memory [FILE]...     Tabulate or chart what -iload-MemMonitor printed; the same as padico-mem-monitor-extract
@@ -73,6 +75,8 @@ fn main() -> ExitCode {
         "padico-topo-print" => "topo".into(),
         "mpicc" => "cc".into(),
         "mpicxx" | "mpic++" => "c++".into(),
+        "mpifort" | "mpif90" => "fort".into(),
+        "mpif77" => "f77".into(),
         _ => arguments.next().unwrap_or_else(|| "help".into()),
     };
     dispatch(&command.to_string_lossy(), abi.into_iter().chain(arguments).collect()).unwrap_or_else(|error| {
@@ -96,6 +100,9 @@ fn dispatch(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         ("c++", _) => wrapper::run(Language::Cxx, arguments),
         ("memory", _) => memory_series::run(&arguments),
         (consoles::HOLDER, [address]) => consoles::hold(address),
+        ("fort", _) => wrapper::run(Language::Fortran, arguments),
+        ("f77", _) => wrapper::run(Language::Fortran77, arguments),
+        ("install-modules", []) => modules::install(),
         ("topo", []) => topology::run(),
         ("tune", []) => tune::run(),
         ("info", []) => info::run(),

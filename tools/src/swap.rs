@@ -1,8 +1,8 @@
 //! Starts on Canelé a program that was built for another MPI, with MPICH's ABI or the standard one.
 //!
 //! A program's RPATH holds over `LD_LIBRARY_PATH`, but the loader seeks no library whose soname it already has.
-//! So both libraries are preloaded, and with them an empty one for each other soname that such programs ask for.
-//! Their functions have the same names, so first comes one that leads each to the ABI that the process turns out to use.
+//! So our libraries are preloaded, and with them an empty one for each other soname that such programs ask for.
+//! The two ABIs have the same names, so first comes one that leads each to the ABI that the process turns out to use.
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -17,6 +17,7 @@ use crate::{failure, tree, usage};
 
 const LIBRARY: &str = "lib/libmpi.so.12";
 const STANDARD: &str = "lib/libmpi_abi.so.1";
+const FORTRAN: &str = "lib/libmpifort.so.12";
 const EITHER: &str = "lib/canele/libmpi_either.so";
 const ALIASES: &str = "lib/canele/aliases";
 
@@ -46,7 +47,7 @@ pub(crate) fn preload(program: &mut Program) -> Result<()> {
 
 fn libraries(root: &Path) -> io::Result<Vec<PathBuf>> {
     let aliases = fs::read_dir(root.join(ALIASES))?.map(|entry| Ok(entry?.path()));
-    let own = [EITHER, LIBRARY, STANDARD].map(|library| root.join(library));
+    let own = [EITHER, LIBRARY, STANDARD, FORTRAN].map(|library| root.join(library));
     // Some processors have only MPICH's ABI.
     own.into_iter().filter(|library| library.exists()).map(Ok).chain(aliases).collect()
 }

@@ -35,12 +35,17 @@ pub(crate) fn root() -> Result<PathBuf> {
     Ok(executable()?.ancestors().nth(2).unwrap_or("/".as_ref()).into())
 }
 
+/// A short name for `contents`.
+pub(crate) fn digest(contents: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    contents.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}
+
 /// Where to unpack `what` when there is no tree, as after `cargo install`. The name depends on the contents, so
 /// that versions do not overwrite each other.
 pub(crate) fn cache(what: &str, contents: impl Hash) -> Result<PathBuf> {
-    let mut hasher = DefaultHasher::new();
-    contents.hash(&mut hasher);
-    let name = format!("canele/{what}-{:016x}", hasher.finish());
+    let name = format!("canele/{what}-{}", digest(contents));
     let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|cache| cache.is_absolute());
     let directory = cache.or_else(|| Some(env::home_dir()?.join(".cache"))).unwrap_or_default().join(name);
     if directory.is_relative() {

@@ -1,4 +1,4 @@
-//! `mpicc` and `mpicxx`: the system's compiler, with the flags that find Canelé.
+//! `mpicc`, `mpicxx` and `mpifort`: the system's compiler, with the flags that find Canelé.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -7,9 +7,9 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use canele_base::Result;
+use canele_base::{Result, report};
 
-use crate::{VERSION, emulator, failure, print, sanitizer, tree, usage};
+use crate::{VERSION, emulator, failure, modules, print, sanitizer, tree, usage};
 
 /// The compiler's flags with which it does not link.
 const WITHOUT_LINKING: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
@@ -17,24 +17,31 @@ const WITHOUT_LINKING: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-onl
 /// The flag that selects the standard ABI of MPI 5.
 pub(crate) const STANDARD_ABI: &str = "-mpi-abi";
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Language {
     C,
     Cxx,
+    Fortran,
+    /// The same, with allowance for the habits of `mpif.h`.
+    Fortran77,
 }
 
 impl Language {
     /// The compiler's command, which may have several words, as `ccache gcc` does.
-    fn compiler(self) -> Vec<OsString> {
-        let (suffix, default) = match self {
-            Self::C => ("CC", "cc"),
-            Self::Cxx => ("CXX", "c++"),
+    fn compiler(self, root: &Path) -> Vec<OsString> {
+        let (suffixes, default): (&[_], _) = match self {
+            Self::C => (&["CC"], vec!["cc".into()]),
+            Self::Cxx => (&["CXX"], vec!["c++".into()]),
+            Self::Fortran => (&["FC", "F90"], modules::installed_compiler(root)),
+            Self::Fortran77 => (&["F77", "FC"], modules::installed_compiler(root)),
         };
-        let choices = ["MPICH", "OMPI"].iter().filter_map(|family| env::var_os(format!("{family}_{suffix}")));
-        choices
+        let names =
+            suffixes.iter().flat_map(|suffix| ["MPICH", "OMPI"].map(|family| format!("{family}_{suffix}")));
+        names
+            .filter_map(env::var_os)
             .map(|choice| words(&choice))
             .find(|words| !words.is_empty())
-            .unwrap_or_else(|| vec![default.into()])
+            .unwrap_or(default)
     }
 
     /// How the argument that chooses the compiler begins.
@@ -42,7 +49,43 @@ impl Language {
         match self {
             Self::C => "-cc=",
             Self::Cxx => "-cxx=",
+            Self::Fortran | Self::Fortran77 => "-fc=",
         }
+    }
+
+    fn missing(self, compiler: &[OsString], cause: std::io::Error) -> canele_base::Error {
+        let (compiler, option) = (compiler[0].display(), self.option());
+        failure(format!("cannot run {compiler}: {cause}; install it, or name another with {option}NAME"))
+    }
+
+    /// The flags for this language that `compiler` needs.
+    fn flags(self, root: &Path, compiler: &[OsString], is_standard: bool) -> Result<Flags> {
+        let (mut flags, mut libraries) =
+            (Flags::default(), vec![if is_standard { "mpi_abi" } else { "mpi" }]);
+        flags.compile.extend(is_standard.then(|| "-DMPI_ABI".into()));
+        if matches!(self, Self::Fortran | Self::Fortran77) {
+            if is_standard {
+                return Err(usage(format!(
+                    "the standard ABI has no Fortran bindings; leave out {STANDARD_ABI}"
+                )));
+            }
+            let found = modules::Compiler::new(compiler).map_err(|cause| self.missing(compiler, cause))?;
+            libraries.insert(0, "mpifort");
+            match found.modules(root) {
+                Ok(folder) if folder == root => libraries.insert(0, modules::LIBRARY),
+                Ok(folder) => flags.find(&folder.join("include"), &folder.join("lib"), &[modules::LIBRARY]),
+                // A program that includes `mpif.h` needs none.
+                Err(error) => report(&error),
+            }
+            let is_lenient = self == Self::Fortran77 && found.needs_leniency();
+            flags.compile.extend(is_lenient.then(|| "-fallow-argument-mismatch".into()));
+        }
+        flags.add(&root.join("include"), &root.join("lib"), &libraries);
+        if sanitizer::is_on() {
+            flags.compile.push(sanitizer::FLAG.into());
+            flags.link.push(sanitizer::FLAG.into());
+        }
+        Ok(flags)
     }
 }
 
@@ -89,12 +132,16 @@ struct Flags {
 }
 
 impl Flags {
-    /// Adds the headers in `include` and the `libraries` in `directory`, where programs will also find them.
-    fn add(&mut self, include: &Path, directory: &Path, libraries: &[&str]) {
-        let joined =
-            |flag: &str, path: &Path| [flag.as_ref(), path.as_os_str()].into_iter().collect::<OsString>();
+    /// Adds the headers in `include` and the `libraries` in `directory`.
+    fn find(&mut self, include: &Path, directory: &Path, libraries: &[&str]) {
         self.compile.push(joined("-I", include));
         self.link.push(joined("-L", directory));
+        self.link.extend(libraries.iter().map(|name| format!("-l{name}").into()));
+    }
+
+    /// The same, for libraries that programs must also find as they start.
+    fn add(&mut self, include: &Path, directory: &Path, libraries: &[&str]) {
+        self.find(include, directory, &[]);
         if directory.as_os_str().as_bytes().contains(&b',') {
             self.link.extend(["-Xlinker".into(), joined("-rpath=", directory)]);
         } else {
@@ -102,6 +149,10 @@ impl Flags {
         }
         self.link.extend(libraries.iter().map(|name| format!("-l{name}").into()));
     }
+}
+
+fn joined(flag: &str, path: &Path) -> OsString {
+    [flag.as_ref(), path.as_os_str()].into_iter().collect()
 }
 
 /// Answers a query, or else becomes the compiler.
@@ -113,15 +164,9 @@ pub(crate) fn run(language: Language, mut arguments: Vec<OsString>) -> Result<Ex
             "{root}/include/mpi.h is missing; `make install` installs the C interface"
         )));
     }
-    let mut flags = Flags::default();
+    let (mut compiler, mut query, mut passed) = (language.compiler(&root), None, Vec::new());
     let is_standard = arguments.extract_if(.., |argument| argument == STANDARD_ABI).count() > 0;
-    flags.add(&root.join("include"), &root.join("lib"), &[if is_standard { "mpi_abi" } else { "mpi" }]);
-    flags.compile.extend(is_standard.then(|| "-DMPI_ABI".into()));
-    if sanitizer::is_on() {
-        flags.compile.push(sanitizer::FLAG.into());
-        flags.link.push(sanitizer::FLAG.into());
-    }
-    let (mut compiler, mut query, mut passed) = (language.compiler(), None, Vec::new());
+    let mut faces = Vec::new();
     let mut arguments = arguments.into_iter();
     while let Some(argument) = arguments.next() {
         let text = argument.to_string_lossy();
@@ -133,12 +178,15 @@ pub(crate) fn run(language: Language, mut arguments: Vec<OsString>) -> Result<Ex
             compiler = words(choice.as_ref());
         } else if text == "--emulate-gpu" || text.starts_with("--emulate-gpu=") {
             let kind = text.split_once('=').map(|(_, kind)| kind.into()).or_else(|| arguments.next());
-            let face = emulator::Face::named(&kind.unwrap_or_default().to_string_lossy())?;
-            flags.add(&emulator::directory()?.join("include"), &face.folder()?, face.libraries());
-            flags.compile.extend(face.macros());
+            faces.push(emulator::Face::named(&kind.unwrap_or_default().to_string_lossy())?);
         } else {
             passed.push(argument);
         }
+    }
+    let mut flags = language.flags(&root, &compiler, is_standard)?;
+    for face in faces {
+        flags.add(&emulator::directory()?.join("include"), &face.folder()?, face.libraries());
+        flags.compile.extend(face.macros());
     }
     // Flags alone, such as `-v`, ask about the compiler. With a library to link, it would miss a `main`.
     let has_input = passed
@@ -161,11 +209,7 @@ pub(crate) fn run(language: Language, mut arguments: Vec<OsString>) -> Result<Ex
             if passed == ["-v"] {
                 print(version)?;
             }
-            let cause = Command::new(&command[0]).args(&command[1..]).exec();
-            let (compiler, option) = (command[0].display(), language.option());
-            Err(failure(format!(
-                "cannot run {compiler}: {cause}; install it, or name another with {option}NAME"
-            )))
+            Err(language.missing(&command, Command::new(&command[0]).args(&command[1..]).exec()))
         }
     }
 }
@@ -195,7 +239,7 @@ fn quote(word: &[u8]) -> Vec<u8> {
     quoted
 }
 
-fn words(command: &OsStr) -> Vec<OsString> {
+pub(crate) fn words(command: &OsStr) -> Vec<OsString> {
     let words = command.as_bytes().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
     words.map(|word| OsStr::from_bytes(word).into()).collect()
 }

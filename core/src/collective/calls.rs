@@ -152,13 +152,12 @@ impl<'a> Collective<'a> {
         }
         let mean =
             |parts: &[Buffer<'_>]| parts.iter().map(|part| (part.len() as u64).div_ceil(size.into())).sum();
-        let small = match all {
-            Parts::Equal(first) => Some(first.len() as u64).filter(|&part| are_small(size, part)),
-            Parts::Listed(parts) if are_small(size, mean(parts)) => {
-                return Ok(Self::irregular(team, Irregular::Allgather { in_place, parts }, single(own), all));
-            }
-            Parts::Listed(_) => None,
-        };
+        if let Parts::Listed(parts) = all
+            && are_small(size, mean(parts))
+        {
+            return Ok(Self::irregular(team, Irregular::Allgather { in_place, parts }, single(own), all));
+        }
+        let small = all.len_of_each().map(|part| part as u64).filter(|&part| are_small(size, part));
         Ok(Self::new(team, Call::Allgather { in_place, small }, single(own), all))
     }
 
@@ -176,11 +175,9 @@ impl<'a> Collective<'a> {
         if team.is_inter() {
             return Ok(Self::across(team, (Flow::Each, apart(input)?), (Flow::Each, output)));
         }
-        if let (Parts::Equal(_), Parts::Equal(first)) = (source, output) {
-            if let Some(call) =
-                Call::tiny_alltoall(size, first.len() as u64, in_place, || team.places(runtime))
-            {
-                return Ok(Self { unit: first.len(), ..Self::new(team, call, source, output) });
+        if let (Some(_), Some(unit)) = (source.len_of_each(), output.len_of_each()) {
+            if let Some(call) = Call::tiny_alltoall(size, unit as u64, in_place, || team.places(runtime)) {
+                return Ok(Self { unit, ..Self::new(team, call, source, output) });
             }
             if !in_place {
                 return Ok(Self::new(team, Call::Alltoall, source, output));
@@ -287,32 +284,33 @@ impl<'a> Collective<'a> {
         Self::reducing(team, input, output, operator, |reduction| Call::Reduce { goal, reduction })
     }
 
-    /// Each member gets its share of the result. `ends` has the element before which the share of each member of
-    /// this group ends, unless the shares are equal. In place, the share replaces the start of the data.
+    /// Each member gets its `share` of the result of reducing `all`, which in place is the start of that. `ends`
+    /// has the packed byte before which the share of each member of this group ends, unless the shares are equal.
     pub fn reduce_scatter(
         team: &'a Team,
-        input: Option<Buffer<'a>>,
-        output: Buffer<'a>,
+        [all, share]: [Buffer<'a>; 2],
+        in_place: bool,
         ends: Option<&'a [usize]>,
         operator: &Operator<'a>,
     ) -> Result<Self> {
         let (me, size) = (team.index() as usize, team.local().size() as usize);
-        let all = if team.is_inter() { apart(input)? } else { input.unwrap_or(output) };
-        let share = match ends {
-            None if all.count().is_multiple_of(size) => all.count() / size,
-            Some(ends) if ends.len() == size && ends.is_sorted() && ends[size - 1] == all.count() => {
+        if team.is_inter() {
+            apart((!in_place).then_some(all))?;
+        }
+        let expected = match ends {
+            None if all.len().is_multiple_of(size) => all.len() / size,
+            Some(ends) if ends.len() == size && ends.is_sorted() && ends[size - 1] == all.len() => {
                 ends[me] - me.checked_sub(1).map_or(0, |before| ends[before])
             }
             _ => return Err(argument("the shares of a reduction must make up its input")),
         };
-        let share = all.elements(0..share);
-        let operands = Operands::new(input.is_none(), all, input.map_or(share, |_| output), share, operator)?;
-        let (reduction, bytes) = (operands.reduction, all.elements(0..1).len() as u64);
+        let operands = Operands::new(in_place, all, share, expected, operator)?;
+        let reduction = operands.reduction;
         Ok(operands.into_collective(
             team,
             match ends {
                 None => Recipe::Regular(Call::ReduceScatter(reduction)),
-                Some(ends) => Recipe::Irregular(Irregular::ReduceScatter { reduction, ends, bytes }),
+                Some(ends) => Recipe::Irregular(Irregular::ReduceScatter { reduction, ends }),
             },
         ))
     }
@@ -327,7 +325,7 @@ impl<'a> Collective<'a> {
         call: impl FnOnce(Reduction) -> Call,
     ) -> Result<Self> {
         let source = input.unwrap_or(output);
-        let operands = Operands::new(input.is_none(), source, output, source, operator)?;
+        let operands = Operands::new(input.is_none(), source, output, source.len(), operator)?;
         let recipe = Recipe::Regular(call(operands.reduction));
         Ok(operands.into_collective(team, recipe))
     }
@@ -342,17 +340,17 @@ struct Operands<'a> {
 }
 
 impl<'a> Operands<'a> {
-    /// The output must be as long as `like`.
+    /// The output must have the `expected` bytes.
     #[inline(always)]
     fn new(
         in_place: bool,
         input: Buffer<'a>,
         output: Buffer<'a>,
-        like: Buffer<'a>,
+        expected: usize,
         operator: &Operator<'a>,
     ) -> Result<Self> {
-        let (combiner, commutative) = (Combiner::new(operator, input.layout()), operator.commutative);
-        let staging = combiner.examine(input, output, like.len())?;
+        let (combiner, commutative) = (Combiner::new(operator), operator.commutative);
+        let staging = combiner.examine(input, output, expected)?;
         let (count, element) = ((input.len() / combiner.element()) as u64, combiner.element() as u64);
         Ok(Self {
             input,
@@ -393,7 +391,7 @@ impl<'a> Rooted<'a> {
         let (root, is_here) = root.find(team)?;
         let (all, part) = if is_here {
             let all = counted(at_root(all)?, team.size())?;
-            (all, if let Parts::Equal(first) = all { Some(first.len()) } else { None })
+            (all, all.len_of_each())
         } else {
             (Parts::NONE, Some(elsewhere(own)?.len()))
         };

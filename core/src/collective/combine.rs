@@ -14,17 +14,16 @@ use super::scratch::Scratch;
 use crate::buffer::{Buffer, HostBuffer};
 use crate::runtime::Runtime;
 
-/// An operator, with the layout of one call's data.
+/// The function of an operator.
 #[derive(Clone, Copy)]
 pub(super) struct Combiner<'a> {
     function: Function<'a>,
-    pub layout: Option<&'a Arc<Layout>>,
 }
 
 impl<'a> Combiner<'a> {
     #[inline(always)]
-    pub fn new(operator: &Operator<'a>, layout: Option<&'a Arc<Layout>>) -> Self {
-        Self { function: operator.function, layout }
+    pub fn new(operator: &Operator<'a>) -> Self {
+        Self { function: operator.function }
     }
 
     /// The packed bytes in one of the operator's elements; not 0.
@@ -33,7 +32,7 @@ impl<'a> Combiner<'a> {
         match self.function {
             Function::Predefined(_, _, scalar) => scalar.size(),
             Function::Packed(_, size) => size,
-            Function::LaidOut(_) => self.layout.map_or(1, |layout| layout.size().max(1)),
+            Function::LaidOut(_, layout) => layout.size().max(1),
         }
     }
 
@@ -103,7 +102,9 @@ impl<'a> Combiner<'a> {
                 let (from, into) = slices();
                 combine(from, into);
             }
-            Function::LaidOut(combine) => return self.apply_laid_out(combine, from, into, spare),
+            Function::LaidOut(combine, layout) => {
+                return self.apply_laid_out(combine, layout, from, into, spare);
+            }
         }
         Ok(())
     }
@@ -112,16 +113,17 @@ impl<'a> Combiner<'a> {
     fn apply_laid_out(
         &self,
         combine: &dyn Fn(*const u8, *mut u8, usize),
+        layout: &Arc<Layout>,
         from: Buffer<'_>,
         into: Buffer<'_>,
         spare: &mut Scratch,
     ) -> Result<()> {
         let (len, count) = (from.len(), from.len() / self.element());
         // Most layouts are the same packed as unpacked.
-        let Some(layout) = self.layout.filter(|layout| layout.contiguous(2) != Some(0)) else {
+        if layout.contiguous(2) == Some(0) {
             combine(from.address().pointer(), into.address().pointer(), count);
             return Ok(());
-        };
+        }
         let span = layout.span(count).expect("the caller's buffer has at least as many elements");
         let lowest = span.start & -(Scratch::ALIGNMENT as isize);
         let room = span.end.abs_diff(lowest).next_multiple_of(Scratch::ALIGNMENT);

@@ -16,7 +16,7 @@ pub fn reduce_local(
     output: Buffer<'_>,
     operator: &Operator<'_>,
 ) -> Result<()> {
-    let combiner = Combiner::new(operator, input.layout());
+    let combiner = Combiner::new(operator);
     combiner.examine(input, output, input.len())?;
     let mut engine = runtime.lock();
     let residences = [engine.residence(&[input])?, engine.residence(&[output])?];

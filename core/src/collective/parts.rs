@@ -2,12 +2,15 @@
 
 use super::schedule::{Area, Span};
 use crate::buffer::Buffer;
+use crate::sectioned::Sectioned;
 
 /// One buffer for each member of a team.
 #[derive(Clone, Copy, Debug)]
 pub enum Parts<'a> {
     /// The first member's. The others have as many elements, and follow it.
     Equal(Buffer<'a>),
+    /// The same in an array section, with so many elements in each.
+    Sectioned(&'a Sectioned, usize),
     /// Each member's, in order.
     Listed(&'a [Buffer<'a>]),
 }
@@ -21,12 +24,25 @@ impl<'a> Parts<'a> {
         self.select(Area::Output.unit(member)).len() as u64
     }
 
+    /// The bytes in each part, unless they are listed.
+    #[inline(always)]
+    pub(super) fn len_of_each(self) -> Option<usize> {
+        match self {
+            Self::Equal(first) => Some(first.len()),
+            Self::Sectioned(all, count) => Some(count * all.element.size()),
+            Self::Listed(_) => None,
+        }
+    }
+
     /// The units of `span`, of which there is one if they are listed.
     #[inline(always)]
     pub(super) fn select(self, Span { start, len, .. }: Span) -> Buffer<'a> {
         let (start, end) = (start as usize, (start + len) as usize);
         match self {
             Self::Equal(first) => first.elements(start * first.count()..end * first.count()),
+            Self::Sectioned(all, count) => {
+                all.part(((start * count) as isize).wrapping_mul(all.element.extent()), (end - start) * count)
+            }
             Self::Listed(parts) => {
                 debug_assert_eq!(len, 1);
                 parts[start]

@@ -1,11 +1,9 @@
 //! A collective that runs in the background, once or many times.
 
 use std::future::poll_fn;
-use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use canele_base::{Error, Result};
-use canele_datatype::Layout;
 use canele_gpu::{DeviceScratch, Residence};
 
 use super::argument;
@@ -35,8 +33,6 @@ pub struct Prepared {
     areas: [KeptParts; 3],
     /// The bytes in a unit of scratch.
     unit: usize,
-    /// That of the data to be reduced.
-    layout: Option<Arc<Layout>>,
     work: Work,
     whereabouts: Whereabouts,
     /// Present if it works on a device.
@@ -110,7 +106,6 @@ impl Prepared {
             tag,
             areas: [collective.input, collective.output, Parts::NONE].map(KeptParts::new),
             unit: collective.unit,
-            layout: collective.combiner.and_then(|combiner| combiner.layout.cloned()),
             work: collective.work(),
             whereabouts,
             overlap,
@@ -140,9 +135,7 @@ impl Prepared {
         operator: Option<&Operator<'_>>,
         waker: &Waker,
     ) -> Poll<Result<()>> {
-        let layout = self.layout.clone();
-        let combiner = operator.map(|operator| Combiner::new(operator, layout.as_ref()));
-        self.advance(runtime, team, combiner.as_ref(), waker)
+        self.advance(runtime, team, operator.map(Combiner::new).as_ref(), waker)
     }
 
     fn advance(

@@ -300,7 +300,8 @@ impl Case {
             (Alltoall, _) => Collective::alltoall(runtime, team, apart.then_some(inputs), outputs),
             (Allreduce, _) => Collective::allreduce(team, own, output, operator),
             (ReduceScatter, _) => {
-                Collective::reduce_scatter(team, own, output, self.uneven.then_some(&ends), operator)
+                let buffers = [own.unwrap_or(output), output.elements(0..8 * self.share(job, me))];
+                Collective::reduce_scatter(team, buffers, !apart, self.uneven.then_some(&ends), operator)
             }
             (Scan | Exscan, _) => Collective::scan(team, own, output, operator, self.kind == Scan),
         };

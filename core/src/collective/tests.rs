@@ -165,8 +165,9 @@ fn a_users_operator_sees_its_own_layout_and_the_members_in_order() {
                 unsafe { *into = append(*from, *into) };
             }
         };
-        let operator = Operator::user(&combine, false);
         let fresh = || Words::new(sparse, zeros(count).map(|_| u64::from(team.index()) + 1));
+        let layout = fresh().layout;
+        let operator = Operator::user(&combine, &layout, false);
         let in_order = || zeros(count).map(|_| (1..=team.size().into()).reduce(append).unwrap());
 
         let (mut input, mut output) = (fresh(), fresh());

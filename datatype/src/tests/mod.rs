@@ -6,6 +6,7 @@ mod kernels;
 mod normal_form;
 mod packing;
 mod plan;
+mod sections;
 
 use proptest::test_runner::{Config, RngSeed};
 

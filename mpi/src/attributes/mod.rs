@@ -2,15 +2,17 @@
 //!
 //! A key's callbacks run with nothing locked, so they may call MPI, on the same object too.
 
+pub mod fortran;
 mod predefined;
 
 use std::collections::HashMap;
+use std::ptr;
 use std::sync::Arc;
 
 use crate::constants::{KEYVAL_INVALID, SUCCESS};
 use crate::handle::KeyHandle;
 use crate::table::Table;
-use crate::{Class, CommHandle, Error, Handle, Mpi, Object, Result, TypeHandle, WinHandle};
+use crate::{Class, CommHandle, Error, Handle, Mpi, Object, Result, TypeHandle, WinHandle, one_sided};
 
 /// What a callback is told.
 #[derive(Clone, Copy)]
@@ -19,7 +21,7 @@ pub struct Occasion {
     pub object: Object,
     /// Its key.
     pub keyval: i32,
-    /// Its value.
+    /// Its value, as the language that made the key sees it.
     pub value: usize,
     /// What the program gave with the callback.
     pub extra_state: usize,
@@ -30,7 +32,46 @@ pub type CopyFunction = Arc<dyn Fn(Occasion) -> (i32, Option<usize>) + Send + Sy
 /// Gives an error code.
 pub type DeleteFunction = Arc<dyn Fn(Occasion) -> i32 + Send + Sync>;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Language {
+    C,
+    Fortran,
+}
+
+impl Language {
+    /// What it reads of an attribute that is an integer. C gets its address.
+    pub fn view<T: Copy + Into<i64>>(self, integer: &T) -> usize {
+        if self == Self::C { ptr::from_ref(integer).expose_provenance() } else { (*integer).into() as usize }
+    }
+}
+
+/// An attribute's value, as it was set.
+#[derive(Clone)]
+enum Value {
+    /// C's. Fortran reads its address.
+    Pointer(usize),
+    /// Fortran's. C reads a pointer to it, which is also one to its low half.
+    Integer(Arc<i64>),
+}
+
+const _: () = assert!(cfg!(target_endian = "little"));
+
+impl Value {
+    fn new(language: Language, value: usize) -> Self {
+        if language == Language::C { Self::Pointer(value) } else { Self::Integer(Arc::new(value as i64)) }
+    }
+
+    fn seen_by(&self, language: Language) -> usize {
+        match self {
+            Self::Pointer(pointer) => *pointer,
+            Self::Integer(integer) => language.view(&**integer),
+        }
+    }
+}
+
 struct Key {
+    /// That of its callbacks.
+    language: Language,
     /// The kind of object that it is for.
     noun: &'static str,
     copy: Option<CopyFunction>,
@@ -41,10 +82,9 @@ struct Key {
     uses: usize,
 }
 
-#[derive(Clone, Copy)]
 struct Attribute {
     key: KeyHandle,
-    value: usize,
+    value: Value,
     /// Whether its delete callback is running.
     is_leaving: bool,
 }
@@ -87,13 +127,14 @@ impl Attributes {
         all.filter(|attribute| !attribute.is_leaving).map(|attribute| attribute.key)
     }
 
-    /// An attribute's key, and what its callbacks are told.
-    fn occasion(&mut self, object: Object, handle: KeyHandle) -> Option<(&Key, Occasion)> {
-        let (value, key) = (self.find(object, handle)?.value, self.keys.get(handle)?);
-        Some((key, Occasion { object, keyval: handle.0 as i32, value, extra_state: key.extra_state }))
+    /// An attribute's key, its value, and what its callbacks are told.
+    fn occasion(&mut self, object: Object, handle: KeyHandle) -> Option<(&Key, Value, Occasion)> {
+        let (kept, key) = (self.find(object, handle)?.value.clone(), self.keys.get(handle)?);
+        let value = kept.seen_by(key.language);
+        Some((key, kept, Occasion { object, keyval: handle.0 as i32, value, extra_state: key.extra_state }))
     }
 
-    fn put(&mut self, object: Object, keyval: i32, value: usize) -> Result<()> {
+    fn put(&mut self, object: Object, keyval: i32, value: Value) -> Result<()> {
         let (key, _) = self.key(keyval, object)?;
         let attribute = Attribute { key, value, is_leaving: false };
         if let Some(old) = self.find(object, key) {
@@ -137,7 +178,8 @@ fn take_leave(mpi: &Mpi, object: Object, key: KeyHandle) -> Result<bool> {
         Some(attribute) if !attribute.is_leaving => attribute.is_leaving = true,
         _ => return Ok(false),
     }
-    let (found, occasion) = objects.attributes.occasion(object, key).expect("an attribute keeps its key");
+    let (found, _kept, occasion) =
+        objects.attributes.occasion(object, key).expect("an attribute keeps its key");
     let delete = found.delete.clone();
     drop(objects);
     let code = delete.map_or(SUCCESS, |delete| delete(occasion));
@@ -166,10 +208,19 @@ pub(crate) fn delete_all(mpi: &Mpi, object: Object) -> Result<()> {
 pub(crate) fn copy_all(mpi: &Mpi, original: Object, duplicate: Object) -> Result<()> {
     let keys: Vec<_> = mpi.objects().attributes.keys_of(original).collect();
     let copied = keys.into_iter().try_for_each(|key| {
-        let found = mpi.objects().attributes.occasion(original, key).map(|(key, at)| (key.copy.clone(), at));
-        let Some((Some(copy), occasion)) = found else { return Ok(()) };
+        let mut objects = mpi.objects();
+        let Some((Key { copy: Some(copy), language, .. }, kept, occasion)) =
+            objects.attributes.occasion(original, key)
+        else {
+            return Ok(());
+        };
+        let (copy, language) = (copy.clone(), *language);
+        drop(objects);
         let (code, value) = copy(occasion);
         outcome("copy", occasion, code)?;
+        // A callback that passes the value on does not change whose it is.
+        let value =
+            value.map(|value| if value == occasion.value { kept } else { Value::new(language, value) });
         value.map_or(Ok(()), |value| mpi.objects().attributes.put(duplicate, occasion.keyval, value))
     });
     copied.inspect_err(|_| discard_all(mpi, duplicate))
@@ -184,10 +235,34 @@ pub(crate) fn discard_all(mpi: &Mpi, object: Object) {
     }
 }
 
-/// Stores the value of an attribute of the program's own, and tells whether there is one.
-pub(crate) fn get(mpi: &Mpi, object: Object, keyval: i32, value: &mut usize) -> Result<bool> {
+fn read(mpi: &Mpi, object: Object, keyval: i32, language: Language) -> Result<Option<usize>> {
+    let predefined = match object {
+        Object::Comm(_) => predefined::value(mpi, keyval, language),
+        Object::Win(win) => one_sided::predefined_attribute(mpi, win, keyval, language)?.map(Some),
+        _ => None,
+    };
+    if let Some(found) = predefined {
+        return mpi.check_object(object).map(|()| found);
+    }
     let key = checked(mpi, object, keyval)?;
-    Ok(mpi.objects().attributes.find(object, key).map(|attribute| *value = attribute.value).is_some())
+    Ok(mpi.objects().attributes.find(object, key).map(|attribute| attribute.value.seen_by(language)))
+}
+
+fn write(mpi: &Mpi, object: Object, keyval: i32, value: Value) -> Result<()> {
+    take_leave(mpi, object, checked(mpi, object, keyval)?)?;
+    mpi.objects().attributes.put(object, keyval, value)
+}
+
+/// Makes a key for objects that are `like` this one.
+fn create_keyval(
+    mpi: &Mpi,
+    like: Object,
+    language: Language,
+    (copy, delete): (Option<CopyFunction>, Option<DeleteFunction>),
+    extra_state: usize,
+) -> Result<i32> {
+    let key = Key { language, noun: like.noun(), copy, delete, extra_state, is_freed: false, uses: 0 };
+    Ok(mpi.objects().attributes.keys.insert(key)?.0 as i32)
 }
 
 fn checked(mpi: &Mpi, object: Object, keyval: i32) -> Result<KeyHandle> {
@@ -214,9 +289,7 @@ macro_rules! keyvals {
             delete: Option<DeleteFunction>,
             extra_state: usize,
         ) -> Result<i32> {
-            let noun = Object::from($handle::NULL).noun();
-            let key = Key { noun, copy, delete, extra_state, is_freed: false, uses: 0 };
-            Ok(mpi.objects().attributes.keys.insert(key)?.0 as i32)
+            create_keyval(mpi, $handle::NULL.into(), Language::C, (copy, delete), extra_state)
         }
 
         #[doc = concat!("`MPI_", $chapter, "_free_keyval`")]
@@ -234,9 +307,7 @@ keyvals! {
 
 /// `MPI_Comm_set_attr`, and the same for datatypes and windows.
 pub fn set_attr(mpi: &Mpi, object: impl Into<Object>, keyval: i32, value: usize) -> Result<()> {
-    let object = object.into();
-    take_leave(mpi, object, checked(mpi, object, keyval)?)?;
-    mpi.objects().attributes.put(object, keyval, value)
+    write(mpi, object.into(), keyval, Value::Pointer(value))
 }
 
 /// `MPI_Comm_delete_attr`, and the same for datatypes and windows. An attribute that is not set is no error.
@@ -245,21 +316,14 @@ pub fn delete_attr(mpi: &Mpi, object: impl Into<Object>, keyval: i32) -> Result<
     delete(mpi, object, checked(mpi, object, keyval)?)
 }
 
-/// `MPI_Comm_get_attr`
-pub fn comm_get_attr(mpi: &Mpi, comm: CommHandle, keyval: i32, value: &mut usize) -> Result<bool> {
-    let Some(found) = predefined::value(mpi, keyval) else { return get(mpi, comm.into(), keyval, value) };
-    mpi.check_object(comm.into())?;
-    Ok(found.map(|found| *value = found).is_some())
-}
-
-/// `MPI_Type_get_attr`
-pub fn type_get_attr(mpi: &Mpi, datatype: TypeHandle, keyval: i32, value: &mut usize) -> Result<bool> {
-    get(mpi, datatype.into(), keyval, value)
+/// `MPI_Comm_get_attr`, and the same for datatypes and windows.
+pub fn get_attr(mpi: &Mpi, object: impl Into<Object>, keyval: i32, value: &mut usize) -> Result<bool> {
+    Ok(read(mpi, object.into(), keyval, Language::C)?.map(|found| *value = found).is_some())
 }
 
 pub use {
-    comm_create_keyval as keyval_create, comm_free_keyval as keyval_free, comm_get_attr as attr_get,
-    delete_attr as attr_delete, delete_attr as comm_delete_attr, delete_attr as type_delete_attr,
-    delete_attr as win_delete_attr, set_attr as attr_put, set_attr as comm_set_attr,
-    set_attr as type_set_attr, set_attr as win_set_attr,
+    comm_create_keyval as keyval_create, comm_free_keyval as keyval_free, delete_attr as attr_delete,
+    delete_attr as comm_delete_attr, delete_attr as type_delete_attr, delete_attr as win_delete_attr,
+    get_attr as attr_get, get_attr as comm_get_attr, get_attr as type_get_attr, get_attr as win_get_attr,
+    set_attr as attr_put, set_attr as comm_set_attr, set_attr as type_set_attr, set_attr as win_set_attr,
 };

@@ -86,7 +86,7 @@ impl CheckedOp {
                         (user.combine)(from, into, count as i32, live)
                     });
                 };
-                Operator::user(&combine, user.commutative)
+                Operator::user(&combine, definition.datatype.layout(), user.commutative)
             }
         })
     }

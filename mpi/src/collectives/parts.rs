@@ -57,7 +57,7 @@ impl Divided for Data {
 
     fn divide<'a>(&self, mpi: &'a Mpi, parts: u32) -> Result<CheckedParts<'a>> {
         let first = if parts == 0 { self.unused() } else { *self }.check(mpi)?;
-        self.check_span(&first.definition, 0, first.count.saturating_mul(parts as usize))?;
+        self.check_part(&first, 0, first.count.saturating_mul(parts as usize))?;
         Ok(CheckedParts(Division::Equal(first)))
     }
 
@@ -68,17 +68,17 @@ impl Divided for Data {
 
 impl<C: Numbers, D: Numbers> Divided for Parts<C, D, TypeHandle> {
     fn divide<'a>(&self, mpi: &'a Mpi, parts: u32) -> Result<CheckedParts<'a>> {
-        let origin = self.part(0, 0, self.datatype);
+        let origin = self.part(0, self.datatype);
         let first = origin.check(mpi)?;
         let part = |(i, (count, &displacement)): (usize, (Result<usize>, &D::Item))| {
             let (count, displacement): (usize, i64) = (count?, displacement.into());
             if self.datatype == TypeHandle::NULL {
                 // Only an empty part may have it, and the origin passed as one.
-                self.part(0, count, self.datatype).check(mpi)?;
+                self.part(count, self.datatype).check(mpi)?;
             }
             let offset = first.layout().extent().checked_mul(displacement as isize);
             let offset = offset.ok_or_else(|| self.beyond_memory(i, displacement))?;
-            origin.check_span(&first.definition, offset, count)?;
+            origin.check_part(&first, offset, count)?;
             if self.wraps(&first, offset, count) {
                 return Err(self.beyond_memory(i, displacement));
             }
@@ -90,18 +90,16 @@ impl<C: Numbers, D: Numbers> Divided for Parts<C, D, TypeHandle> {
     }
 
     fn is_in_place(&self) -> bool {
-        self.part(0, 0, self.datatype).is_in_place()
+        self.part(0, self.datatype).is_in_place()
     }
 }
 
 impl<C: Numbers, D: Numbers, T: Array<Item = TypeHandle>> Divided for Parts<C, D, Each<T>> {
     fn divide<'a>(&self, mpi: &'a Mpi, parts: u32) -> Result<CheckedParts<'a>> {
         let part = |(i, (count, (&displacement, &datatype))): (_, (Result<usize>, (&D::Item, _)))| {
-            // `MPI_IN_PLACE` must stay as it is, to be refused.
-            let offset = if self.is_in_place() { 0 } else { displacement.into() as isize };
-            let count = count?;
+            let (offset, count) = (displacement.into() as isize, count?);
             // Programs leave the type of an empty part null.
-            let part = (count > 0).then(|| self.part(offset, count, datatype).check(mpi)).transpose()?;
+            let part = (count > 0).then(|| self.part(count, datatype).check_at(mpi, offset)).transpose()?;
             if part.as_ref().is_some_and(|part| self.wraps(part, offset, count)) {
                 return Err(self.beyond_memory(i, offset as i64));
             }
@@ -114,23 +112,24 @@ impl<C: Numbers, D: Numbers, T: Array<Item = TypeHandle>> Divided for Parts<C, D
     }
 
     fn is_in_place(&self) -> bool {
-        self.part(0, 0, TypeHandle::BYTE).is_in_place()
+        self.part(0, TypeHandle::BYTE).is_in_place()
     }
 }
 
 impl<C: Numbers, D, T> Parts<C, D, T> {
-    /// `count` elements at `offset` bytes.
-    pub(super) fn part(&self, offset: isize, count: usize, datatype: TypeHandle) -> Data {
-        Data { address: self.address.offset(offset), count: count as i64, datatype, names: self.names }
+    /// `count` elements at the address.
+    pub(super) fn part(&self, count: usize, datatype: TypeHandle) -> Data {
+        Data { address: self.address, count: count as i64, datatype, names: self.names }
     }
 
     /// Whether `count` elements of the type of `like`, at `offset` bytes, pass either end of memory.
     fn wraps(&self, like: &Checked, offset: isize, count: usize) -> bool {
         let start = self.address.pointer().addr() as i128 + offset as i128;
-        like.layout().span(count).is_some_and(|span| {
-            !span.is_empty()
-                && (start + (span.start as i128) < 0 || start + span.end as i128 > isize::MAX as i128)
-        })
+        like.section.is_none()
+            && like.layout().span(count).is_some_and(|span| {
+                !span.is_empty()
+                    && (start + (span.start as i128) < 0 || start + span.end as i128 > isize::MAX as i128)
+            })
     }
 
     #[cold]
@@ -166,6 +165,9 @@ impl<'m> CheckedParts<'m> {
     #[inline]
     pub(super) fn parts<'a>(&'a self, list: &'a mut Vec<Buffer<'a>>) -> collective::Parts<'a> {
         match &self.0 {
+            Division::Equal(Checked { section: Some(all), count, .. }) => {
+                return collective::Parts::Sectioned(all, *count);
+            }
             Division::Equal(first) => return collective::Parts::Equal(first.buffer()),
             Division::Listed(origin, parts) => {
                 list.extend(parts.iter().map(|&(offset, count)| origin.part(offset, count)));

@@ -178,7 +178,7 @@ pub fn reduce_scatter_block<F: Form>(
         let count =
             if send.count < 0 { send.count } else { send.count.saturating_mul(team.local().size().into()) };
         let operands = shared_out(mpi, team, Data { count, ..send }, receive, op)?;
-        share_out(mpi, team, &operands, None, comm, form)
+        share_out(mpi, team, &operands, receive.count as usize, None, comm, form)
     })
 }
 
@@ -198,8 +198,10 @@ pub fn reduce_scatter<C: Numbers, F: Form>(
             total = total.saturating_add(*end).min(i64::MAX as usize);
             *end = total;
         }
-        let (send, receive) = (send.part(0, total, send.datatype), receive.part(0, share, receive.datatype));
-        share_out(mpi, team, &shared_out(mpi, team, send, receive, op)?, Some(&ends), comm, form)
+        let (send, receive) = (send.part(total, send.datatype), receive.part(share, receive.datatype));
+        let operands = shared_out(mpi, team, send, receive, op)?;
+        ends.iter_mut().for_each(|end| *end *= operands.output.layout().size());
+        share_out(mpi, team, &operands, share, Some(&ends), comm, form)
     })
 }
 
@@ -214,17 +216,20 @@ fn shared_out<'a>(mpi: &'a Mpi, team: &Team, all: Data, share: Data, op: OpHandl
     )
 }
 
+/// `share` counts elements, and `ends` bytes.
 fn share_out<F: Form>(
     mpi: &Mpi,
     team: &Team,
     operands: &Operands,
+    share: usize,
     ends: Option<&[usize]>,
     comm: CommHandle,
     form: F,
 ) -> Result<F::Output> {
-    let (input, output) = (operands.input(), operands.output.buffer());
+    let Operands { input, output, .. } = operands;
+    let buffers = [input.as_ref().unwrap_or(output).buffer(), output.elements(0..share)];
     operands.op.with_operator(mpi, |operator| {
-        let collective = Collective::reduce_scatter(team, input, output, ends, operator)?;
+        let collective = Collective::reduce_scatter(team, buffers, input.is_none(), ends, operator)?;
         form.perform(mpi, comm, collective, Some(&operands.op))
     })
 }

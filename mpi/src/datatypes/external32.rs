@@ -208,7 +208,8 @@ pub fn pack_external(mpi: &Mpi, datarep: &[u8], data: Data, packed: Data, positi
     check_name(datarep)?;
     let data = data.check(mpi)?;
     let packed = window(mpi, packed, *position, size(&data.definition, data.count)?)?;
-    *position += mpi.runtime.unpack(&encode(&mpi.runtime, &data)?, packed).map_err(Error::of_buffer)? as i64;
+    *position +=
+        mpi.runtime.unpack(&encode(&mpi.runtime, &data)?, packed.buffer()).map_err(Error::of_buffer)? as i64;
     Ok(())
 }
 
@@ -223,8 +224,8 @@ pub fn unpack_external(
     check_name(datarep)?;
     let data = data.check(mpi)?;
     let packed = window(mpi, packed, *position, size(&data.definition, data.count)?)?;
-    let mut encoded = room(packed.len())?;
-    mpi.runtime.pack(packed, &mut encoded).map_err(Error::of_buffer)?;
+    let mut encoded = room(packed.count)?;
+    mpi.runtime.pack(packed.buffer(), &mut encoded).map_err(Error::of_buffer)?;
     decode(&mpi.runtime, &encoded, &data)?;
     *position += encoded.len() as i64;
     Ok(())

@@ -20,6 +20,7 @@ pub use predefined::{PREDEFINED, Predefined};
 
 use crate::arguments::object_name;
 use crate::constants::*;
+use crate::sections::Sections;
 use crate::table::Table;
 use crate::{Class, Error, Handle, Mpi, Process, Result, TypeHandle};
 
@@ -84,6 +85,7 @@ pub(crate) struct Types {
     derived: Table<TypeHandle, Entry>,
     /// Those of the `f90` constructors, by combiner and integers.
     selected: HashMap<(i32, Vec<i64>), TypeHandle>,
+    pub sections: Sections,
 }
 
 /// The predefined types, in the order of [`PREDEFINED`].
@@ -107,6 +109,7 @@ impl Types {
             predefined: predefined.iter().zip(PREDEFINED).map(entry).collect(),
             derived: Table::default(),
             selected: HashMap::new(),
+            sections: Sections::default(),
         }
     }
 

@@ -1,11 +1,10 @@
 //! Packing. The packed form is the bytes of a message, with no header; either side may be on a device.
 
-use canele::raw::Buffer;
-
+use crate::arguments::Checked;
 use crate::{Class, CommHandle, Data, Error, Mpi, Result, TypeHandle};
 
 /// The `len` bytes of a packed buffer that begin at `position`.
-pub(super) fn window(mpi: &Mpi, packed: Data, position: i64, len: usize) -> Result<Buffer<'static>> {
+pub(super) fn window(mpi: &Mpi, packed: Data, position: i64, len: usize) -> Result<Checked<'_>> {
     let (size, name) = (packed.check(mpi)?.count, packed.names.count);
     let Some(start) = usize::try_from(position).ok().filter(|&start| start <= size) else {
         return Err(Error::argument(
@@ -19,7 +18,7 @@ pub(super) fn window(mpi: &Mpi, packed: Data, position: i64, len: usize) -> Resu
         let message = format!("the data has {len} bytes from position {start} on, but {name} is {size}");
         return Err(Error::new(Class::Truncate, message));
     }
-    Ok(Buffer::bytes(packed.address.offset(start as isize), len))
+    Data { count: len as i64, ..packed }.check_at(mpi, start as isize)
 }
 
 /// `MPI_Pack`
@@ -27,7 +26,7 @@ pub fn pack(mpi: &Mpi, data: Data, packed: Data, position: i64, comm: CommHandle
     mpi.read_team(comm, |_| Ok(()))?;
     let data = data.check(mpi)?;
     let packed = window(mpi, packed, position, data.buffer().len())?;
-    Ok(position + mpi.runtime.copy(data.buffer(), packed).map_err(Error::of_buffer)? as i64)
+    Ok(position + mpi.runtime.copy(data.buffer(), packed.buffer()).map_err(Error::of_buffer)? as i64)
 }
 
 /// `MPI_Unpack`
@@ -35,7 +34,7 @@ pub fn unpack(mpi: &Mpi, packed: Data, position: i64, data: Data, comm: CommHand
     mpi.read_team(comm, |_| Ok(()))?;
     let data = data.check(mpi)?;
     let packed = window(mpi, packed, position, data.buffer().len())?;
-    Ok(position + mpi.runtime.copy(packed, data.buffer()).map_err(Error::of_buffer)? as i64)
+    Ok(position + mpi.runtime.copy(packed.buffer(), data.buffer()).map_err(Error::of_buffer)? as i64)
 }
 
 /// `MPI_Pack_size`, which is exact.

@@ -123,7 +123,7 @@ impl Stream {
                 (part, 0) => _ = runtime.unpack(from, part)?,
                 // A copy may end within an element, but not begin there: the start of that one is put back.
                 (part, skip) => {
-                    let first = packed(runtime, part.elements(0..1))?;
+                    let first = packed(runtime, covering(data, residence, offset..offset + 1).0)?;
                     runtime.unpack(&[&first[..skip], from].concat(), part)?;
                 }
             },
@@ -137,7 +137,10 @@ fn covering<'a>(data: &'a Checked<'_>, residence: &'a Residence, range: Range<us
     let (buffer, size) = (data.buffer().within(residence), data.layout().size());
     match buffer.contiguous() {
         Some(_) => (buffer.simplified().elements(range), 0),
-        None => (buffer.elements(range.start / size..range.end.div_ceil(size)), range.start % size),
+        None => (
+            data.elements(range.start / size..range.end.div_ceil(size)).within(residence),
+            range.start % size,
+        ),
     }
 }
 

@@ -149,14 +149,15 @@ impl Registered {
         let (calls, bytes) = self.plan(data, encoded.len())?;
         // The program may have freed its own handle since.
         let mut datatype = mpi.objects().types.handle_of(&data.definition)?;
-        let failure = mpi.runtime.visit_on_host(data.buffer(), is_reading, |userbuf| {
-            let mut codes = calls.into_iter().map(|Call { items, foreign }| {
-                let (count, position) = (items.len() as i32, items.start as i64);
-                let (filebuf, extra_state) = (&mut encoded[foreign], self.extra_state);
-                function(Conversion { userbuf, datatype, count, filebuf, position, extra_state })
+        let failure =
+            mpi.runtime.visit_on_host(data.buffer(), (data.count, data.layout()), is_reading, |userbuf| {
+                let mut codes = calls.into_iter().map(|Call { items, foreign }| {
+                    let (count, position) = (items.len() as i32, items.start as i64);
+                    let (filebuf, extra_state) = (&mut encoded[foreign], self.extra_state);
+                    function(Conversion { userbuf, datatype, count, filebuf, position, extra_state })
+                });
+                codes.find(|&code| code != SUCCESS)
             });
-            codes.find(|&code| code != SUCCESS)
-        });
         // That fails only for a predefined handle, which was not made here.
         let _ = type_free(mpi, &mut datatype);
         match failure.map_err(Error::of_buffer)? {

@@ -194,6 +194,7 @@ pub(super) fn check_size(size: i64) -> Result<isize> {
 
 /// Checks the memory that a program gives to a window, and tells its size.
 pub(super) fn check_given(memory: Data) -> Result<isize> {
+    memory.require_contiguous(Class::Base)?;
     let (size, base) = (check_size(memory.count)?, memory.address.pointer().addr());
     if memory.plain().is_none() || size.checked_add_unsigned(base).is_none() && size > 0 {
         return Err(Error::new(

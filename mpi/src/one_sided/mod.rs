@@ -22,7 +22,6 @@ mod shortcut;
 pub mod synchronisation;
 
 use std::cell::Cell;
-use std::ptr;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -31,9 +30,10 @@ use canele::raw::{self, Envelope, Lock, Runtime};
 use parking_lot::Mutex;
 
 use crate::arguments::{bad_rank, object_name};
+use crate::attributes::Language;
 use crate::constants::*;
 use crate::process::Objects;
-use crate::{Class, GroupHandle, Handle, InfoHandle, Mpi, Result, WinHandle, attributes, groups};
+use crate::{Class, GroupHandle, Handle, InfoHandle, Mpi, Result, WinHandle, groups};
 use channels::Channels;
 use epochs::Epochs;
 use hints::Hints;
@@ -118,18 +118,22 @@ pub fn win_get_group(mpi: &Mpi, win: WinHandle) -> Result<GroupHandle> {
     groups::add(mpi, (0..team.size()).map(|index| team.rank(index)).collect())
 }
 
-/// `MPI_Win_get_attr`
-pub fn win_get_attr(mpi: &Mpi, win: WinHandle, keyval: i32, value: &mut usize) -> Result<bool> {
+/// The value for a predefined key of windows; `None` for any other key.
+pub(crate) fn predefined_attribute(
+    mpi: &Mpi,
+    win: WinHandle,
+    keyval: i32,
+    language: Language,
+) -> Result<Option<usize>> {
     let Attributes { base, size, unit, flavor } = &find(mpi, win)?.attributes;
-    *value = match keyval {
+    Ok(Some(match keyval {
         WIN_BASE => *base,
-        WIN_SIZE => ptr::from_ref(size).expose_provenance(),
-        WIN_DISP_UNIT => ptr::from_ref(unit).expose_provenance(),
-        WIN_CREATE_FLAVOR => ptr::from_ref(flavor).expose_provenance(),
-        WIN_MODEL => ptr::from_ref(&WIN_UNIFIED).expose_provenance(),
-        _ => return attributes::get(mpi, win.into(), keyval, value),
-    };
-    Ok(true)
+        WIN_SIZE => language.view(size),
+        WIN_DISP_UNIT => language.view(unit),
+        WIN_CREATE_FLAVOR => language.view(flavor),
+        WIN_MODEL => language.view(&WIN_UNIFIED),
+        _ => return Ok(None),
+    }))
 }
 
 /// `MPI_Win_set_name`

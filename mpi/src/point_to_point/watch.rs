@@ -86,7 +86,7 @@ impl Watch {
     }
 
     fn part(&self, index: usize) -> Buffer<'_> {
-        self.data.buffer().elements(index * self.count..(index + 1) * self.count)
+        self.data.elements(index * self.count..(index + 1) * self.count)
     }
 
     fn changed(&self, offset: usize) -> Error {

@@ -204,10 +204,9 @@ fn the_library_exports_the_table_and_nothing_else() {
     let standard = tree().join("lib/libmpi_abi.so.1");
     assert_eq!((&symbols(&standard, "W"), symbols(&standard, "T")), (&names, profiled.clone().collect()));
     let profiled = profiled.chain(names.iter().map(|name| format!("canele_standard_{name}")));
-    assert_eq!(
-        symbols(&library, "T"),
-        profiled.chain(["MPIR_Dup_fn".into()]).chain(crate::native::functions()).collect()
-    );
+    let mut strong = symbols(&library, "T");
+    strong.retain(|name| !name.starts_with("canele_fortran_"));
+    assert_eq!(strong, profiled.chain(["MPIR_Dup_fn".into()]).chain(crate::native::functions()).collect());
 }
 
 #[test]

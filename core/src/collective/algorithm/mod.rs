@@ -95,8 +95,8 @@ pub(super) enum Call {
 /// A call whose schedule depends on a list, and so is written each time.
 #[derive(Clone, Copy)]
 pub(super) enum Irregular<'a> {
-    /// `ends[member]` is where a share ends, in steps of so many `bytes`.
-    ReduceScatter { reduction: Reduction, ends: &'a [usize], bytes: u64 },
+    /// `ends[member]` is the byte before which a share ends.
+    ReduceScatter { reduction: Reduction, ends: &'a [usize] },
     /// Of many small parts. Here and below, a unit of scratch is a byte.
     Allgather { in_place: bool, parts: &'a [Buffer<'a>] },
     /// In place if there is no input.
@@ -231,11 +231,9 @@ impl Irregular<'_> {
         let me = schedule.me;
         schedule.is_relayed = matches!(self, Self::ReduceScatter { .. } | Self::Allgather { .. });
         match self {
-            Self::ReduceScatter { reduction, ends, bytes } => {
+            Self::ReduceScatter { reduction, ends } => {
                 let start = |member: u32| member.checked_sub(1).map_or(0, |last| ends[last as usize] as u64);
-                reduce_scatter(schedule, places, reduction, |member| {
-                    start(member) * bytes / reduction.element
-                });
+                reduce_scatter(schedule, places, reduction, |member| start(member) / reduction.element);
             }
             Self::Allgather { in_place, parts } => {
                 let lens = parts.iter().map(|part| part.len() as u64);

@@ -6,6 +6,9 @@ mod soft;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
+
+use canele_datatype::Layout;
 pub use canele_datatype::{Operation, Scalar};
 use kernels::Kernel;
 
@@ -23,8 +26,8 @@ pub(super) enum Function<'a> {
     Predefined(Kernel, Operation, Scalar),
     /// The caller's own, on packed elements of the given size.
     Packed(&'a dyn Fn(&[u8], &mut [u8]), usize),
-    /// On elements that lie as in the caller's buffers.
-    LaidOut(&'a dyn Fn(*const u8, *mut u8, usize)),
+    /// On elements of this layout.
+    LaidOut(&'a dyn Fn(*const u8, *mut u8, usize), &'a Arc<Layout>),
 }
 
 impl<'a> Operator<'a> {
@@ -41,10 +44,14 @@ impl<'a> Operator<'a> {
     }
 
     /// A program's own operation. `combine(from, into, count)` computes `into = from ⊕ into` on at most
-    /// `i32::MAX` elements in host memory, which have the layout of the data that is reduced.
+    /// `i32::MAX` elements in host memory, which have that `layout`.
     #[inline]
-    pub fn user(combine: &'a dyn Fn(*const u8, *mut u8, usize), commutative: bool) -> Self {
-        Self { function: Function::LaidOut(combine), commutative }
+    pub fn user(
+        combine: &'a dyn Fn(*const u8, *mut u8, usize),
+        layout: &'a Arc<Layout>,
+        commutative: bool,
+    ) -> Self {
+        Self { function: Function::LaidOut(combine, layout), commutative }
     }
 
     /// A program's own operation on packed elements of `size` bytes, which may lie at any address.

@@ -108,6 +108,7 @@ pub fn ibsend(mpi: &Mpi, data: Data, dest: i32, tag: i32, comm: CommHandle) -> R
 }
 
 fn attach(mpi: &Mpi, holder: Holder, buffer: Data) -> Result<()> {
+    buffer.require_contiguous(Class::Buffer)?;
     let size = if is_automatic(buffer.address) { 0 } else { buffer.check(mpi)?.count };
     let residence = mpi.residence(Buffer::bytes(buffer.address, size))?;
     let attached = &mut mpi.objects().attached;

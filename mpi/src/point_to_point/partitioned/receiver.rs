@@ -128,7 +128,7 @@ impl Receiver {
         match buffer.contiguous() {
             _ if bytes.is_empty() => Buffer::EMPTY,
             Some(_) => buffer.simplified().elements(bytes),
-            None => buffer.elements(bytes.start / element..bytes.end / element),
+            None => self.partitions.data.elements(bytes.start / element..bytes.end / element),
         }
     }
 

@@ -106,8 +106,13 @@ impl Sender {
     }
 
     fn send_one(&self, engine: &mut Engine, residence: &Residence, index: usize) -> Result<raw::Request> {
-        let (buffer, count) = (self.partitions.data.buffer().within(residence), self.partitions.count);
+        let Partitions { data, count, .. } = &self.partitions;
         let to = Destination(self.to.map(|to| self.terms.envelope_of(index, to)));
-        start_send(engine, buffer.elements(index * count..(index + 1) * count), to, Mode::Standard)
+        start_send(
+            engine,
+            data.elements(index * count..(index + 1) * count).within(residence),
+            to,
+            Mode::Standard,
+        )
     }
 }
