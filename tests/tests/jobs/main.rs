@@ -8,6 +8,7 @@ mod debugging;
 mod every_call;
 mod examples;
 mod files;
+mod fortran;
 mod gpu;
 mod gpu_programs;
 mod gpu_reductions;
