@@ -159,6 +159,13 @@ static void the_contents_of_a_type_are_what_it_was_made_from(void) {
     MPI_Type_free(&type);
 }
 
+static void a_handle_that_does_not_change_is_not_written(void) {
+    static const MPI_Datatype type = MPI_INT;
+    static const MPI_Request requests[2] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+    CHECK(MPI_Type_commit((MPI_Datatype *)&type) == MPI_SUCCESS);
+    CHECK(MPI_Waitall(2, (MPI_Request *)requests, MPI_STATUSES_IGNORE) == MPI_SUCCESS);
+}
+
 static void the_modes_of_a_file(void) {
     char name[] = "/tmp/canele-abi-XXXXXX";
     int asked = MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, mode;
@@ -177,4 +184,5 @@ static void the_modes_of_a_file(void) {
 MAIN(CASE(this_is_mpi_5_with_its_abi), CASE(handles_pass_through_integers), CASE(special_ranks_and_tags),
      CASE(short_and_long_arrays_of_requests), CASE(a_persistent_collective_takes_arrays_of_types),
      CASE(addresses_that_stand_for_something), CASE(attributes), CASE(errors),
-     CASE(the_contents_of_a_type_are_what_it_was_made_from), CASE(the_modes_of_a_file))
+     CASE(the_contents_of_a_type_are_what_it_was_made_from), CASE(the_modes_of_a_file),
+     CASE(a_handle_that_does_not_change_is_not_written))

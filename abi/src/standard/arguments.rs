@@ -26,12 +26,14 @@ const SHORT: usize = 64;
 pub struct One<T: Translation> {
     place: *mut T::Standard,
     copy: T::Own,
+    /// What the copy was at first.
+    lent: T::Own,
 }
 
 impl<T: Translation> One<T> {
     #[inline(always)]
     pub unsafe fn new(place: *mut T::Standard) -> Self {
-        Self { place, copy: T::unwritten() }
+        Self { place, copy: T::unwritten(), lent: T::unwritten() }
     }
 
     #[inline(always)]
@@ -45,7 +47,8 @@ impl<T: Translation> One<T> {
     pub fn input(&mut self) -> *mut T::Own {
         // SAFETY: as above.
         if let Some(&standard) = unsafe { self.place.as_ref() } {
-            self.copy = T::own(standard);
+            self.lent = T::own(standard);
+            self.copy = self.lent;
         }
         self.output()
     }
@@ -56,11 +59,13 @@ impl<T: Translation> One<T> {
         if self.place.is_null() { T::NOWHERE } else { &raw mut self.copy }
     }
 
-    /// Copies back an input that the library may have changed.
+    /// Copies back an input if the library has changed it. If not, a callback or another thread may have.
     #[inline(always)]
     pub fn update(&mut self) {
         let copy = self.copy;
-        self.place().into_iter().for_each(|place| *place = T::standard(copy));
+        if copy != self.lent {
+            self.place().into_iter().for_each(|place| *place = T::standard(copy));
+        }
     }
 
     /// Copies back an output.
@@ -75,12 +80,13 @@ impl<T: Translation> One<T> {
 pub struct Many<T: Translation> {
     start: *mut T::Standard,
     copies: SmallVec<[T::Own; SHORT]>,
+    lent: SmallVec<[T::Own; SHORT]>,
 }
 
 impl<T: Translation> Many<T> {
     #[inline(always)]
     pub unsafe fn new(start: *mut T::Standard) -> Self {
-        Self { start, copies: SmallVec::new() }
+        Self { start, copies: SmallVec::new(), lent: SmallVec::new() }
     }
 
     #[inline]
@@ -96,7 +102,9 @@ impl<T: Translation> Many<T> {
     #[inline]
     pub fn input(&mut self, length: impl Into<i64>) -> *mut T::Own {
         // SAFETY: the module's condition, which `new` was given.
-        self.fill(length.into(), |place| T::own(unsafe { place.read() }))
+        let copies = self.fill(length.into(), |place| T::own(unsafe { place.read() }));
+        self.lent.extend_from_slice(&self.copies);
+        copies
     }
 
     #[inline]
@@ -105,21 +113,25 @@ impl<T: Translation> Many<T> {
     }
 
     #[inline]
-    fn copy_back(&mut self, store: impl Fn(T::Own, &mut T::Standard)) {
+    fn copy_back(&self, store: impl Fn(usize, T::Own, &mut T::Standard)) {
         for (at, &copy) in self.copies.iter().enumerate() {
             // SAFETY: as above. There are as many copies as the array has places.
-            store(copy, unsafe { &mut *self.start.add(at) });
+            store(at, copy, unsafe { &mut *self.start.add(at) });
         }
     }
 
     #[inline]
     pub fn update(&mut self) {
-        self.copy_back(|copy, place| *place = T::standard(copy));
+        self.copy_back(|at, copy, place| {
+            if self.lent.get(at) != Some(&copy) {
+                *place = T::standard(copy);
+            }
+        });
     }
 
     #[inline]
     pub fn store(&mut self) {
-        self.copy_back(T::store);
+        self.copy_back(|_, copy, place| T::store(copy, place));
     }
 }
 
