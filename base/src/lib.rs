@@ -2,6 +2,7 @@
 //!
 //! Internal to Canelé: programs use the crate `canele`.
 
+mod cache;
 mod counters;
 mod directory;
 mod error;
@@ -13,6 +14,7 @@ mod pci;
 mod report;
 pub mod settings;
 
+pub use cache::cache_folder;
 pub use counters::{Counter, Counters, matches};
 pub use directory::Directory;
 pub use error::{Error, ErrorKind, Result};

@@ -8,7 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use canele_base::{Error, Result};
+use canele_base::{Error, Result, cache_folder};
 
 use crate::failure;
 
@@ -45,11 +45,6 @@ pub(crate) fn digest(contents: impl Hash) -> String {
 /// Where to unpack `what` when there is no tree, as after `cargo install`. The name depends on the contents, so
 /// that versions do not overwrite each other.
 pub(crate) fn cache(what: &str, contents: impl Hash) -> Result<PathBuf> {
-    let name = format!("canele/{what}-{}", digest(contents));
-    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|cache| cache.is_absolute());
-    let directory = cache.or_else(|| Some(env::home_dir()?.join(".cache"))).unwrap_or_default().join(name);
-    if directory.is_relative() {
-        return Err(failure(format!("there is no home directory to unpack the {what} in; {CURE}")));
-    }
-    Ok(directory)
+    let homeless = || failure(format!("there is no home directory to unpack the {what} in; {CURE}"));
+    Ok(cache_folder().ok_or_else(homeless)?.join(format!("{what}-{}", digest(contents))))
 }

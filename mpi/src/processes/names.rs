@@ -51,10 +51,12 @@ impl Place {
         let (is_shared, mut hasher) = (shared.is_some(), DefaultHasher::new());
         (service_name, (!is_shared).then(|| mpi.family()).transpose()?).hash(&mut hasher);
         let directories = shared.map(|directory| vec![directory.into()]).unwrap_or_else(|| {
-            let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|cache| cache.is_absolute());
-            let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
             let temporary = env::temp_dir().join(format!("canele-names-{}", geteuid().as_raw()));
-            cache.map(|cache| cache.join("canele/names")).into_iter().chain([temporary]).collect()
+            canele_base::cache_folder()
+                .map(|cache| cache.join("names"))
+                .into_iter()
+                .chain([temporary])
+                .collect()
         });
         Ok(Self { directories, file: format!("name-{:016x}", hasher.finish()), is_shared })
     }

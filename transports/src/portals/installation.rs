@@ -1,12 +1,15 @@
 //! Finds an installed Portals, and compiles `shim.c` against its header, once.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 use std::{env, io};
 
-use canele_base::Settings;
+use canele_base::{Settings, cache_folder};
+use rustix::fs::OFlags;
+use rustix::process::geteuid;
 
 const SOURCE: &str = include_str!("shim.c");
 const SYSTEM: [&str; 2] = ["/usr/local", "/usr"];
@@ -65,6 +68,14 @@ impl Installation {
                 ))
             })?;
         }
+        // Its name can be foreseen, and it is about to be loaded.
+        let found = fs::symlink_metadata(&shim)?;
+        if ![0, geteuid().as_raw()].contains(&found.uid()) || found.mode() & 0o022 != 0 {
+            return Err(io::Error::other(format!(
+                "another user may have written {}; remove it, or set CANELE_PORTALS4_CACHE to a folder of your own",
+                shim.display()
+            )));
+        }
         Ok(shim)
     }
 
@@ -74,8 +85,10 @@ impl Installation {
         }
         let unwritable = |cause| format!("cannot write {}: {cause}", shim.display());
         fs::create_dir_all(shim.parent().expect("it is in the cache")).map_err(unwritable)?;
-        // Where locks work, one rank compiles for all. Elsewhere each does, and the last one's stays.
-        let turn = File::create(shim.with_extension("lock")).map_err(unwritable)?;
+        // Where locks work, one rank compiles for all. Elsewhere each does, and the first one's stays.
+        let mut options = File::options();
+        options.append(true).create(true).custom_flags(OFlags::NOFOLLOW.bits() as i32);
+        let turn = options.open(shim.with_extension("lock")).map_err(unwritable)?;
         let _ = turn.lock();
         if shim.exists() {
             return Ok(());
@@ -84,8 +97,16 @@ impl Installation {
         let [source, draft] = ["c", "so"].map(|kind| shim.with_extension(format!("{mark:x}.{kind}")));
         let outcome =
             fs::write(&source, SOURCE).map_err(unwritable).and_then(|()| self.compile(&source, &draft));
-        let _ = fs::remove_file(source);
-        outcome.and_then(|()| fs::rename(draft, shim).map_err(unwritable))
+        let publish = || {
+            fs::set_permissions(&draft, Permissions::from_mode(0o755))?;
+            File::open(&draft)?.sync_all()?;
+            // Others may have mapped one that is there.
+            fs::hard_link(&draft, shim)
+                .or_else(|_| if shim.exists() { Ok(()) } else { fs::rename(&draft, shim) })
+        };
+        let outcome = outcome.and_then(|()| publish().map_err(unwritable));
+        let _ = [source, draft].map(fs::remove_file);
+        outcome
     }
 
     fn compile(&self, source: &Path, shim: &Path) -> Result<(), String> {
@@ -107,10 +128,7 @@ fn cache(settings: &Settings) -> io::Result<PathBuf> {
     if let Some(named) = &settings.portals4_cache {
         return std::path::absolute(named);
     }
-    let general =
-        [env::var_os("XDG_CACHE_HOME").map(PathBuf::from), env::home_dir().map(|home| home.join(".cache"))];
-    let general = general.into_iter().flatten().find(|path| path.is_absolute());
-    general.map(|path| path.join("canele")).ok_or_else(|| {
+    cache_folder().ok_or_else(|| {
         io::Error::other("there is no home directory to keep Portals' shim in; set CANELE_PORTALS4_CACHE")
     })
 }
