@@ -1,4 +1,6 @@
 /* Traffic in known amounts, for a trace. */
+#include <sys/resource.h>
+
 #include "gpu_check.h"
 
 #define TYPE_NAME "col \"x\"\n</script><b>#\\ \xff\xc3\xa9"
@@ -86,4 +88,9 @@ static void many(void) {
         MPI_Sendrecv(&round, 1, MPI_INT, next, 0, &in, 1, MPI_INT, previous, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
-MAIN(CASE(everything), CASE(many))
+static void many_with_small_files(void) {
+    many();
+    CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){8192, 8192}) == 0);
+}
+
+MAIN(CASE(everything), CASE(many), CASE(many_with_small_files))

@@ -12,6 +12,7 @@ use canele_base::settings::TraceFilters;
 use canele_base::{Directory, Error, ErrorKind, Rank, Result, Settings, report};
 use canele_trace::{Line, Time, create_new, epilogue, prologue};
 use canele_transports::simgrid;
+use rustix::process::{Resource, getrlimit};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -254,20 +255,28 @@ fn merge(size: u32, mut next_chunk: impl FnMut(Rank) -> Result<Chunk>, output: &
 struct Output {
     file: io::Result<BufWriter<File>>,
     path: Option<PathBuf>,
+    /// What `ulimit -f` still allows. Going past it would raise a fatal signal.
+    room: u64,
 }
 
 impl Output {
     fn new(destination: &Destination) -> Self {
+        let room = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
         match destination.create() {
             Ok((file, path)) => {
-                Self { file: Ok(BufWriter::with_capacity(256 << 10, file)), path: Some(path) }
+                Self { file: Ok(BufWriter::with_capacity(256 << 10, file)), path: Some(path), room }
             }
-            Err(cause) => Self { file: Err(cause), path: None },
+            Err(cause) => Self { file: Err(cause), path: None, room },
         }
     }
 
     fn write(&mut self, text: &str) {
-        if let Ok(Err(cause)) = self.file.as_mut().map(|file| file.write_all(text.as_bytes())) {
+        let Ok(file) = &mut self.file else { return };
+        let written = match self.room.checked_sub(text.len() as u64) {
+            Some(room) => file.write_all(text.as_bytes()).map(|()| self.room = room),
+            None => Err(io::Error::other("it is longer than `ulimit -f` allows")),
+        };
+        if let Err(cause) = written {
             self.file = Err(cause);
         }
     }

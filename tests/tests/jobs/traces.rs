@@ -150,6 +150,13 @@ fn a_file_is_never_replaced_and_a_job_that_could_not_be_traced_does_not_start() 
 
 /// The sample was written by `everything`, with `CANELE_TRACE_EVENTS=60`. It must always be read.
 #[test]
+fn a_trace_that_cannot_be_written_does_not_fail_its_job() {
+    let folder = scratch();
+    let job = job("many_with_small_files", "all", &folder.path().join("job.paje"));
+    job.env("PIOM_ENABLE_PROGRESSION", "1").run().succeeded().reported("longer than `ulimit -f` allows");
+}
+
+#[test]
 fn a_trace_of_format_1_becomes_a_page_and_a_timeline() {
     let (folder, sample) = (scratch(), repository().join("trace/samples/format-1.paje"));
     let made = |options: &[&str], name: &str| {
