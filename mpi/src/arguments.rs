@@ -293,6 +293,13 @@ impl Checked<'_> {
         if self.is_on_host { part.on_host() } else { part }
     }
 
+    /// [`part`](Self::part), as a buffer of its own.
+    #[inline(always)]
+    pub fn into_part(mut self, offset: isize, count: usize) -> Self {
+        self.section.iter_mut().for_each(|all| all.offset += offset);
+        Self { address: self.address.offset(offset), count, ..self }
+    }
+
     /// Whether both have data, and the same first byte.
     #[inline(always)]
     pub fn begins_with(&self, other: &Self) -> bool {

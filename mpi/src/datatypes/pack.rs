@@ -4,8 +4,10 @@ use crate::arguments::Checked;
 use crate::{Class, CommHandle, Data, Error, Mpi, Result, TypeHandle};
 
 /// The `len` bytes of a packed buffer that begin at `position`.
+#[inline(always)]
 pub(super) fn window(mpi: &Mpi, packed: Data, position: i64, len: usize) -> Result<Checked<'_>> {
-    let (size, name) = (packed.check(mpi)?.count, packed.names.count);
+    let (name, packed) = (packed.names.count, packed.check(mpi)?);
+    let size = packed.count;
     let Some(start) = usize::try_from(position).ok().filter(|&start| start <= size) else {
         return Err(Error::argument(
             Class::Arg,
@@ -18,7 +20,7 @@ pub(super) fn window(mpi: &Mpi, packed: Data, position: i64, len: usize) -> Resu
         let message = format!("the data has {len} bytes from position {start} on, but {name} is {size}");
         return Err(Error::new(Class::Truncate, message));
     }
-    Data { count: len as i64, ..packed }.check_at(mpi, start as isize)
+    Ok(packed.into_part(start as isize, len))
 }
 
 /// `MPI_Pack`
