@@ -32,6 +32,7 @@ mod buffer;
 mod collective;
 mod engine;
 mod explain;
+mod float_mode;
 mod host;
 mod lock;
 mod mail;

@@ -15,6 +15,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use parking_lot::Mutex;
 use slab::Slab;
 
+use crate::float_mode::FloatMode;
 use crate::message::{Request, Status};
 use crate::runtime::Runtime;
 
@@ -42,6 +43,7 @@ struct Task {
     woken: Arc<Woken>,
     key: usize,
     request: Request,
+    mode: FloatMode,
 }
 
 impl Wake for Task {
@@ -116,6 +118,7 @@ impl Runtime {
             woken: self.tasks.woken.clone(),
             key: entry.key(),
             request,
+            mode: FloatMode::current(),
         });
         entry.insert(task.clone());
         drop(all);
@@ -146,7 +149,9 @@ impl Runtime {
         // Another thread is running it, and may have looked before the news came.
         let Some(mut work) = task.work.try_lock() else { return task.wake_by_ref() };
         let waker = Waker::from(task.clone());
-        if work.as_mut().is_some_and(|work| work.as_mut().poll(&mut Context::from_waker(&waker)).is_ready()) {
+        let poll =
+            |work: &mut Work| task.mode.during(|| work.as_mut().poll(&mut Context::from_waker(&waker)));
+        if work.as_mut().map(poll).is_some_and(|outcome| outcome.is_ready()) {
             *work = None;
             self.tasks.all.lock().try_remove(task.key);
             self.lock().end_task(task.request);

@@ -1,6 +1,9 @@
 /* What must happen while a rank makes no call. Such a rank waits for a file that its peer makes in the directory
  * SIGNS once it has seen the operation end, so with no background progress a case never ends. */
 #include <dirent.h>
+#include <fenv.h>
+#include <signal.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "mpi_check.h"
@@ -85,6 +88,39 @@ static void a_collective(void) {
     HOLDS(data, MIB_OF_INTS, i + ranks - 1);
 }
 
+static void add_on_a_large_stack(void *from, void *into, int *count, MPI_Datatype *type) {
+    volatile char locals[3 << 20];
+    for (size_t at = sizeof locals; at > 0; at -= 4096) locals[at - 1] = 0;
+    CHECK(*count == 1 && *type == MPI_DOUBLE);
+    *(double *)into += *(double *)from + locals[4095];
+}
+
+static void allow_writes(int signal, siginfo_t *fault, void *context) {
+    (void)signal, (void)context;
+    mprotect((void *)((uintptr_t)fault->si_addr & -(uintptr_t)getpagesize()), 1, PROT_READ | PROT_WRITE);
+}
+
+/* The thread has the program's rounding, stack and handler of faults. Rank 0 starts last, so rank 1's thread adds. */
+static void the_program_s_surroundings(void) {
+    double *sum = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), term = rank ? 1 : 1e-30;
+    MPI_Op add;
+    MPI_Request request;
+    CHECK(sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = allow_writes, .sa_flags = SA_SIGINFO}, NULL) == 0);
+    MPI_Op_create(add_on_a_large_stack, 1, &add);
+    fesetround(FE_UPWARD);
+    if (rank == 0) await_sign(1);
+    MPI_Iallreduce(&term, sum, 1, MPI_DOUBLE, add, WORLD, &request);
+    if (rank == 1) {
+        mprotect(sum, 1, PROT_READ);
+        give_sign();
+        while (*(volatile double *)sum <= 1) usleep(1000);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    fesetround(FE_TONEAREST);
+    CHECK(*sum > 1);
+    MPI_Op_free(&add);
+}
+
 static void a_window_s_target(void) {
     int *exposed = INTS(MIB_OF_INTS, i), *addend = INTS(MIB_OF_INTS, 2), *fetched = INTS(MIB_OF_INTS, -1);
     MPI_Win window;
@@ -122,4 +158,4 @@ static void its_place(void) {
 }
 
 MAIN(CASE(a_receiver_of_64_mib), CASE(either_end_of_any_layout), CASE(a_small_send), CASE(a_collective),
-     CASE(a_window_s_target), CASE(the_idle_thread_sleeps), CASE(its_place))
+     CASE(the_program_s_surroundings), CASE(a_window_s_target), CASE(the_idle_thread_sleeps), CASE(its_place))

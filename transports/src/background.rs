@@ -4,7 +4,12 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::thread::{Builder, JoinHandle};
 
-/// A thread that takes none of the program's signals. Dropping it waits for its end, so whatever tells it to
+use rustix::process::{Resource, getrlimit};
+
+/// A thread may run the program's own functions, so it has as much stack as the first, within these bounds.
+const STACK: [u64; 2] = [8 << 20, 256 << 20];
+
+/// A thread that takes none of the program's signals, but for its own faults. Dropping it waits for its end, so whatever tells it to
 /// end must be dropped first.
 pub struct Background(Option<JoinHandle<()>>);
 
@@ -15,9 +20,14 @@ impl Background {
         // SAFETY: `sigfillset` fills `all`, and `pthread_sigmask` fills `before`.
         unsafe {
             libc::sigfillset(all.as_mut_ptr());
+            // Blocked, they would kill a program that handles them, as one that tracks its writes does.
+            for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL] {
+                libc::sigdelset(all.as_mut_ptr(), fault);
+            }
             libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
         }
-        let thread = Builder::new().name(name.into()).spawn(run);
+        let stack = getrlimit(Resource::Stack).current.unwrap_or(u64::MAX).clamp(STACK[0], STACK[1]);
+        let thread = Builder::new().name(name.into()).stack_size(stack as usize).spawn(run);
         // SAFETY: `before` was filled above.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
         Ok(Self(Some(thread?)))

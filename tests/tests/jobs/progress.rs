@@ -33,6 +33,11 @@ fn messages_collectives_and_windows_advance_under_either_policy() {
 }
 
 #[test]
+fn the_thread_has_the_programs_rounding_stack_and_handler_of_faults() {
+    with(SHARED, over("shm").arg("the_program_s_surroundings")).succeeded().quietly();
+}
+
+#[test]
 fn they_do_so_over_libfabric() {
     if ofi::has_library() {
         with(SHARED, ofi::over("ofi", Job::c("progress").args(EVERY_KIND))).succeeded().quietly();
