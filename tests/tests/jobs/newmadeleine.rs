@@ -116,6 +116,8 @@ const OTHERS: &[(&str, Proof)] = &[
     ("padico-mem-monitor-extract", MEMORY),
     ("padico-topo-print", ("rails", "padico_topo_print_gives_the_names_that_the_patterns_match")),
     ("nmad", ("native", "the_examples_build_by_pkg_config_and_run")),
+    ("nm_simgrid_run", ("simulation", "a_ping_pong_follows_the_latency_and_the_bandwidth")),
+    ("-lib", ("simulation", "the_clocks_and_sleeps_of_the_program_and_its_libraries_are_simulated")),
     ("HFI_NO_CPUAFFINITY", ("psm", "psm2_may_bind_a_rank_if_the_user_says_so")),
     ("PSM2_CUDA", PSM2_DIRECT),
     ("PSM2_GPUDIRECT", PSM2_DIRECT),
