@@ -2,7 +2,8 @@
 //!
 //! A task is a future. Any call that waits or polls runs the tasks that have been woken, with the engine unlocked,
 //! and so does the progress thread. So a task must never take a lock that some call holds while it waits.
-//! Tasks do not nest: one that blocks, as a copy from a device does, runs no other meanwhile.
+//! Tasks do not nest: one that blocks, as a copy from a device does, runs no other meanwhile, unless it
+//! [asks for that](among_others).
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -94,6 +95,13 @@ impl Drop for InTask {
     fn drop(&mut self) {
         IS_IN_TASK.set(false);
     }
+}
+
+/// Lets the other tasks run within the waits of `work`. It is for a task that holds nothing which they may need.
+pub(crate) fn among_others(work: impl FnOnce()) {
+    let was_in_task = IS_IN_TASK.replace(false);
+    work();
+    IS_IN_TASK.set(was_in_task);
 }
 
 /// Wakes a thread that blocks on a future.

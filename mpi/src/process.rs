@@ -4,7 +4,7 @@
 //! its job only once. So it leaves in `MPI_Finalize` if no session is open then, and otherwise as it exits.
 
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, Once, OnceLock};
 use std::thread::{self, ThreadId};
 
 use canele::raw::collective::Team;
@@ -49,6 +49,7 @@ pub struct Process {
     has_ended: AtomicBool,
     /// Whether the program has code that may make [native](crate::native) calls, from any thread.
     pub(crate) has_native_code: AtomicBool,
+    mail: Once,
     serialized: Threads,
     watch_exit: fn(),
     pub(crate) infos: LazyLock<Mutex<Infos>>,
@@ -120,6 +121,7 @@ impl Process {
             world: OnceLock::new(),
             has_ended: AtomicBool::new(false),
             has_native_code: AtomicBool::new(false),
+            mail: Once::new(),
             serialized,
             watch_exit,
             infos: LazyLock::new(Mutex::default),
@@ -215,29 +217,38 @@ impl Process {
     }
 
     pub(crate) fn close_session(&self, mpi: &Mpi) -> Result<()> {
-        let mut life = self.life.lock();
-        life.sessions -= 1;
-        self.settle(&life);
-        if self.running().is_err() {
-            buffered::detach_all(mpi)?;
-            mpi.rest();
-        }
-        Ok(())
+        self.close_session_then(mpi, |_| Ok(()))
     }
 
-    /// Leaves the job now, unless the world or a session is open.
-    pub(crate) fn leave_unless_open(&self) -> Result<()> {
+    /// The same, and leaves the job now if nothing else is open.
+    pub(crate) fn close_session_and_leave(&self, mpi: &Mpi) -> Result<()> {
+        self.close_session_then(mpi, |life| mpi.leave().map(|()| life.has_left = true))
+    }
+
+    /// The last session stays open while it waits, since callbacks run meanwhile and make calls.
+    fn close_session_then(&self, mpi: &Mpi, if_last: impl FnOnce(&mut Life) -> Result<()>) -> Result<()> {
         let mut life = self.life.lock();
-        if let Some(mpi) = self.started().filter(|_| self.running().is_err() && !life.has_left) {
-            mpi.leave()?;
-            life.has_left = true;
+        life.sessions -= 1;
+        if life.sessions > 0 || self.has_world() {
+            return Ok(());
         }
-        Ok(())
+        let outcome = buffered::detach_all(mpi).map(|()| mpi.rest()).and_then(|()| if_last(&mut life));
+        self.settle(&life);
+        outcome
+    }
+
+    fn has_world(&self) -> bool {
+        self.world.get().is_some() && !self.has_ended()
     }
 
     fn settle(&self, life: &Life) {
-        let has_world = self.world.get().is_some() && !self.has_ended();
-        self.is_open.store(has_world || life.sessions > 0, Ordering::Release);
+        self.is_open.store(self.has_world() || life.sessions > 0, Ordering::Release);
+    }
+
+    /// Has native callbacks and relays run from now on.
+    #[inline]
+    pub(crate) fn open_mail(&self, mpi: &'static Mpi) {
+        self.mail.call_once(|| mpi.runtime.open_mail());
     }
 
     /// Leaves the job as the process exits, if a session kept it in. To exit without having finalised is to
@@ -246,7 +257,10 @@ impl Process {
         let (Some(mpi), Some(life)) = (self.started(), self.life.try_lock()) else { return };
         let has_finished = self.has_ended() || self.running().is_err();
         if has_finished && !life.has_left && life.leaver == Some(std::process::id()) {
+            // Native callbacks may yet run, and make calls.
+            self.is_open.fetch_or(self.has_native_code.load(Ordering::Relaxed), Ordering::Release);
             mpi.leave().unwrap_or_else(|error| self.abort(error.class() as i32, error.message()));
+            self.settle(&life);
         }
     }
 
@@ -291,6 +305,10 @@ impl Process {
             checks_sends,
             processes: Processes::new(),
         });
+        // It may have to relay a multicast before its first native call.
+        if self.has_native_code.load(Ordering::Relaxed) {
+            self.open_mail(mpi);
+        }
         mpi.runtime.start_threads()?;
         Ok(mpi)
     }

@@ -39,7 +39,7 @@ extern "C" fn nm_comm_create(comm: Comm, members: Option<&Group>) -> Comm {
 
 #[unsafe(no_mangle)]
 extern "C" fn nm_comm_destroy(comm: Comm) -> i32 {
-    status(|| NATIVE.close_session(comm.number()?))
+    status(|| super::close_session(comm.number()?))
 }
 
 #[unsafe(no_mangle)]

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 
 use canele_base::Rank;
 
-use super::{Gate, NATIVE, Out, Session, Text, invalid, runtime, status, value};
+use super::{Gate, NATIVE, Out, Session, Text, close_session, invalid, runtime, status, value};
 use crate::arguments::keep_own_arguments;
 
 /// `NM_ABI_VERSION`
@@ -115,7 +115,7 @@ extern "C" fn nm_session_connect(session: Session, gate: Out<Gate>, url: Text) -
 #[unsafe(no_mangle)]
 extern "C" fn nm_session_destroy(session: Session) -> i32 {
     status(|| {
-        NATIVE.close_session(session.number()?)?;
+        close_session(session.number()?)?;
         let joins = WIRED.lock().extract_if(.., |wired| *wired == session).count();
         (0..joins).try_for_each(|_| NATIVE.leave())
     })

@@ -84,6 +84,14 @@ fn runtime() -> Result<&'static Runtime> {
     NATIVE.runtime()
 }
 
+/// Closes a session, and leaves nothing to the next that has its number.
+fn close_session(number: u32) -> Result<()> {
+    NATIVE.close_session(number)?;
+    rpc::forget(Session::new(number));
+    sendrecv::forget(Session::new(number));
+    Ok(())
+}
+
 #[cold]
 fn invalid(message: impl Into<String>) -> Error {
     Error::new(Class::Arg, message)

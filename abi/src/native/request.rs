@@ -1,13 +1,13 @@
 //! `nm_sr_request_t`, which the program allocates and never destroys. It holds what is gathered before the posting, and
 //! the results after; so it owns nothing. Multicasts and remote calls have one too.
 //!
-//! A callback may free it, so nothing touches a request once that may have run. Its lock is the last that is taken.
+//! A callback may free it, so nothing touches a request once that may have run. Its lock is taken after the engine's.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::MaybeUninit;
 
-use canele::raw::Status;
 use canele::raw::mail::{Arrival, Events, Listener, Ticket};
+use canele::raw::{Runtime, Status};
 use canele_mpi::Result;
 use parking_lot::{Mutex, MutexGuard};
 
@@ -108,6 +108,10 @@ impl State {
         }
     }
 
+    fn posted(&mut self, role: Role) -> Result<Ticket> {
+        self.check(role)?.ticket.ok_or_else(|| invalid("the request has not been posted"))
+    }
+
     /// The program's bit for each event.
     fn bits(&self) -> [(u32, Events); 4] {
         let completed = if self.role == Role::Send { SEND_COMPLETED } else { RECV_COMPLETED };
@@ -127,6 +131,9 @@ impl State {
 
 /// The requests that have been finalized, by session and role.
 pub static COMPLETED: Mutex<BTreeMap<(u32, Role), VecDeque<Link>>> = Mutex::new(BTreeMap::new());
+
+/// The code so far of each request that a call is waiting for or testing.
+static AWAITED: Mutex<Vec<(Ticket, Code)>> = Mutex::new(Vec::new());
 
 impl Request {
     const MARK: u64 = 0x6e6d_5f73_725f_7265;
@@ -212,18 +219,28 @@ impl Link {
     }
 
     pub fn ticket(self, role: Role) -> Result<Ticket> {
-        self.lock()?.check(role)?.ticket.ok_or_else(|| invalid("the request has not been posted"))
+        self.lock()?.posted(role)
     }
 
     pub fn wait(self, role: Role) -> Result<Code> {
-        runtime()?.wait_for_letter(self.ticket(role)?);
-        Ok(self.lock()?.code)
+        Ok(self.code_after(role, Runtime::wait_for_letter)?.0)
     }
 
     pub fn test(self, role: Role) -> Result<Code> {
-        let ticket = self.ticket(role)?;
-        let is_over = runtime()?.poll_mail(|engine| engine.is_over(ticket).then_some(())).is_some();
-        Ok(if is_over { self.lock()?.code } else { Code::Again })
+        let (code, is_over) = self.code_after(role, Runtime::test_letter)?;
+        Ok(if is_over { code } else { Code::Again })
+    }
+
+    /// Its code once `progress` has run, in which a callback may free it or post it again.
+    fn code_after<T>(self, role: Role, progress: impl FnOnce(&Runtime, Ticket) -> T) -> Result<(Code, T)> {
+        let (runtime, mut state) = (runtime()?, self.lock()?);
+        let ticket = state.posted(role)?;
+        AWAITED.lock().push((ticket, state.code));
+        drop(state);
+        let found = progress(runtime, ticket);
+        let mut awaited = AWAITED.lock();
+        let place = awaited.iter().rposition(|&(it, _)| it == ticket).expect("it was put there");
+        Ok((awaited.swap_remove(place).1, found))
     }
 }
 
@@ -239,6 +256,13 @@ impl Listener for Link {
         } else if let (Code::Success, Some(error)) = (state.code, &status.error) {
             let kind = if state.role == Role::Send { "send" } else { "receive" };
             state.code = Code::of(&error.clone().into(), &format!("a {kind} with tag {}", status.tag));
+        }
+        if state.code != Code::Success {
+            AWAITED
+                .lock()
+                .iter_mut()
+                .filter(|(it, _)| *it == ticket)
+                .for_each(|(_, code)| *code = state.code);
         }
     }
 

@@ -1,6 +1,7 @@
 //! `nm_rpc_interface.h`
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use canele::raw::mail::{Call, Data, Outgoing, Reception};
 use canele::raw::{Envelope, Mode, mail};
@@ -14,16 +15,30 @@ use super::{Code, Gate, Owned, Session, answer, given, invalid, runtime, status,
 
 type Handler = extern "C" fn(&Token);
 
+/// The program's handle holds it, and so does each token.
 struct Service {
     session: Session,
     reference: usize,
-    serving: Mutex<Option<mail::Service>>,
+}
+
+/// Those that take calls.
+static SERVING: Mutex<Vec<(Arc<Service>, mail::Service)>> = Mutex::new(Vec::new());
+
+/// Has the services that are `meant` take no more calls, and waits for their handlers.
+fn stop(meant: impl Fn(&Arc<Service>) -> bool) {
+    let stopped = Vec::from_iter(SERVING.lock().extract_if(.., |(service, _)| meant(service)));
+    drop(stopped);
+}
+
+/// Stops the services of a session that is destroyed.
+pub fn forget(session: Session) {
+    stop(|service| service.session == session);
 }
 
 /// A call that has come. It lasts from its handler until its finalizer returns.
 struct Token {
     call: Call,
-    service: usize,
+    service: Arc<Service>,
     reference: Cell<usize>,
     /// How much of the header has been read.
     read: Cell<usize>,
@@ -59,14 +74,15 @@ extern "C" fn nm_rpc_register(
     handler: Option<Handler>,
     finalizer: Option<Handler>,
     reference: usize,
-) -> Owned<Service> {
-    value(Owned::NULL, || {
+) -> *const Service {
+    value(std::ptr::null(), || {
         let (runtime, handler) = (runtime()?, given(handler, "the handler")?);
         let pattern = pattern(session, Gate::NULL, tag, mask)?;
-        let owned = Owned::new(Service { session, reference, serving: Mutex::new(None) });
-        let service = owned.0.expose_provenance();
+        let service = Arc::new(Service { session, reference });
+        // The handler may unregister its service at once, on another thread.
+        let (mut all, handle, listed) = (SERVING.lock(), Arc::into_raw(service.clone()), service.clone());
         let serving = runtime.serve_letters(pattern, move |call| {
-            let pieces = Mutex::new(Some(Vec::new()));
+            let (service, pieces) = (service.clone(), Mutex::new(Some(Vec::new())));
             let token =
                 Box::new(Token { call, service, reference: reference.into(), read: 0.into(), pieces });
             handler(&token);
@@ -81,15 +97,19 @@ extern "C" fn nm_rpc_register(
             });
             Reception { body, then }
         });
-        // SAFETY: it has just been made, and the program cannot unregister it before it has been returned.
-        *unsafe { &*owned.0 }.serving.lock() = Some(serving);
-        Ok(owned)
+        all.push((listed, serving));
+        Ok(handle)
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn nm_rpc_unregister(service: Owned<Service>) -> i32 {
-    status(|| service.take("the service").map(drop))
+extern "C" fn nm_rpc_unregister(handle: *const Service) -> i32 {
+    status(|| {
+        // SAFETY: the module's condition: it is from `nm_rpc_register`, and is unregistered only once.
+        let service = given((!handle.is_null()).then(|| unsafe { Arc::from_raw(handle) }), "the service")?;
+        stop(|it| Arc::ptr_eq(it, &service));
+        Ok(())
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -217,8 +237,8 @@ extern "C" fn nm_rpc_get_size(token: Option<&Token>) -> usize {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn nm_rpc_get_service(token: Option<&Token>) -> usize {
-    value(0, || Ok(given(token, "the token")?.service))
+extern "C" fn nm_rpc_get_service(token: Option<&Token>) -> *const Service {
+    value(std::ptr::null(), || Ok(Arc::as_ptr(&given(token, "the token")?.service)))
 }
 
 #[unsafe(no_mangle)]

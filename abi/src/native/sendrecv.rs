@@ -343,7 +343,16 @@ extern "C" fn nm_sr_session_monitor_remove(session: Session, monitor: usize) -> 
     status(|| {
         let found = WATCHES.lock().extract_if(.., |(key, _)| *key == (session, monitor)).next();
         let (_, watch) = found.ok_or_else(|| invalid("the session has no such monitor"))?;
-        let _handler = runtime()?.lock().unwatch_mail(watch);
+        runtime()?.unwatch_mail(watch);
         Ok(())
     })
+}
+
+/// Drops the monitors and completion queues of a session that is destroyed.
+pub fn forget(session: Session) {
+    let watches = Vec::from_iter(WATCHES.lock().extract_if(.., |((its, _), _)| *its == session));
+    if let Ok(runtime) = runtime() {
+        watches.into_iter().for_each(|(_, watch)| runtime.unwatch_mail(watch));
+    }
+    COMPLETED.lock().retain(|&(its, _), _| Session::new(its) != session);
 }

@@ -1,12 +1,13 @@
 //! Letters: messages that have priorities, may have many recipients, and may be handed to a function.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use canele_base::Result;
+use canele_base::{Rank, Result};
 use parking_lot::Mutex;
 
 use super::{Comm, Request, Scope, Status, View, ViewMut};
@@ -28,6 +29,31 @@ struct Ending(&'static Runtime, message::Request);
 impl Listener for Ending {
     fn notify(&self, _: Events, status: &message::Status) {
         self.0.lock().end_task_as(self.1, status.clone());
+    }
+}
+
+/// Keeps each sender's letters in order, though a short one is whole before a long one. `None` is on its way.
+struct Line<L>(Mutex<BTreeMap<(Rank, u64), Option<L>>>);
+
+impl<L> Line<L> {
+    /// Keeps a place behind the sender's other letters.
+    fn reserve(&self, sender: Rank) -> (Rank, u64) {
+        let mut places = self.0.lock();
+        let last = places.range((sender, 0)..=(sender, u64::MAX)).next_back();
+        let place = (sender, last.map_or(0, |((_, number), _)| number + 1));
+        places.insert(place, None);
+        place
+    }
+
+    fn fill(&self, place: (Rank, u64), letter: L) {
+        self.0.lock().insert(place, Some(letter));
+    }
+
+    /// The sender's first letter, if that is whole.
+    fn take(&self, sender: Rank) -> Option<L> {
+        let mut places = self.0.lock();
+        let (&place, first) = places.range_mut((sender, 0)..=(sender, u64::MAX)).next()?;
+        first.take().inspect(|_| _ = places.remove(&place))
     }
 }
 
@@ -119,7 +145,7 @@ impl<'a> Scope<'a> {
 
 impl Comm<'_> {
     /// Makes active messages of the [letters](Scope::post) that have `tag` and that nothing is waiting to collect:
-    /// `handler` is given each once it has come whole, or else why it could not.
+    /// `handler` is given each once it has come whole, or else why it could not. One sender's come in order.
     ///
     /// It runs within any call that waits or tests, or on the progress thread, so it should be brief. If it panics,
     /// the job ends.
@@ -130,15 +156,23 @@ impl Comm<'_> {
     ) -> Service<'_> {
         let (runtime, team, handler) = (self.runtime, self.team.clone(), Arc::new(Mutex::new(handler)));
         let pattern = self.pattern(None, Some(tag)).expect("it names no rank");
-        let service = runtime.serve_letters(pattern, move |Call { body, .. }| {
-            let (team, handler) = (team.clone(), handler.clone());
+        let line = Arc::new(Line(Mutex::default()));
+        let service = runtime.serve_letters(pattern, move |Call { from, body, .. }| {
+            let (team, handler, line) = (team.clone(), handler.clone(), line.clone());
+            let turn = line.reserve(from.peer);
             let mut elements = vec![T::zeroed(); body.div_ceil(size_of::<T>())];
             // SAFETY: the sequel keeps the elements until they have come, and any bytes are valid for `T`.
             let place = Data::bytes(unsafe { Address::new(elements.as_mut_ptr().cast()) }, body);
             let then = move |status: &message::Status| {
                 let told = Status::of(status, &team);
                 elements.truncate(told.count::<T>());
-                let handle = || handler.lock()(told, status.error.clone().map_or(Ok(elements), Err));
+                line.fill(turn, (told, status.error.clone().map_or(Ok(elements), Err)));
+                let handle = || {
+                    let mut handler = handler.lock();
+                    while let Some((told, letter)) = line.take(from.peer) {
+                        handler(told, letter);
+                    }
+                };
                 // To unwind through the call that happens to be waiting would free a buffer that is in use.
                 catch_unwind(AssertUnwindSafe(handle)).unwrap_or_else(|_| runtime.abort(1));
             };

@@ -220,21 +220,22 @@ fn letters_and_other_messages_never_meet() {
 }
 
 #[test]
-fn a_service_is_handed_the_letters_of_its_tag() {
+fn a_service_is_handed_the_letters_of_its_tag_in_order() {
     job(2, |world| {
         let (hand, handed) = std::sync::mpsc::channel();
         let _service =
             world.serve::<u32>(1, move |status, letter| hand.send((status.source, letter)).unwrap());
         let (other, long, mut last) = (1 - world.rank(), vec![7_u32; MANY], [0]);
         world.scope(|scope| {
+            let slow = scope.post(&long, other, 1, 0)?;
             scope.post(&[5_u32], other, 1, 0)?;
-            scope.post(&long, other, 1, 0)?.wait()?;
+            slow.wait()?;
             scope.post(&[9], other, 2, 0)?;
             scope.collect(&mut last, other, 2)?.wait()
         })?;
         world.barrier()?;
         assert!(
-            Vec::from_iter(handed.try_iter()) == [(other, Ok(vec![5])), (other, Ok(long))] && last == [9]
+            Vec::from_iter(handed.try_iter()) == [(other, Ok(long)), (other, Ok(vec![5]))] && last == [9]
         );
         Ok(())
     });

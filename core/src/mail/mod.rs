@@ -9,6 +9,7 @@ mod data;
 mod service;
 pub(crate) mod tree;
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
@@ -25,6 +26,20 @@ pub use crate::engine::mail::{Arrival, Events, Listener, Target, Ticket, Wanted,
 use crate::engine::mail::{Contents, Notice};
 use crate::message::{Envelope, Mode, Status};
 use crate::runtime::Runtime;
+use crate::tasks::among_others;
+
+/// So many callbacks may run one within another. The innermost is then served only what it cannot do without, so a
+/// backlog of callbacks that wait does not overflow the stack.
+const DEEPEST: u32 = 64;
+
+thread_local! {
+    /// How many callbacks this thread is in.
+    static DEPTH: Cell<u32> = const { Cell::new(0) };
+}
+
+fn next_notice(engine: &mut Engine, awaited: Option<Ticket>) -> Option<Notice> {
+    if DEPTH.get() < DEEPEST { engine.next_notice() } else { engine.next_needed_notice(awaited) }
+}
 
 /// What is to be sent.
 pub struct Outgoing {
@@ -80,7 +95,11 @@ impl Runtime {
         self.threads.admit_others();
         let task = self.spawn(poll_fn(|context| {
             self.lock().call_for_mail(context.waker());
-            self.deliver_mail();
+            among_others(|| self.deliver_mail(None));
+            if DEPTH.get() >= DEEPEST {
+                // Some may have been left for later.
+                context.waker().wake_by_ref();
+            }
             Poll::Pending
         }));
         self.lock().forget(task);
@@ -148,12 +167,24 @@ impl Runtime {
         answer.map(|notice| notice.into_iter().for_each(|notice| self.serve_notice(notice))).is_some()
     }
 
+    /// Ends a watch, and waits for its handler if another thread is running that.
+    pub fn unwatch_mail(&self, watch: Watch) {
+        let handler = self.lock().unwatch_mail(watch);
+        if handler.is_some() {
+            self.wait_for_mail(|engine| (!engine.is_told_elsewhere(watch)).then_some(()));
+        }
+    }
+
     /// [`wait_until`](Self::wait_until), for what callbacks or letters may bring about.
-    pub fn wait_for_mail<T>(&self, mut look: impl FnMut(&mut Engine) -> Option<T>) -> T {
+    pub fn wait_for_mail<T>(&self, look: impl FnMut(&mut Engine) -> Option<T>) -> T {
+        self.wait_serving(None, look)
+    }
+
+    fn wait_serving<T>(&self, awaited: Option<Ticket>, mut look: impl FnMut(&mut Engine) -> Option<T>) -> T {
         loop {
             let found = self.wait_until(|engine| {
                 engine.sort_mail();
-                look(engine).map(Ok).or_else(|| engine.next_notice().map(Err))
+                look(engine).map(Ok).or_else(|| next_notice(engine, awaited).map(Err))
             });
             match found {
                 Ok(found) => return found,
@@ -164,27 +195,41 @@ impl Runtime {
 
     /// Waits until an exchange [is over](Engine::is_over).
     pub fn wait_for_letter(&self, ticket: Ticket) {
-        self.wait_for_mail(|engine| engine.is_over(ticket).then_some(()));
+        self.wait_serving(Some(ticket), |engine| engine.is_over(ticket).then_some(()));
+    }
+
+    /// Makes progress once, and tells whether an exchange [is over](Engine::is_over).
+    pub fn test_letter(&self, ticket: Ticket) -> bool {
+        let look = |engine: &mut Engine| engine.is_over(ticket).then_some(());
+        // A callback that has its answer need not run others.
+        if DEPTH.get() > 0 && look(&mut self.lock()).is_some() {
+            self.flush();
+            return true;
+        }
+        self.deliver_mail(Some(ticket));
+        self.poll(look).is_some()
     }
 
     /// [`poll`](Self::poll), which runs the callbacks that are due even within another.
     pub fn poll_mail<T>(&self, look: impl FnOnce(&mut Engine) -> Option<T>) -> Option<T> {
-        self.deliver_mail();
+        self.deliver_mail(None);
         self.poll(look)
     }
 
-    fn deliver_mail(&self) {
+    fn deliver_mail(&self, awaited: Option<Ticket>) {
         let next = || {
             let mut engine = self.lock();
             engine.sort_mail();
             // A send that is said to be over must have left.
-            engine.next_notice().inspect(|_| engine.flush_links())
+            next_notice(&mut engine, awaited).inspect(|_| engine.flush_links())
         };
         std::iter::from_fn(next).for_each(|notice| self.serve_notice(notice));
     }
 
     fn serve_notice(&self, notice: Notice) {
+        DEPTH.set(DEPTH.get() + 1);
         notice.tell();
+        DEPTH.set(DEPTH.get() - 1);
         self.lock().acknowledge(&notice);
     }
 }

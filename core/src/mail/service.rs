@@ -67,7 +67,6 @@ impl Runtime {
 
 impl Drop for Service {
     fn drop(&mut self) {
-        let handler = self.runtime.lock().unwatch_mail(self.watch);
-        drop(handler);
+        self.runtime.unwatch_mail(self.watch);
     }
 }

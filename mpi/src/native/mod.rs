@@ -6,7 +6,6 @@ mod comms;
 mod group;
 mod types;
 
-use std::sync::Once;
 use std::sync::atomic::Ordering;
 
 use canele::raw::Runtime;
@@ -23,7 +22,6 @@ use crate::{Class, Error, Mpi, Process, Result};
 /// The native side of a process. Any thread may use it at any time.
 pub struct Native {
     process: &'static Process,
-    is_ready: Once,
     /// The calls of `nm_launcher_init` that no `nm_launcher_exit` has answered.
     joins: Mutex<usize>,
     sessions: Mutex<comms::Sessions>,
@@ -36,7 +34,6 @@ impl Native {
     pub const fn new(process: &'static Process) -> Self {
         Self {
             process,
-            is_ready: Once::new(),
             joins: Mutex::new(0),
             sessions: Mutex::new(comms::Sessions::new()),
             loans: Mutex::new(types::Loans::new()),
@@ -54,7 +51,7 @@ impl Native {
         let closed =
             |_| Error::new(Class::Other, "the job is not open; call nm_launcher_init or MPI_Init first");
         let mpi = self.process.running().map_err(closed)?;
-        self.is_ready.call_once(|| mpi.runtime.open_mail());
+        self.process.open_mail(mpi);
         Ok(mpi)
     }
 
@@ -78,8 +75,7 @@ impl Native {
         let unjoined = || Error::new(Class::Other, "there is no call of nm_launcher_init for this to answer");
         *joins = joins.checked_sub(1).ok_or_else(unjoined)?;
         drop(joins);
-        self.process.close_session(self.mpi()?)?;
-        self.process.leave_unless_open()
+        self.process.close_session_and_leave(self.mpi()?)
     }
 
     /// Says why, and ends the job.

@@ -43,6 +43,42 @@ fn it_and_mpi_start_and_end_in_any_order() {
     Job::c("native_jobs").arg("NnM").run().failed().reported("call MPI_Init before that");
 }
 
+fn callbacks(case: &str, ranks: usize) -> Job {
+    Job::c("native_callbacks").arg(case).ranks(ranks)
+}
+
+#[test]
+fn callbacks_make_calls_while_the_job_ends() {
+    passes(callbacks("leaving", 2));
+}
+
+#[test]
+fn callbacks_that_wait_neither_overflow_the_stack_nor_stop_a_collective() {
+    passes(callbacks("nesting", 1));
+    passes(callbacks("beside_a_collective", 2));
+}
+
+#[test]
+fn a_callback_may_free_its_request_or_its_service() {
+    callbacks("freeing", 1).run().succeeded().reported("was cut");
+    // glibc then overwrites what is freed.
+    passes(
+        callbacks("unregistering", 1)
+            .env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0:glibc.malloc.perturb=90"),
+    );
+}
+
+#[test]
+fn no_callback_outlasts_its_monitor_service_or_session() {
+    passes(callbacks("removing", 1).env("PIOM_DEDICATED", "1"));
+    passes(callbacks("reopening", 1));
+}
+
+#[test]
+fn a_rank_relays_before_its_first_native_call() {
+    passes(callbacks("relaying", 3));
+}
+
 #[test]
 fn two_processes_connect_without_a_launcher() {
     let outcome =

@@ -20,6 +20,7 @@ mod tracing;
 
 use std::collections::VecDeque;
 use std::task::Waker;
+use std::thread::ThreadId;
 
 use admission::Admission;
 pub(super) use backlog::Backlog;
@@ -61,6 +62,8 @@ pub(super) struct Mail {
     deferred: HashMap<Request, (Rank, Offer)>,
     admission: Admission,
     watchers: Slab<Watcher>,
+    /// Who is running the handler of each watch, which may have ended meanwhile.
+    tellers: HashMap<Watch, ThreadId>,
     due: VecDeque<Due>,
     last_stamp: u64,
 }

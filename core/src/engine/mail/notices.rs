@@ -22,7 +22,7 @@ pub struct Arrival {
 }
 
 /// Names what [`Engine::watch_mail`] has set up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Watch(usize, u64);
 
 type Handler = Arc<dyn Fn(Arrival) + Send + Sync>;
@@ -35,6 +35,7 @@ pub(super) struct Watcher {
     is_due: bool,
 }
 
+#[derive(PartialEq)]
 pub(super) enum Due {
     Exchange(usize),
     Watcher(Watch),
@@ -75,9 +76,14 @@ impl Engine {
 
     /// Ends a watch. Its handler is given back, since to drop it may run the program's code.
     #[must_use]
-    pub fn unwatch_mail(&mut self, watch: Watch) -> Option<impl Sized + use<>> {
+    pub(crate) fn unwatch_mail(&mut self, watch: Watch) -> Option<impl Sized + use<>> {
         self.state.watcher(watch)?;
         Some(self.state.mail.watchers.remove(watch.0).handler)
+    }
+
+    /// Whether another thread is running the handler of a watch.
+    pub(crate) fn is_told_elsewhere(&self, watch: Watch) -> bool {
+        self.state.mail.tellers.get(&watch).is_some_and(|&teller| teller != thread::current().id())
     }
 
     /// Asks for events of an exchange, and gives the notice of those that are past. `None` if it is over.
@@ -97,10 +103,29 @@ impl Engine {
                 Due::Watcher(watch) => {
                     let Some(watcher) = self.state.watcher(watch) else { continue };
                     let arrival = watcher.untold.pop_front().expect("it was due");
-                    return Some(Notice::Arrival(watch, watcher.handler.clone(), arrival));
+                    let notice = Notice::Arrival(watch, watcher.handler.clone(), arrival);
+                    self.state.mail.tellers.insert(watch, thread::current().id());
+                    return Some(notice);
                 }
             }
         }
+    }
+
+    /// A notice of `awaited`, or else of a watcher, which may have to post the receive that a peer is waiting for.
+    pub(crate) fn next_needed_notice(&mut self, awaited: Option<Ticket>) -> Option<Notice> {
+        let state = &mut self.state;
+        let is_queued =
+            |&ticket: &Ticket| state.exchange(ticket).is_some_and(|it| it.is_due && it.teller.is_none());
+        let due_watchers = state.mail.watchers.iter().filter(|(_, watcher)| watcher.is_due);
+        let mut watches = due_watchers.map(|(key, watcher)| Watch(key, watcher.stamp));
+        let needed = match awaited.filter(is_queued) {
+            Some(ticket) => Due::Exchange(ticket.key),
+            None => Due::Watcher(watches.find(|watch| !state.mail.tellers.contains_key(watch))?),
+        };
+        let due = &mut state.mail.due;
+        due.remove(due.iter().rposition(|it| *it == needed)?);
+        due.push_front(needed);
+        self.next_notice()
     }
 
     /// Lets the next notice of the same exchange or watcher go out.
@@ -114,7 +139,10 @@ impl Engine {
                 parcel.into_iter().for_each(|parcel| self.state.tend(parcel));
             }
             Notice::Events(..) => {}
-            Notice::Arrival(watch, ..) => self.state.schedule_watcher(watch),
+            Notice::Arrival(watch, ..) => {
+                self.state.mail.tellers.remove(&watch);
+                self.state.schedule_watcher(watch);
+            }
         }
         self.links.wake();
     }
