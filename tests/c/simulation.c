@@ -86,6 +86,16 @@ static void compute(void) {
     print_time(1);
 }
 
+/* 5000 polls, each after a little work. They take no longer than the processor did. */
+static void work_and_poll(void) {
+    clock_t first = clock();
+    for (int round = 0, found; round < 5000; round++) {
+        for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 50000;) {}
+        MPI_Iprobe(0, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    }
+    CHECK(MPI_Wtime() > 0.09 && MPI_Wtime() < 0.001 + (double)(clock() - first) / CLOCKS_PER_SEC);
+}
+
 /* Rank 1 sleeps for a minute in four ways, and rank 0 times that by three clocks. */
 static void clocks(void) {
     struct timespec until;
@@ -207,6 +217,7 @@ int main(int argc, char **argv) {
     else if (IS("broadcast")) broadcast(atoi(argv[2]));
     else if (IS("polls")) polls();
     else if (IS("compute")) compute();
+    else if (IS("work_and_poll")) work_and_poll();
     else if (IS("clocks")) clocks();
     else if (IS("nap_in")) nap_in(argv[2]);
     else if (IS("shortcuts")) shortcuts();

@@ -102,6 +102,7 @@ fn computation_counts_only_on_request() {
         took(&run("-n 1 --compute on --speed 7Gf", "compute"), &[20e-3], 0.25);
         took(&run_on(&two_hops(), "-H far --compute 2Gf", "compute"), &[10e-3], 0.25);
         took(&run_on(&two_hops(), "-H far:2 --compute on", "compute"), &[40e-3], 0.25);
+        run("-n 1 --compute on --patience 500", "work_and_poll").succeeded().quietly();
     }
 }
 

@@ -18,8 +18,6 @@ const ROOM: usize = 256 << 10;
 const STALE: Duration = Duration::from_micros(1);
 /// Some loops never say that they found nothing, so every so many looks count as a fruitless poll.
 const LOOKS_IN_A_POLL: u32 = 64;
-/// More processor time between two calls than a loop that only polls would use.
-const REAL_WORK: Duration = Duration::from_micros(100);
 
 /// The simulation cannot go on. Its cause has been reported, and the job must be ended.
 #[derive(Clone, Copy, Debug)]
@@ -80,7 +78,8 @@ impl Member {
     }
 
     pub fn read_clock(&mut self) -> Duration {
-        self.idle(self.pace.reading(self.now));
+        let reading = self.pace().reading(self.now);
+        self.idle(self.rules.poll_time.map_or(reading, |limit| limit.min(reading)));
         // Only the model knows how long the computation has taken.
         if self.rules.counts_computation {
             self.catch_up();
@@ -93,10 +92,15 @@ impl Member {
         if self.has_other_callers() {
             return false;
         }
-        self.idle(length.max(self.pace.reading(self.now)));
+        self.idle(length.max(self.pace().reading(self.now)));
         self.catch_up();
-        self.pace.renew(self.now);
+        self.pace = Pace::since(self.now);
         true
+    }
+
+    /// Where computation counts, time passes by that, and no call can tell that the rank is idle.
+    fn pace(&self) -> Pace {
+        if self.rules.counts_computation { Pace::since(self.now) } else { self.pace }
     }
 
     fn idle(&mut self, length: Duration) {
@@ -125,7 +129,7 @@ impl Member {
         self.note_computation();
         *self.unsent.entry(parcel.target).or_default() += parcel.size();
         self.steps.push(Step::Send(parcel));
-        self.pace.renew(self.now);
+        self.pace = Pace::since(self.now);
     }
 
     /// Takes what has arrived by now.
@@ -144,7 +148,7 @@ impl Member {
 
     pub fn pause(&mut self, describe: impl FnOnce() -> Vec<String>) -> Result<(), Over> {
         self.note_computation();
-        let limit = self.rules.poll_time.unwrap_or_else(|| self.pace.poll(self.now));
+        let limit = self.rules.poll_time.unwrap_or_else(|| self.pace().poll(self.now));
         let is_spin = !mem::take(&mut self.is_lively) && !self.has_other_callers();
         self.exchange_unless_news(Wish::Poll { limit, is_spin }, describe)
     }
@@ -175,7 +179,7 @@ impl Member {
             _ => self.steps.push(Step::Compute(used)),
         }
         self.lag += used;
-        self.is_lively |= used >= REAL_WORK;
+        self.is_lively = true;
     }
 
     fn exchange_unless_news(
@@ -196,8 +200,6 @@ impl Member {
     }
 
     fn exchange(&mut self, wish: Wish, describe: impl FnOnce() -> Vec<String>) -> Result<(), Over> {
-        let has_worked =
-            self.steps.iter().any(|step| matches!(step, Step::Compute(time) if *time >= REAL_WORK));
         let turn = self.turn(wish);
         let channel = self.channel.as_mut().expect("it has joined");
         let mut answer = channel.send(&turn).and_then(|()| channel.receive());
@@ -207,8 +209,8 @@ impl Member {
         let Ok(Answer::News { now, arrivals, departures }) = answer else { return Err(Over) };
         // The model may end an event a nanosecond early.
         self.now = self.now.max(now);
-        if has_worked || wish == Wish::Wait || !arrivals.is_empty() {
-            self.pace.renew(self.now);
+        if wish == Wish::Wait || !arrivals.is_empty() {
+            self.pace = Pace::since(self.now);
         }
         self.arrivals.extend(arrivals);
         for (peer, size) in departures {

@@ -11,15 +11,15 @@ const LONGEST: Duration = Duration::from_micros(100);
 /// So a loop on the clock overshoots by a thousandth at most.
 const SHARE: u32 = 1024;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Pace {
     /// When the rank last did something else.
     idle_since: Duration,
 }
 
 impl Pace {
-    pub fn renew(&mut self, now: Duration) {
-        self.idle_since = now;
+    pub fn since(idle_since: Duration) -> Self {
+        Self { idle_since }
     }
 
     pub fn poll(&self, now: Duration) -> Duration {
@@ -48,7 +48,7 @@ mod tests {
             (now, polls) = (now + pace.poll(now), polls + 1);
         }
         assert!(polls < 20_000, "{polls}");
-        pace.renew(now);
+        pace = Pace::since(now);
         assert_eq!((pace.poll(now), pace.reading(now)), (SHORTEST_POLL, SHORTEST_READING));
     }
 }
