@@ -23,7 +23,8 @@ pub(crate) fn usage() -> libc::rusage {
 pub(super) fn line(rank: Rank, now: Duration, stray_bytes: usize, is_full: bool) -> String {
     let (usage, status) = (usage(), fs::read_to_string("/proc/self/status").unwrap_or_default());
     let figure = |key| status.split_once(key)?.1.split_whitespace().next()?.parse().ok();
-    let mut fields = vec![("maxrssKB", usage.ru_maxrss)];
+    // The kernel brings the peak up to date only now and then.
+    let mut fields = vec![("maxrssKB", usage.ru_maxrss.max(figure("VmRSS:").unwrap_or(0)))];
     fields.extend(RESIDENT.into_iter().filter_map(|(key, name)| Some((name, figure(key)?))));
     fields.push(("unexpectedKB", stray_bytes.div_ceil(1024) as _));
     if is_full {

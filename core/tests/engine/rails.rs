@@ -71,9 +71,9 @@ fn no_byte_of_a_message_in_pieces_crosses_twice() {
 
 #[test]
 fn unequal_rails_reach_nine_tenths_of_their_sum() {
-    for driver in ["iblr2", "ibrcache"] {
+    for (driver, strategy) in [("iblr2", ""), ("ibrcache", "split_balance")] {
         for gigabytes in [&[12.5, 5.0][..], &[1.25, 12.5], &[7.0, 12.5, 3.0]] {
-            assert!((0.9..=1.0).contains(&efficiency(driver, "", gigabytes)));
+            assert!((0.9..=1.0).contains(&efficiency(driver, strategy, gigabytes)));
         }
     }
 }

@@ -229,6 +229,7 @@ fn every_function_is_tested_and_on_the_device_if_it_takes_a_buffer() {
         "mpi_environment",
         "mpi_languages",
         "mpi_removed",
+        "debugging",
     ];
     let on_host: BTreeSet<_> = others.iter().flat_map(|name| symbols(&compile(name), "U")).collect();
     let tested =

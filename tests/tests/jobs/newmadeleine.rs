@@ -47,7 +47,7 @@ const VARIABLES: &[(&str, &str, Proof)] = &[
     ("NMAD_DRIVER", "psm2 psm2:port=2", ("psm", "the_port_reaches_the_library")),
     ("NMAD_DRIVER", "ucx", ("ucx", "ucx_conforms_over_tcp")),
     ("NMAD_GPU_SUPPORT", SWITCH, ("gpu", "off_it_does_not_even_load_the_driver")),
-    ("NMAD_IBVERBS_ALIGN", "64", SOFT_ROCE),
+    ("NMAD_IBVERBS_ALIGN", "64", (VERBS, "packets_arrive_whole_however_writes_land_and_flags_are_polled_only_where_that_is_in_order")),
     ("NMAD_IBVERBS_CHECKSUM", SWITCH, (VERBS, "a_flipped_bit_in_a_packet_is_an_error_and_never_data")),
     ("NMAD_IBVERBS_COMP_CHANNEL", SWITCH, SOFT_ROCE),
     ("NMAD_IBVERBS_LAZY_CONNECT", SWITCH, (VERBS, "connections_wait_for_traffic_unless_they_are_not_to_be_lazy")),
@@ -149,7 +149,13 @@ fn assert_proves((file, test): Proof, name: &str) {
     let path = if file.contains('/') { file.into() } else { format!("tests/tests/jobs/{file}.rs") };
     let source = fs::read_to_string(repository().join(&path)).unwrap();
     assert!(source.contains(&format!("fn {test}()")), "{path} has no test {test}");
-    assert!(source.contains(name), "{path} does not use {name}");
+    let is_inside = |letter: char| letter.is_alphanumeric() || "-_".contains(letter);
+    // `-D` and `--log=` are joined to their values, and a variable may be joined to `-D`.
+    let is_word = |(at, _)| {
+        let (before, after) = (source[..at].trim_end_matches("-D"), &source[at + name.len()..]);
+        !before.ends_with(is_inside) && (!after.starts_with(is_inside) || name == "-D" || name.ends_with('='))
+    };
+    assert!(source.match_indices(name).any(is_word), "{path} does not use {name}");
 }
 
 #[test]
