@@ -162,6 +162,10 @@ static void the_contents_of_a_type_are_what_it_was_made_from(void) {
 static void a_handle_that_does_not_change_is_not_written(void) {
     static const MPI_Datatype type = MPI_INT;
     static const MPI_Request requests[2] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+    char library[MPI_MAX_LIBRARY_VERSION_STRING];
+    MPI_Get_library_version(library, &(int){0});
+    /* MPICH, on which this program also runs, writes them. */
+    if (strncmp(library, "Canel", 5)) return;
     CHECK(MPI_Type_commit((MPI_Datatype *)&type) == MPI_SUCCESS);
     CHECK(MPI_Waitall(2, (MPI_Request *)requests, MPI_STATUSES_IGNORE) == MPI_SUCCESS);
 }

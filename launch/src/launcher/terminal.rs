@@ -12,7 +12,7 @@ pub(super) fn open(device: &OsStr) -> io::Result<File> {
     File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(device)
 }
 
-/// Lets go of the terminal that is standard input, for a rank to [`take`]. From now on, neither its closing nor its keys
+/// Lets go of the terminal that is standard input, for a rank to `take`. From now on, neither its closing nor its keys
 /// send this process a signal that ends it.
 pub fn give_up() -> io::Result<()> {
     if !io::stdin().is_terminal() {
