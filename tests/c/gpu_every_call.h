@@ -318,11 +318,14 @@ static void play(bool as_oracle) {
     result->count = count_of(&status, MPI_BYTE), result->position = position;
 }
 
-/* A call that is the first to meet an allocation, or to need scratch on the device, asks about that too. */
+/* A call that is the first to meet an allocation, or to need scratch on the device, asks about that too. And the
+ * progress thread may doze between a call and its enqueued wait, and so wake twice; a true second query comes each time. */
 static void play_within_budget(bool as_oracle) {
-    play(as_oracle);
-    if (counts_queries) MPI_Allreduce(MPI_IN_PLACE, &has_asked_again, 1, MPI_INT, MPI_LOR, ring);
-    if (has_asked_again) play(as_oracle);
+    int plays = call->traits & ENQUEUED ? 10 : 2;
+    do {
+        play(as_oracle);
+        if (counts_queries) MPI_Allreduce(MPI_IN_PLACE, &has_asked_again, 1, MPI_INT, MPI_LOR, ring);
+    } while (has_asked_again && --plays);
     require(!has_asked_again, "asks the driver about a buffer more than once");
 }
 

@@ -19,9 +19,9 @@ enum Style {
 /// Outputs that the table has as `inout`, because C's are not always written.
 const OUTPUTS: [&str; 5] = ["flag", "index", "outcount", "attribute_val", "valuelen"];
 
-pub fn for_mpi<'a>(routines: impl IntoIterator<Item = &'a Routine>) -> String {
+pub fn for_mpi(routines: &[Routine]) -> String {
     let mut text = String::new();
-    for (routine, prefix) in routines.into_iter().filter(|routine| !routine.is_large).flat_map(with_twin) {
+    for (routine, prefix) in routines.iter().filter(|routine| !routine.is_large).flat_map(with_twin) {
         let name = format!("{prefix}{}", routine.function.name);
         let plain = body(routine, &name, Style::Classic);
         text += &if routine.has("baseptr") {
@@ -37,7 +37,7 @@ pub fn for_mpi<'a>(routines: impl IntoIterator<Item = &'a Routine>) -> String {
 }
 
 pub fn for_mpi_f08(routines: &[Routine]) -> String {
-    let mut text = for_mpi(routines.iter().filter(|routine| routine.is_deprecated()));
+    let mut text = String::new();
     for (routine, prefix) in routines.iter().filter(|routine| !routine.is_old).flat_map(with_twin) {
         let name = &routine.function.name;
         let usual = routines.iter().find(|usual| Some(&*usual.function.name) == name.strip_suffix("_c"));

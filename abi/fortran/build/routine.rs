@@ -5,7 +5,7 @@ use canele_api::{Argument, Direction, Function, Shape};
 /// The one routine that C lacks.
 const OWN: &str = "[fortran]\nMPI_F_sync_reg(buf: location)";
 
-/// Those that were deprecated before `mpi_f08`, which has them as the module `mpi` does.
+/// Those that were deprecated before `mpi_f08`. It gives them no interface, since programs pass either kind of handle.
 const DEPRECATED: [&str; 2] = ["MPI_Keyval_", "MPI_Attr_"];
 
 /// A function that Fortran has.
@@ -87,10 +87,6 @@ impl Routine {
     pub fn arguments(&self) -> impl Iterator<Item = (&Argument, Role)> {
         let all = self.function.arguments.iter().map(|argument| (argument, self.role(argument)));
         all.filter(|(_, role)| *role != Role::Absent)
-    }
-
-    pub fn is_deprecated(&self) -> bool {
-        DEPRECATED.iter().any(|start| self.function.name.starts_with(start))
     }
 
     pub fn has(&self, name: &str) -> bool {
