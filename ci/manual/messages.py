@@ -37,13 +37,13 @@ def is_in_source(quotation: str) -> bool:
 
 
 def faults(page: Page, shell: Shell, tally: Counter[str]) -> Iterator[str]:
-    quoted, provoked = list(quotations(page)), set()
+    quoted, provoked = list(quotations(page)), set[str]()
     for number, command in enumerate(PROVOCATIONS.read_text().splitlines(), 1):
         if command and not command.startswith("#"):
             place = f"ci/manual/provocations:{number}"
             printed = shell.run(place, f"({command})", may_fail=True)
-            if not (heard := {quotation for _, quotation in quoted if says(printed, quotation)}):
-                yield f"{place}: {page.name} has no message of\n{command}\nwhich printed\n{printed}"
+            if not (heard := {quotation for _, quotation in quoted if says(printed, quotation)} - provoked):
+                yield f"{place}: {page.name} has no further message of\n{command}\nwhich printed\n{printed}"
             provoked |= heard
     for place, quotation in quoted:
         if quotation in provoked:

@@ -42,14 +42,6 @@ static void stall(int len) {
     pause();
 }
 
-static void reset(void) {
-    MPI_Request receive;
-    MPI_Irecv(on_device(8), 8, MPI_BYTE, rank ^ 1, 0, WORLD, &receive);
-    cudaDeviceReset();
-    MPI_Send(bytes, 8, MPI_BYTE, rank ^ 1, 0, WORLD);
-    MPI_Wait(&receive, MPI_STATUS_IGNORE);
-}
-
 static void sparse(void) {
     MPI_Datatype column;
     MPI_Type_vector(4, 1, 2, MPI_BYTE, &column);
@@ -76,7 +68,7 @@ int main(int argc, char **argv) {
     if (IS("rank") && rank == 1) MPI_Send(bytes, 1, MPI_BYTE, 5, 0, WORLD);
     if (IS("truncation")) exchange(bytes, 8, 4);
     if (IS("uncommitted")) uncommitted();
-    if (IS("counts")) MPI_Allreduce(bytes, sums, rank + 1, MPI_INT, MPI_SUM, WORLD);
+    if (IS("counts")) MPI_Reduce(bytes, sums, rank ? 1 : 2, MPI_INT, MPI_SUM, 0, WORLD);
     if (IS("changed")) changed();
     if (IS("bsend")) MPI_Bsend(bytes, 1, MPI_BYTE, 0, 0, WORLD);
     if (IS("tags")) stall(sizeof bytes);
@@ -84,7 +76,6 @@ int main(int argc, char **argv) {
     if (IS("full")) full_disk();
     if (IS("device")) exchange(on_device(8), 8, 8);
     if (IS("overrun")) exchange(on_device(4), 1 << 24, 8);
-    if (IS("reset")) reset();
     if (IS("sparse")) sparse();
     return MPI_Finalize();
 }
