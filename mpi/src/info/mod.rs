@@ -216,7 +216,7 @@ pub fn info_get_nthkey(
 ) -> Result<()> {
     read(process, info, |info| {
         let (found, _) = info.0.get(n as usize).ok_or_else(|| {
-            let allowed = format_args!("0 or more, and less than the number of keys, {}", info.0.len());
+            let allowed = format!("0 or more, and less than the number of keys, {}", info.0.len());
             Error::argument(Class::Arg, "n", n, allowed)
         })?;
         key.store(found, found.len() + 1)

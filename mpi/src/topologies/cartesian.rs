@@ -180,7 +180,7 @@ pub fn cart_rank(mpi: &Mpi, comm: CommHandle, coords: impl Array<Item = i32>) ->
     let grid = grid(mpi, comm)?;
     let wrap = |(i, (axis, &position)): (usize, (&Axis, &i32))| {
         axis.wrapped(position.into()).ok_or_else(|| {
-            let allowed = format_args!("from 0 to {}, as that dimension is not periodic", axis.length - 1);
+            let allowed = format!("from 0 to {}, as that dimension is not periodic", axis.length - 1);
             Error::argument(Class::Arg, format_args!("coords[{i}]"), position, allowed)
         })
     };
@@ -202,7 +202,7 @@ pub fn cart_coords(mpi: &Mpi, comm: CommHandle, rank: i32, coords: &mut [i32]) -
 pub fn cart_shift(mpi: &Mpi, comm: CommHandle, direction: i32, disp: i32) -> Result<(i32, i32)> {
     let grid = grid(mpi, comm)?;
     if direction as usize >= grid.0.len() {
-        let allowed = format_args!("0 or more, and less than the number of dimensions, {}", grid.0.len());
+        let allowed = format!("0 or more, and less than the number of dimensions, {}", grid.0.len());
         return Err(Error::argument(Class::Arg, "direction", direction, allowed));
     }
     let rank = comm_rank(mpi, comm)?;
