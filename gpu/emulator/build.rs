@@ -17,7 +17,10 @@ const RESIDENT: &str = "-Wl,-z,nodelete,-Bsymbolic";
 
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    println!("cargo::rerun-if-changed=include\ncargo::rerun-if-changed=../kernels");
+    // The last two are links in a checkout, and files in a packaged crate.
+    for source in ["include", "kernels.c", "reductions.c"] {
+        println!("cargo::rerun-if-changed={source}");
+    }
     let mut build = cc::Build::new();
     // Kernels and copies are the inner loops of every test, so even a debug build optimises them.
     build.std("gnu11").define("_GNU_SOURCE", None).opt_level(2).pic(true).warnings(true).extra_warnings(true);
