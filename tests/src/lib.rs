@@ -31,3 +31,14 @@ pub fn skip(what: &str) {
     let test = std::thread::current();
     let _ = writeln!(std::io::stderr(), "{} is skipped: it needs {what}", test.name().unwrap_or("a test"));
 }
+
+/// Whether `program` is on `PATH`. If not, the test is [skipped](skip).
+#[track_caller]
+pub fn has(program: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let is_found = std::env::split_paths(&path).any(|folder| folder.join(program).is_file());
+    if !is_found {
+        skip(program);
+    }
+    is_found
+}

@@ -5,19 +5,10 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use canele_tests::{Job, Running, scratch, skip};
+use canele_tests::{Job, Running, has, scratch};
 
 fn case(name: &str) -> Job {
     Job::c("debugging").arg(name)
-}
-
-fn has(program: &str) -> bool {
-    let is_found =
-        Command::new("sh").args(["-c", &format!("command -v {program}")]).output().unwrap().status.success();
-    if !is_found {
-        skip(program);
-    }
-    is_found
 }
 
 /// Waits until standard error has a line that fits `pattern`, where `*` is any text, and gives all its lines.

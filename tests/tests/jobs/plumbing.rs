@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use canele_tests::{Job, scratch, tool, tree};
+use canele_tests::{Job, has, scratch, tool, tree};
 
 const PROGRAM: &str = r#"
 int MPI_Get_library_version(char *, int *), puts(const char *);
@@ -105,6 +105,9 @@ fn the_wrapper_answers_the_queries_of_build_tools() {
 
 #[test]
 fn pkg_config_knows_the_library_by_the_names_that_tools_try() {
+    if !has("pkg-config") {
+        return;
+    }
     let ask = |name| {
         let job = Job::new("pkg-config").without_launcher().args(["--cflags", "--libs", name]);
         job.env("PKG_CONFIG_PATH", tree().join("lib/pkgconfig")).run().succeeded().stdout.clone()

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use canele_tests::{Job, compile_standard, scratch, tool, tree};
+use canele_tests::{Job, compile_standard, has, scratch, tool, tree};
 
 const OURS: &str = "with the standard ABI";
 
@@ -95,12 +95,13 @@ fn a_swap_gives_each_process_the_abi_that_it_was_linked_with() {
 #[test]
 fn each_wrapper_and_pkg_config_select_it() {
     let pkg_config = Job::new("pkg-config").env("PKG_CONFIG_PATH", tree().join("lib/pkgconfig"));
-    for job in [
+    let wrappers = [
         Job::new(tool("mpicc")).args(["-mpi-abi", "-show"]),
         Job::new(tool("mpicc_abi")).arg("-show"),
         Job::new(tool("mpicxx_abi")).arg("-show"),
-        pkg_config.args(["--cflags", "--libs", "mpi_abi"]),
-    ] {
+    ];
+    let pkg_config = has("pkg-config").then(|| pkg_config.args(["--cflags", "--libs", "mpi_abi"]));
+    for job in wrappers.into_iter().chain(pkg_config) {
         let outcome = job.without_launcher().run();
         let words: Vec<_> = outcome.succeeded().stdout.split_whitespace().collect();
         assert!(words.contains(&"-DMPI_ABI") && words.last() == Some(&"-lmpi_abi"), "{outcome}");
