@@ -5,6 +5,7 @@ mod consoles;
 mod demo;
 mod emulator;
 mod info;
+mod manual;
 mod memory_series;
 mod modules;
 mod mpiexec;
@@ -22,7 +23,7 @@ mod wrapper;
 use std::env;
 use std::ffi::OsString;
 use std::io::{ErrorKind as IoErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use canele_base::{Error, ErrorKind, Result, report};
@@ -43,10 +44,13 @@ Commands:
   cc, c++, fort, f77   Compile an MPI program; the same as mpicc, mpicxx, mpifort and mpif77
   check [DRIVER...] [answers] [--brief] [--patience SECONDS]
                        Verify and time every usable driver with every kind of memory, alone or under a launcher
+  completions bash|zsh|fish [PROGRAM]
+                       Print the script by which that shell completes canele, or mpiexec or another of its names
   demo [-n RANKS] [-H HOSTS] [--emulate-gpu cuda|hip] [--emulate-network cxi|psm2]
                        Run a 3-D stencil: on a GPU if there is one, else on the emulator
   info                 List the drivers and GPUs, and why any is unusable
   install-modules      Build the Fortran modules of this tree, with $FC or gfortran
+  man [PROGRAM]        Print the man page of canele, or of mpiexec or another of its names
   report TRACE [--perfetto] [-o FILE]
                        Turn a trace of NMAD_TRACE into a web page, or into a timeline for Perfetto
   memory [FILE]...     Tabulate or chart what -iload-MemMonitor printed; the same as padico-mem-monitor-extract
@@ -60,28 +64,36 @@ Commands:
 
 fn main() -> ExitCode {
     let mut arguments = env::args_os().peekable();
-    let path = arguments.next().unwrap_or_default();
+    let path = PathBuf::from(arguments.next().unwrap_or_default());
     if arguments.peek().is_some_and(|first| first == mpiexec::DAEMON) {
         return mpiexec::daemon();
     }
-    // Systems with several MPIs add a suffix, as in `mpicc.canele`.
-    let name = Path::new(&path).file_stem().unwrap_or_default().to_string_lossy();
-    let abi = name.ends_with("_abi").then(|| wrapper::STANDARD_ABI.into());
-    let command = match name.trim_end_matches("_abi") {
-        _ if arguments.next_if(|first| first == spawning::OPTION).is_some() => spawning::OPTION.into(),
-        "mpiexec" | "mpirun" | "padico-launch" | "scrun" => "mpiexec".into(),
-        "nm_simgrid_run" => "simulate".into(),
-        "padico-mem-monitor-extract" => "memory".into(),
-        "padico-topo-print" => "topo".into(),
-        "mpicc" => "cc".into(),
-        "mpicxx" | "mpic++" => "c++".into(),
-        "mpifort" | "mpif90" => "fort".into(),
-        "mpif77" => "f77".into(),
-        _ => arguments.next().unwrap_or_else(|| "help".into()),
-    };
+    let is_standard = path.file_stem().is_some_and(|name| name.as_encoded_bytes().ends_with(b"_abi"));
+    let abi = is_standard.then(|| wrapper::STANDARD_ABI.into());
+    let command = arguments
+        .next_if(|first| first == spawning::OPTION)
+        .or_else(|| command_named(&path).map(Into::into))
+        .or_else(|| arguments.next())
+        .unwrap_or_else(|| "help".into());
     dispatch(&command.to_string_lossy(), abi.into_iter().chain(arguments).collect()).unwrap_or_else(|error| {
         report(&error);
         ExitCode::from(if matches!(error.kind(), ErrorKind::Argument | ErrorKind::Setting) { 2 } else { 1 })
+    })
+}
+
+/// The command that this executable is when it is run as `program`, unless that is plain `canele`.
+fn command_named(program: &Path) -> Option<&'static str> {
+    // Systems with several MPIs add a suffix, as in `mpicc.canele`.
+    Some(match program.file_stem()?.to_str()?.trim_end_matches("_abi") {
+        "mpiexec" | "mpirun" | "padico-launch" | "scrun" => "mpiexec",
+        "nm_simgrid_run" => "simulate",
+        "padico-mem-monitor-extract" => "memory",
+        "padico-topo-print" => "topo",
+        "mpicc" => "cc",
+        "mpicxx" | "mpic++" => "c++",
+        "mpifort" | "mpif90" => "fort",
+        "mpif77" => "f77",
+        _ => return None,
     })
 }
 
@@ -108,6 +120,7 @@ fn dispatch(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         ("info", []) => info::run(),
         (demo::RANK, []) => demo::rank(),
         (check::worker::COMMAND, _) => check::worker::run(&arguments),
+        (manual::COMPLETE, [line]) => manual::complete(&line.to_string_lossy()),
         ("settings", []) => print(reference::page()),
         ("unpack-emulator", [directory]) if !directory.as_encoded_bytes().starts_with(b"-") => {
             emulator::unpack(directory.as_ref())
@@ -119,6 +132,10 @@ fn dispatch(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         ("help" | "--help" | "-h", _) => print(HELP),
         (_, [.., last]) if last == "--help" || last == "-h" => print(HELP),
         ("check", _) => check::run(&arguments),
+        ("completions", [shell]) => manual::script(&shell.to_string_lossy(), "canele"),
+        ("completions", [shell, name]) => manual::script(&shell.to_string_lossy(), &name.to_string_lossy()),
+        ("man", []) => manual::man("canele"),
+        ("man", [name]) => manual::man(&name.to_string_lossy()),
         ("demo", _) => demo::run(&arguments),
         ("report", _) => report::run(&arguments),
         _ => {

@@ -10,7 +10,7 @@ use canele_base::Result;
 
 use crate::{failure, print, usage};
 
-const HELP: &str = "\
+pub(crate) const HELP: &str = "\
 Usage: padico-mem-monitor-extract [--svg=FIELD] [FILE]...
 
 Reads the output of a job that ran with -iload-MemMonitor, from the files or else standard input.

@@ -23,16 +23,15 @@ const ALIASES: &str = "lib/canele/aliases";
 
 /// Whether there is a library to swap in. After `cargo install` there is none.
 pub(crate) fn is_possible() -> bool {
-    tree::root().is_ok_and(|root| root.join(LIBRARY).exists())
+    tree::with(LIBRARY).is_ok()
 }
 
 /// Gives `program` the variables that make it load Canelé.
 pub(crate) fn preload(program: &mut Program) -> Result<()> {
-    let root = tree::root()?;
+    let root = tree::with(ALIASES)?;
     let shown = root.display();
-    let libraries = libraries(&root).map_err(|cause| {
-        failure(format!("cannot read {shown}/{ALIASES}: {cause}; `make install` installs the C interface"))
-    })?;
+    let libraries =
+        libraries(&root).map_err(|cause| failure(format!("cannot read {shown}/{ALIASES}: {cause}")))?;
     if root.to_string_lossy().contains([' ', ':']) {
         return Err(failure(format!(
             "Canelé cannot be swapped in from {shown}, since LD_PRELOAD takes no space or colon; move it"

@@ -35,6 +35,21 @@ pub(crate) fn root() -> Result<PathBuf> {
     Ok(executable()?.ancestors().nth(2).unwrap_or("/".as_ref()).into())
 }
 
+/// The [`root`], for what needs `part` of the C interface in it.
+pub(crate) fn with(part: &str) -> Result<PathBuf> {
+    let root = root()?;
+    // A prefix such as /usr/local may hold another MPI's files beside this executable alone.
+    match [part, "lib/canele"].map(|part| root.join(part)).iter().find(|path| !path.exists()) {
+        None => Ok(root),
+        Some(path) => Err(failure(format!(
+            "{} is missing: this canele has no MPI library, as `cargo install` builds the command alone; run \
+             `make install PREFIX=DIR` in Canelé's source, or install its tarball, wheel or .deb, and use the \
+             commands that come with that",
+            path.display()
+        ))),
+    }
+}
+
 /// A short name for `contents`.
 pub(crate) fn digest(contents: impl Hash) -> String {
     let mut hasher = DefaultHasher::new();

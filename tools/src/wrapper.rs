@@ -11,6 +11,8 @@ use canele_base::{Result, report};
 
 use crate::{VERSION, emulator, failure, modules, print, sanitizer, tree, usage};
 
+pub(crate) const HELP: &str = include_str!("wrapper_help.txt");
+
 /// The compiler's flags with which it does not link.
 const WITHOUT_LINKING: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 
@@ -101,6 +103,7 @@ enum Query {
     LibraryDirectories,
     Libraries,
     Version,
+    Help,
 }
 
 impl Query {
@@ -116,6 +119,8 @@ impl Query {
             "showme:libdirs" => Self::LibraryDirectories,
             "showme:libs" => Self::Libraries,
             "showme:version" => Self::Version,
+            "showme:help" => Self::Help,
+            "help" if argument == "-help" => Self::Help,
             _ if name.starts_with("showme") => {
                 return Err(usage(format!("{argument} is not a query; try -show")));
             }
@@ -157,13 +162,7 @@ fn joined(flag: &str, path: &Path) -> OsString {
 
 /// Answers a query, or else becomes the compiler.
 pub(crate) fn run(language: Language, mut arguments: Vec<OsString>) -> Result<ExitCode> {
-    let root = tree::root()?;
-    if !root.join("include/mpi.h").exists() {
-        let root = root.display();
-        return Err(failure(format!(
-            "{root}/include/mpi.h is missing; `make install` installs the C interface"
-        )));
-    }
+    let root = tree::with("include/mpi.h")?;
     let (mut compiler, mut query, mut passed) = (language.compiler(&root), None, Vec::new());
     let is_standard = arguments.extract_if(.., |argument| argument == STANDARD_ABI).count() > 0;
     let mut faces = Vec::new();
@@ -205,9 +204,12 @@ pub(crate) fn run(language: Language, mut arguments: Vec<OsString>) -> Result<Ex
         Some(Query::LibraryDirectories) => show(&flags.link, "-L"),
         Some(Query::Libraries) => show(&flags.link, "-l"),
         Some(Query::Version) => print(version),
+        Some(Query::Help) => print(HELP),
         None => {
             if passed == ["-v"] {
                 print(version)?;
+            } else if passed == ["--help"] {
+                print(format!("{HELP}\n"))?;
             }
             Err(language.missing(&command, Command::new(&command[0]).args(&command[1..]).exec()))
         }

@@ -15,6 +15,7 @@ mod gpu_reductions;
 mod hardships;
 mod hip;
 mod info;
+mod installing;
 mod joining;
 mod launcher;
 mod launches;

@@ -20,6 +20,8 @@ use canele_launch::launcher::{self, Plan, Program};
 use crate::{VERSION, print, pukabi, simulation, swap};
 use options::{Job, Request};
 
+pub(crate) const HELP: &str = include_str!("help.txt");
+
 /// The option that makes this executable, by any name, a node's daemon. People have no use for it.
 pub(crate) const DAEMON: &str = "--node-daemon";
 
@@ -34,7 +36,7 @@ pub(crate) fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let Job { mut plan, spread, reach, debugging, is_swapped, emulate_gpu, emulate_network, simulation } =
         match options::parse(arguments, score.as_deref())? {
             Request::Help if is_simulation => return print(simulation::HELP),
-            Request::Help => return print(include_str!("help.txt")),
+            Request::Help => return print(HELP),
             Request::Version => return print(format!("mpiexec (Canelé) {VERSION}\n")),
             Request::Job(job) => *job,
         };
