@@ -14,7 +14,7 @@ destination = $(DESTDIR)$(if $(filter ~/%,$(firstword $(PREFIX))),$(patsubst ~/%
 test_tree = $(CARGO_TARGET_DIR)/debug/test-tree
 bench_results = $(CARGO_TARGET_DIR)/bench
 
-.PHONY: build install asan docs demo test conformance bench lint clean help
+.PHONY: build install asan dist docs demo test conformance bench lint clean help
 
 build: ## Build the library and the tools (PROFILE=dev for a debug build)
 	$(CARGO) build --profile $(PROFILE) -p canele-tools -p canele-abi -p canele-fortran
@@ -24,6 +24,10 @@ install: build ## Install in PREFIX (/usr/local), under DESTDIR if that is set
 
 asan: build ## Install in PREFIX a tree whose library and programs AddressSanitizer checks
 	CARGO="$(CARGO)" tools/install-asan $(PROFILE) "$(built)" "$(destination)"
+
+dist: build ## Make a tarball, a .deb and a wheel in dist/ (MAINTAINER="Name <address>" signs the .deb)
+	@command -v python3 >/dev/null || { echo "make dist needs python3; make install does not" >&2; exit 1; }
+	python3 packaging/dist.py "$(built)" dist
 
 docs: ## Write the reference of the Rust API in target/doc
 	$(CARGO) doc -p canele --no-deps
@@ -36,6 +40,7 @@ test: ## Run every test
 	$(CARGO) build --workspace --lib --bins --tests --examples
 	tools/install "$(CARGO_TARGET_DIR)/debug" "$(test_tree)"
 	CANELE_TEST_TREE="$$(cd "$(test_tree)" && pwd)" $(CARGO) test --workspace --no-fail-fast
+	@echo "All passed, but for any that says above that it is skipped: docs/installing.md tells how to get what it needs."
 
 conformance: build ## Run the long suites: other people's tests of MPI, then InfiniBand on two emulated processors (needs root)
 	ci/packages

@@ -1,0 +1,3 @@
+repo:
+  namespace: canele
+  api: v2.0
