@@ -135,6 +135,9 @@ fn a_driver_that_was_not_asked_for_gives_way_on_every_node_if_one_cannot_open_it
 
 #[test]
 fn a_node_that_lacks_the_card_brings_the_job_down_to_tcp() {
+    if !crate::ofi::has_library() {
+        return;
+    }
     let job = with_odd_node("export CANELE_OFI_LIBRARY=libnothing.so").options(["--emulate-network", "cxi"]);
     let outcome = job.run();
     outcome
