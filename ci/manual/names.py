@@ -17,7 +17,7 @@ MPI_NAME = re.compile(r"\bMPIX?_[A-Z]\w*\*?")
 NOT_IN_HEADERS = {
     "MPIX_Stream_send",
     *("MPI_ASYNC_PROTECTS_NONBLOCKING", "MPI_F_sync_reg", "MPI_Send_f08ts", "MPI_SUBARRAYS_SUPPORTED"),
-    *("MPI_LOCALNRANKS", "MPI_LOCALRANKID"),
+    *("MPI_HOME", "MPI_LOCALNRANKS", "MPI_LOCALRANKID"),
 }
 
 
