@@ -55,7 +55,14 @@ fn a_swap_holds_over_an_rpath() {
 
 #[test]
 fn a_swap_answers_to_crays_and_debians_sonames_whether_or_not_they_exist() {
-    let sonames = ["libmpi_gnu.so.12", "libmpi_gnu_123.so.12", "libmpi_gtl_cuda.so", "libmpich.so.12"];
+    let sonames = [
+        "libmpi_gnu.so.12",
+        "libmpi_gnu_123.so.12",
+        "libmpi_amd.so.12",
+        "libmpi_gtl_cuda.so",
+        "libmpi_gtl_hsa.so.0",
+        "libmpich.so.12",
+    ];
     let folder = scratch();
     let job = Job::tool("canele").args(["run", "-n", "1"]).arg(prebuilt(folder.path(), &sonames));
     runs_on_canele_alone(job.clone());
