@@ -1,6 +1,6 @@
 //! How messages are addressed, and what is known of one that has ended.
 
-use canele_base::{Error, Rank};
+use canele_base::{Error, ErrorKind, Rank};
 
 use crate::route::Route;
 
@@ -91,6 +91,14 @@ pub struct Status {
 }
 
 impl Status {
+    /// Notes a failure. The first is the one that is reported, unless that is a truncation, which vouches for the
+    /// bytes that fit.
+    pub(crate) fn fail(&mut self, error: Error) {
+        if self.error.as_ref().is_none_or(|first| first.kind() == ErrorKind::Truncated) {
+            self.error = Some(error);
+        }
+    }
+
     /// The status, or its error.
     #[inline]
     pub fn into_result(mut self) -> Result<Self, Error> {

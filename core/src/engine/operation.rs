@@ -80,9 +80,8 @@ impl Operation {
         (self.is_labelled, self.space, self.status.tag) = (true, envelope.space, envelope.tag);
     }
 
-    /// Notes a failure. The first is the one that is reported.
     pub fn fail(&mut self, error: Error) {
-        self.status.error.get_or_insert(error);
+        self.status.fail(error);
     }
 }
 

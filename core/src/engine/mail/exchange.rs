@@ -67,9 +67,8 @@ pub(super) struct Exchange {
 }
 
 impl Exchange {
-    /// The first failure is the one that is reported.
     pub fn fail(&mut self, error: Option<Error>) {
-        self.status.error = self.status.error.take().or(error);
+        error.into_iter().for_each(|error| self.status.fail(error));
     }
 
     pub fn untold(&self) -> Events {
