@@ -48,7 +48,7 @@ pub(crate) struct Contexts {
     /// The context of the gate that was last [attended](crate::Gpu::attend), or else one that has held a buffer.
     pub attended: Option<ContextKey>,
     next_key: u64,
-    /// The process that made the states.
+    /// The process that made the pool and the states.
     process: u32,
 }
 
@@ -180,7 +180,8 @@ impl Contexts {
             return Ok(index);
         }
         let key = ContextKey(self.next_key);
-        self.is_settled = true;
+        // The pool outlasts a failure.
+        (self.is_settled, self.process) = (true, std::process::id());
         let state = within(driver, context, || {
             self.pinned.open_pool(driver, key)?;
             ContextState::open(driver, key, context, id).inspect_err(|_| {
@@ -190,7 +191,7 @@ impl Contexts {
                 }
             })
         })?;
-        (self.next_key, self.process) = (self.next_key + 1, std::process::id());
+        self.next_key += 1;
         if self.states.iter().all(|state| Some(state.key) != self.attended) {
             self.attended = Some(key);
         }
