@@ -69,7 +69,13 @@ impl Pool {
 
     #[cold]
     fn grow(&mut self) -> io::Result<Buffer> {
-        let memory = MmapRaw::from(MmapOptions::new().len(PER_MAPPING * STRIDE).map_anon()?);
+        let memory =
+            MmapRaw::from(MmapOptions::new().len(PER_MAPPING * STRIDE).map_anon().map_err(|cause| {
+                io::Error::new(
+                    cause.kind(),
+                    format!("cannot map buffers for packets ({cause}); raise `ulimit -v`"),
+                )
+            })?);
         // After a fork, copy-on-write could leave a card with the child's pages.
         let _ = memory.advise(Advice::DontFork);
         let mapping = memory.as_mut_ptr() as usize;
