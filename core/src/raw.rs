@@ -37,7 +37,7 @@ pub mod matching {
 
 /// Whole jobs within one process.
 pub mod simulation {
-    pub use crate::simulation::{runtime_over, runtimes, runtimes_over};
+    pub use crate::simulation::{counters, leave, runtime_over, runtimes, runtimes_over};
 }
 
 /// What a rank of `nm_simgrid_run` knows of its simulated platform.

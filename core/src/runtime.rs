@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use canele_base::{Counter, Directory, Rank, Result, Settings, report};
+use canele_base::{Counter, Directory, Error, Rank, Result, Settings, report};
 use canele_launch::Job;
 use canele_trace::Activity;
 use canele_transports::{Links, simgrid};
@@ -281,10 +281,14 @@ impl Runtime {
 
     #[inline(always)]
     pub(crate) fn progress(&self, engine: &mut Engine) -> bool {
-        engine.progress().unwrap_or_else(|error| {
-            report(format_args!("rank {}: {error}", self.rank));
-            self.abort(1)
-        })
+        engine.progress().unwrap_or_else(|error| self.break_down(&error))
+    }
+
+    #[cold]
+    fn break_down(&self, error: &Error) -> ! {
+        assert!(self.job.is_some(), "rank {} of a simulation broke down: {error}", self.rank);
+        report(format_args!("rank {}: {error}", self.rank));
+        self.abort(1)
     }
 
     /// Waits for an operation, and takes its status.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use canele_base::{Rank, Settings};
+use canele_base::{Counters, Rank, Settings};
 use canele_gpu::Gpu;
 use canele_transports::{Links, simulated};
 
@@ -37,4 +37,14 @@ pub fn runtime_over(rank: Rank, size: u32, links: Links, settings: &Settings) ->
     let engine =
         Engine::new(rank, size, links, Gpu::new(settings), settings, Tuning::default(), Duration::default);
     Runtime::over(engine, None, Threads::any())
+}
+
+/// What [`Runtime::finalize`] does once all ranks have met, which ranks that share a thread cannot wait for.
+pub fn leave(runtime: &Runtime) {
+    runtime.lock().close();
+}
+
+/// Where every counter of a rank stands, with those that its drivers keep.
+pub fn counters(runtime: &Runtime) -> Counters {
+    runtime.lock().all_counters()
 }

@@ -31,6 +31,10 @@ impl Blocks {
         Ok(())
     }
 
+    pub fn in_use(&self) -> usize {
+        self.slabs.len() * SLAB - self.free.len()
+    }
+
     /// Frees them, in the current context.
     pub fn close(&self, driver: &dyn Driver) {
         self.slabs.iter().for_each(|&slab| driver.free(slab));

@@ -27,6 +27,7 @@ mod contexts;
 mod cuda;
 mod driver;
 mod entries;
+mod fickle;
 mod flushes;
 mod gates;
 mod gdrcopy;
@@ -56,8 +57,9 @@ pub use blocks::{BLOCK, SLAB};
 pub use buffer::{DeviceBuffer, Location};
 pub use canele_base::Vendor;
 pub use clocked::Clocked;
-use contexts::Contexts;
+use contexts::{ContextState, Contexts, EVENTS};
 use driver::{Driver, within};
+pub use fickle::{Fickle, Mishap};
 pub use flushes::without_flushes;
 pub use gates::{Awaited, Gate, Presence, Stream, in_stream_order};
 use gdrcopy::GdrCopy;
@@ -321,6 +323,20 @@ impl Gpu {
             Some(on) => on.transfers.poll(&mut on.contexts, ticket),
             None => Poll::Ready(Err(finalized())),
         }
+    }
+
+    /// How many of each thing are in use for transfers and collectives.
+    pub fn holdings(&self) -> Vec<(&'static str, usize)> {
+        let Some(on) = &self.0 else { return Vec::new() };
+        let in_contexts = |count: fn(&ContextState) -> usize| on.contexts.states.iter().map(count).sum();
+        vec![
+            ("GPU transfers", on.transfers.len()),
+            ("pieces in the pinned pool", on.contexts.pinned.pieces()),
+            ("events", in_contexts(|state| EVENTS - state.idle_events.len())),
+            ("blocks on devices", in_contexts(|state| state.blocks.in_use())),
+            ("holds on other ranks' device memory", in_contexts(|state| state.imports.holds())),
+            ("scratches and marks of collectives", in_contexts(|state| state.workshop.in_use())),
+        ]
     }
 
     /// Waits for what the devices have begun, drops what they have not, and gives everything back.

@@ -148,6 +148,11 @@ impl Pinned {
         }
     }
 
+    /// How many have been taken and not given back.
+    pub fn pieces(&self) -> usize {
+        self.users.iter().sum()
+    }
+
     fn pool_start(&self) -> u64 {
         self.pool.as_ref().expect("the first context has made it").as_ptr() as u64
     }

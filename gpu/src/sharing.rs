@@ -256,6 +256,10 @@ impl Imports {
         }
     }
 
+    pub fn holds(&self) -> usize {
+        self.0.iter().map(|import| import.holds).sum()
+    }
+
     pub fn has_due(&self) -> bool {
         self.0.iter().any(|import| import.is_due)
     }

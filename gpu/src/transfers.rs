@@ -171,6 +171,10 @@ impl Transfers {
         Poll::Pending
     }
 
+    pub fn len(&self) -> usize {
+        self.jobs.len()
+    }
+
     pub fn is_uploading(&self) -> bool {
         self.uploads > 0
     }

@@ -189,6 +189,11 @@ impl Workshop {
         self.idle_scratch.extend(grown);
     }
 
+    /// How many scratches and marks are out.
+    pub fn in_use(&self) -> usize {
+        self.scratch.len() - self.idle_scratch.len() + self.events.len() - self.idle_events.len()
+    }
+
     /// Waits for its reductions and gives everything back, in the current context.
     pub fn close(&self, driver: &dyn Driver) {
         if let Some(stream) = self.stream {

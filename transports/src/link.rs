@@ -167,6 +167,9 @@ pub trait Link: Send {
         false
     }
 
+    /// Counts a period of silence against each peer, for a simulation. A real link has a thread for that.
+    fn patrol(&mut self) {}
+
     /// Adds what it has counted.
     fn count(&self, _counters: &mut Counters) {}
 

@@ -102,6 +102,17 @@ impl Links {
         Self::over(rank, Box::new(Rails::with_clock(links, settings, clock)), None)
     }
 
+    /// The drivers of a simulated rank that reaches its `neighbours`, which are in order, by those of `near`.
+    pub fn with_neighbours(mut self, neighbours: Box<[Rank]>, near: Self) -> Self {
+        self.networks.extend(near.networks);
+        Self { neighbours, peers_memory: near.peers_memory, ..self }
+    }
+
+    /// Puts something between a simulated rank and each of its networks.
+    pub fn wrapped(self, wrap: impl FnMut(Box<dyn Link>) -> Box<dyn Link>) -> Self {
+        Self { networks: self.networks.into_iter().map(wrap).collect(), ..self }
+    }
+
     /// Where the network's card is plugged in, if `NMAD_NUIOA_ENABLE` is set and that is known.
     pub fn card(&self) -> Option<PciAddress> {
         self.card

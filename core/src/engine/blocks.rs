@@ -70,6 +70,12 @@ impl Blocks {
         Ok(())
     }
 
+    /// How many are counted as held, and how many of those in host memory are really away.
+    pub fn in_use(&self) -> [usize; 2] {
+        let all = (self.slabs.len() - self.refused_slabs.len()) * SLAB + usize::from(!self.slabs.is_empty());
+        [self.held.iter().sum::<u32>() as usize, all - self.free.len() - usize::from(self.spare.is_some())]
+    }
+
     /// Whether the pool can do without the slab of `block`, as it can without any but its first.
     pub fn can_forgo(&self, block: Region) -> bool {
         matches!(block.backing, Backing::Pool { start, .. } if start != self.slabs[0].as_ptr() as usize)

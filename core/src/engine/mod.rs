@@ -7,6 +7,7 @@
 //! borrowed, so [`State`] only notes what must follow, and [`Engine::progress`] then does it in bounded steps.
 
 mod arrival;
+mod audit;
 mod blocks;
 mod chores;
 mod copies;

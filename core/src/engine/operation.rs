@@ -259,6 +259,11 @@ impl Operations {
         all.filter(|(.., stage)| !matches!(stage, Stage::Posted | Stage::Done | Stage::Vacant))
     }
 
+    /// How many have not been taken.
+    pub fn len(&self) -> usize {
+        self.slots.len() - self.vacant.len()
+    }
+
     pub fn fail_all(&mut self, error: &Error) {
         for operation in
             self.slots.iter_mut().filter(|slot| !matches!(slot.stage, Stage::Done | Stage::Vacant))

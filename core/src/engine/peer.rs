@@ -22,7 +22,7 @@ pub(super) struct Peer {
     /// The longest that may be, by its [`Form`] in host memory.
     pub eager_on_host: [u32; 3],
     pub credit: usize,
-    owed: usize,
+    pub owed: usize,
     /// Whether messages wait in the outbox, which no later one may overtake.
     pub is_held: bool,
     /// Our rendezvous to it that have not ended, and the way in which it last asked for one.

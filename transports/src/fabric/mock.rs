@@ -85,8 +85,8 @@ pub(super) fn network(size: u32, seed: u64, timeout: Duration) -> (Vec<Fabric>, 
             key: 1 << 32,
         };
         let look_up = Box::new(|peer: Rank| Ok(keys(peer).record(&peer.to_ne_bytes())));
-        let setup =
-            Setup { name: "simulation", rank, size, keys: keys(rank), look_up, timeout, flushes_each: false };
+        let (name, keys, grace) = ("simulation", keys(rank), Duration::ZERO);
+        let setup = Setup { name, rank, size, keys, look_up, timeout, grace, flushes_each: false };
         Fabric::new(Box::new(mock), setup).expect("the mock can do all that a link needs")
     };
     ((0..size).map(link).collect(), stations)
@@ -176,7 +176,8 @@ impl Mock {
     }
 
     fn begin(&mut self, peer: Rank, errand: Errand, regions: &[Region], ticket: Ticket) -> Result<(), Snag> {
-        self.admit(peer, regions)?;
+        // No adapter needs the program's memory in order to send none of it.
+        self.admit(peer, if Region::total(regions) > 0 { regions } else { &[] })?;
         self.stations.lock()[self.rank as usize].sent += 1;
         self.errands.push((peer, errand, regions.into(), ticket));
         Ok(())

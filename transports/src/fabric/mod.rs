@@ -36,6 +36,8 @@ use crate::{
 
 /// The end of a transfer is a sign of life, so none may take long.
 const LONGEST_DELIVERY: usize = 64 << 20;
+/// A failure waits this long to be reported, which lets the launcher name the cause first.
+const GRACE: Duration = Duration::from_millis(500);
 
 /// Makes a link of `adapter`. People know it as `name`, and its records are published under `key`.
 pub(crate) fn open(
@@ -51,7 +53,8 @@ pub(crate) fn open(
     };
     let timeout = Duration::from_secs(opening.settings.tcp_timeout.0 as u64);
     let look_up = Box::new(move |peer| selector::look_up(&directory, peer, key));
-    let setup = Setup { name, rank, size, keys, look_up, timeout, flushes_each: opening.settings.auto_flush };
+    let flushes_each = opening.settings.auto_flush;
+    let setup = Setup { name, rank, size, keys, look_up, timeout, grace: GRACE, flushes_each };
     let record = keys.record(&adapter.address());
     Ok(Opened { link: Box::new(Fabric::new(Box::new(adapter), setup)?.with_courier(timeout)?), key, record })
 }
@@ -65,6 +68,8 @@ struct Setup {
     /// Gives a peer's record.
     look_up: Box<dyn Fn(Rank) -> Result<String> + Send>,
     timeout: Duration,
+    /// How long a failure waits to be reported. A simulation has no launcher to wait for.
+    grace: Duration,
     flushes_each: bool,
 }
 
@@ -162,6 +167,10 @@ impl Link for Fabric {
 
     fn watch(&mut self, watches: &mut Vec<Watch>) -> bool {
         self.with(|port| port.watch(watches)).unwrap_or(false)
+    }
+
+    fn patrol(&mut self) {
+        self.with(Port::patrol);
     }
 
     fn count(&self, counters: &mut Counters) {

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use canele_base::{Error, ErrorKind, Rank, Result};
 use rustix::event::{EventfdFlags, eventfd};
@@ -18,9 +18,6 @@ use super::pool::{Buffer, Pool};
 use super::transfers::{Notice, Transfer};
 use super::wire::{Keys, LONGEST_MESSAGE, Signal};
 use crate::{Taker, Token, Watch};
-
-/// A failure waits this long to be reported, which lets the launcher name the cause first.
-const GRACE: Duration = Duration::from_millis(500);
 
 /// All that is kept for each rank of the job. The counts wrap.
 #[derive(Default)]
@@ -273,7 +270,7 @@ impl Port {
     }
 
     fn fail(&mut self, error: Error) {
-        self.failure.get_or_insert_with(|| (Instant::now() + GRACE, error));
+        self.failure.get_or_insert_with(|| (Instant::now() + self.setup.grace, error));
     }
 }
 

@@ -37,7 +37,8 @@ impl Roster {
             record.ok_or_else(|| Error::new(ErrorKind::Peer, format!("rank {peer} has not joined")))
         });
         let timeout = Duration::from_secs(settings.tcp_timeout.0 as u64);
-        let setup = Setup { name, rank, size, keys, look_up, timeout, flushes_each: settings.auto_flush };
+        let (grace, flushes_each) = (Duration::ZERO, settings.auto_flush);
+        let setup = Setup { name, rank, size, keys, look_up, timeout, grace, flushes_each };
         let link = Fabric::new(Box::new(adapter), setup)?;
         Ok(Box::new(if has_courier { link.with_courier(timeout)? } else { link }))
     }

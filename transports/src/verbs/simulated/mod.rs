@@ -153,6 +153,15 @@ impl Switch {
         self.world.lock().ports[device].usage
     }
 
+    /// Whether some device has the byte at `address` registered.
+    pub fn is_pinned(&self, address: usize) -> bool {
+        let world = self.world.lock();
+        world
+            .pinned
+            .values()
+            .any(|pinned| (pinned.start..pinned.start + pinned.len).contains(&(address as u64)))
+    }
+
     /// Changes a device from now on. A lower `pin_limit` refuses new registrations and leaves the old.
     pub fn alter(&self, device: usize, change: impl FnOnce(&mut Card)) {
         change(&mut self.world.lock().ports[device].card);
