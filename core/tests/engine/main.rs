@@ -1,5 +1,6 @@
 //! The engine's protocols, on a simulated network that delays packets and refuses copies.
 
+mod areas;
 mod endings;
 mod flow;
 mod inbox;
@@ -11,4 +12,3 @@ mod rails;
 mod support;
 mod tasks;
 mod threads;
-mod traffic;

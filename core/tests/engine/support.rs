@@ -1,22 +1,19 @@
-//! Jobs within this process, and memory that knows what it should hold.
+//! Jobs within this process.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use canele::raw::{Address, Buffer, Envelope, Mode, Pattern, Request, Runtime, Status, simulation};
+use canele::raw::{Envelope, Mode, Pattern, Request, Runtime, Status, simulation};
 use canele_base::{Counter, Rank, Settings};
-use canele_datatype::Primitive;
-use canele_datatype::model::{Description, Sample};
 use canele_gpu::Gpu;
 use canele_transports::simulated;
-use fastrand::Rng;
+
+pub use crate::areas::{Area, Shape};
 
 /// The simulated link's longest packet.
 pub const PACKET: usize = 8 << 10;
-/// The bytes on each side of a buffer, which nothing may write.
-const GUARD: usize = 64;
 
 /// Host memory alone, and every dense rendezvous by iovec.
 pub fn settings() -> Settings {
@@ -29,99 +26,6 @@ pub fn at(peer: Rank, tag: u64) -> Envelope {
 
 pub fn anything(space: u32) -> Pattern {
     Pattern { space, source: None, tag: 0, mask: 0 }
-}
-
-/// What the layout of a message is like.
-#[derive(Clone, Copy, Debug)]
-pub enum Shape {
-    Contiguous,
-    /// Blocks that are long enough for an iovec.
-    Dense,
-    /// Blocks that are long enough for a fabric.
-    Planes,
-    /// Any nest of constructors, which is mostly sparse.
-    Random,
-}
-
-impl Shape {
-    pub const ALL: [Self; 3] = [Self::Contiguous, Self::Dense, Self::Random];
-
-    /// A message of `len` bytes.
-    pub fn sample(self, len: usize, seed: u64) -> Arc<Sample> {
-        let byte = Description::Primitive(Primitive::Byte);
-        Arc::new(match self {
-            Self::Contiguous => Sample::new(byte, len),
-            Self::Random => Sample::of_size(seed, len),
-            Self::Dense | Self::Planes => {
-                let scale = if matches!(self, Self::Planes) { 50 } else { 1 };
-                let (mut dice, mut blocks, mut left, mut next) =
-                    (Rng::with_seed(seed), vec![], len as i64, 0);
-                while left > 0 {
-                    let block = (scale * dice.i64(700..3000)).min(left);
-                    blocks.push((block, next));
-                    (left, next) = (left - block, next + block + dice.i64(1..100));
-                }
-                dice.shuffle(&mut blocks);
-                let (lens, places) = blocks.into_iter().unzip();
-                Sample::new(Description::Hindexed(lens, places, Box::new(byte)), 1)
-            }
-        })
-    }
-}
-
-/// The memory of one message, between guards, filled at random. It must outlive its operation.
-pub struct Area {
-    sample: Arc<Sample>,
-    seed: u64,
-    memory: Vec<u8>,
-    base: Address,
-}
-
-impl Area {
-    pub fn new(sample: Arc<Sample>, seed: u64) -> Self {
-        let mut memory = noise(seed, sample.memory_len() + 2 * GUARD);
-        // SAFETY: the memory holds every selected byte, and tests keep it until its operation ends.
-        let base = unsafe { Address::new(sample.base(memory.as_mut_ptr().wrapping_add(GUARD))) };
-        Self { sample, seed, memory, base }
-    }
-
-    pub fn bytes(len: usize, seed: u64) -> Self {
-        Self::new(Shape::Contiguous.sample(len, 0), seed)
-    }
-
-    pub fn buffer(&self) -> Buffer<'_> {
-        Buffer::new(self.base, self.sample.count, self.sample.datatype.layout())
-    }
-
-    /// The message that it held at first.
-    pub fn message(&self) -> Vec<u8> {
-        self.sample.pack(&noise(self.seed, self.memory.len())[GUARD..])
-    }
-
-    /// Whether as much of `message` as fits has been stored, and every other byte is as it was.
-    pub fn holds(&self, message: &[u8]) -> bool {
-        let mut expected = noise(self.seed, self.memory.len());
-        self.sample.unpack(message, &mut expected[GUARD..]);
-        self.memory == expected
-    }
-
-    /// Uses the memory again, as a program may once its operation is done. Returns what it held.
-    pub fn reuse(&mut self) -> Self {
-        let mut copy = Self::new(self.sample.clone(), self.seed);
-        copy.memory.copy_from_slice(&self.memory);
-        self.memory.fill(0xee);
-        copy
-    }
-
-    pub fn is_as_reuse_left_it(&self) -> bool {
-        self.memory.iter().all(|&byte| byte == 0xee)
-    }
-}
-
-fn noise(seed: u64, len: usize) -> Vec<u8> {
-    let mut bytes = vec![0; len];
-    Rng::with_seed(seed).fill(&mut bytes);
-    bytes
 }
 
 /// A job whose ranks one thread runs in turn, so that a seed repeats it exactly.
