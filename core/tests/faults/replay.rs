@@ -15,7 +15,7 @@ pub struct Command(pub u64);
 
 impl Display for Command {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{VARIABLE}={} cargo test --workspace --test faults -- --nocapture each_run", self.0)
+        write!(out, "ci/faults {}", self.0)
     }
 }
 
