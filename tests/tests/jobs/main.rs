@@ -35,6 +35,7 @@ mod rcache;
 mod routes;
 mod rust_api;
 mod simulation;
+mod soak;
 mod standard_abi;
 mod streams;
 mod traces;
