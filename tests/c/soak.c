@@ -1,7 +1,8 @@
 /* Mixed traffic for SECONDS, from three threads of each rank, in host and device memory. Every int is checked.
  *
  * The time is cut into LAPS, each with new threads and communicators. After each, when nothing is under way, rank 0
- * prints the messages so far and what each rank holds. With LEAK set, the program itself loses one of those things. */
+ * prints the messages so far and what each rank holds. With LEAK set, the program itself loses one of those things.
+ * The first tenth of the laps has only long messages, so that pools reach their peak. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <malloc.h>
@@ -21,6 +22,7 @@ struct team {
 
 static CUcontext context;
 static double end_of_lap;
+static bool is_warming;
 static atomic_long messages, bytes, collectives;
 
 /* A number below `sides`, by splitmix64. */
@@ -33,7 +35,7 @@ static int roll(struct team *team, int sides) {
 
 /* Up to 2 MiB of ints; mostly far fewer. */
 static int roll_count(struct team *team) {
-    int bits = roll(team, 64) ? roll(team, 14) : 14 + roll(team, 6);
+    int bits = is_warming ? 19 : roll(team, 64) ? roll(team, 14) : 14 + roll(team, 6);
     return 1 + roll(team, 1 << bits);
 }
 
@@ -250,13 +252,17 @@ static long entries(const char *path) {
     return count;
 }
 
-static long mappings(void) {
-    long count = 0;
+/* How many mappings there are, and the KiB of those that are shared, but for the emulator's arena. */
+static void measure_mappings(long *count, long *shared_kib) {
+    char line[4400], access[5];
+    unsigned long start, end;
     FILE *file = fopen("/proc/self/maps", "r");
     CHECK(file != NULL);
-    for (int c; (c = getc(file)) != EOF;) count += c == '\n';
+    for (*count = *shared_kib = 0; fgets(line, sizeof line, file); ++*count) {
+        CHECK(sscanf(line, "%lx-%lx %4s", &start, &end, access) == 3);
+        if (access[3] == 's' && !strstr(line, "memfd:canele-emulator")) *shared_kib += (end - start) / KIB;
+    }
     fclose(file);
-    return count;
 }
 
 static long resident_kib(const char *format) {
@@ -284,13 +290,16 @@ static void print_lap(void) {
     /* So that what is resident is in use, and not merely kept by malloc. */
     malloc_trim(0);
     struct mallinfo2 heap = mallinfo2();
+    long mappings, shared_kib;
+    measure_mappings(&mappings, &shared_kib);
     print_row("messages", messages);
     print_row("bytes", bytes);
     print_row("collectives", collectives);
     print_row("heap", (heap.uordblks + heap.hblkhd) / KIB);
     print_row("private", resident_kib("RssAnon: %ld"));
-    print_row("shared", resident_kib("RssShmem: %ld"));
-    print_row("mappings", mappings());
+    print_row("shared", shared_kib);
+    print_row("touched", resident_kib("RssShmem: %ld"));
+    print_row("mappings", mappings);
     print_row("descriptors", entries("/proc/self/fd"));
     print_row("threads", entries("/proc/self/task"));
     print_row("allocations", counter("live.allocations") + counter("live.registrations"));
@@ -306,6 +315,7 @@ int main(int argc, char **argv) {
     CHECK(argc == 3 && provided == MPI_THREAD_MULTIPLE);
     context = use_device(0);
     for (int lap = 0, laps = atoi(argv[2]); lap < laps; lap++) {
+        is_warming = lap < laps / 10;
         run_lap(lap, atof(argv[1]) / laps);
         print_lap();
     }

@@ -3,15 +3,16 @@
 use canele_tests::{Job, Outcome};
 
 /// What a rank holds, and how far that may rise once the job is warm. Memory is in KiB. Pools and hash tables keep
-/// the size of their busiest moment, and a ring's pages become resident as they are first used.
+/// the size of their busiest moment. Shared memory counts as it is mapped, which bounds how much of it is `touched`.
 const HOLDINGS: [(&str, u64); 7] = [
     ("heap", 512),
     ("private", 8 << 10),
-    ("shared", 8 << 10),
+    ("shared", 0),
     ("mappings", 8),
     ("descriptors", 0),
     ("threads", 0),
-    ("allocations", 0),
+    // The device's scratch grows when more threads than before are in a collective at once.
+    ("allocations", 2),
 ];
 
 const ROUTES: [&str; 6] = ["short", "eager", "copy", "iovec", "staged", "ipc"];
@@ -27,11 +28,11 @@ fn laps(outcome: &Outcome, name: &str) -> Vec<Vec<u64>> {
     rows.map(|row| row.split_whitespace().map(|figure| figure.parse().unwrap()).collect()).collect()
 }
 
-/// The holdings of which some rank had more through the whole last quarter than ever in the first half.
+/// The holdings of which some rank had more through the whole last quarter than ever in the second.
 fn growths(outcome: &Outcome) -> Vec<&'static str> {
     let has_grown = |&(name, slack): &(&str, u64)| {
         let laps = laps(outcome.succeeded(), name);
-        let (early, late) = (&laps[..laps.len() / 2], &laps[laps.len() * 3 / 4..]);
+        let (early, late) = (&laps[laps.len() / 4..laps.len() / 2], &laps[laps.len() * 3 / 4..]);
         (0..laps[0].len()).any(|rank| {
             let most = early.iter().map(|lap| lap[rank]).max().unwrap();
             late.iter().all(|lap| lap[rank] > most + slack)
@@ -47,7 +48,7 @@ fn nothing_grows_in_twenty_minutes() {
     for name in ["messages", "bytes", "collectives"] {
         println!("{name}: {}", laps(outcome.succeeded(), name).last().unwrap().iter().sum::<u64>());
     }
-    for (name, _) in HOLDINGS {
+    for name in HOLDINGS.map(|(name, _)| name).into_iter().chain(["touched"]) {
         let most: Vec<_> = laps(&outcome, name).into_iter().filter_map(|lap| lap.into_iter().max()).collect();
         println!("{name}, the most on any rank after each lap: {most:?}");
     }
