@@ -10,7 +10,8 @@ const HOLDINGS: [(&str, u64); 7] = [
     ("shared", 0),
     ("mappings", 8),
     ("descriptors", 0),
-    ("threads", 0),
+    // Sockets start their writer when one is first full.
+    ("threads", 1),
     // The device's scratch grows when more threads than before are in a collective at once.
     ("allocations", 2),
 ];
