@@ -71,7 +71,7 @@ impl Runtime {
         let (rank, size, job) = (job.rank(), job.size(), Arc::new(Mutex::new(job)));
         let gpu = canele_gpu::Gpu::new(&settings);
         Homes::publish(&mut *job.lock())?;
-        let trace = Destination::prepare(&settings, &mut *job.lock())?;
+        let trace = Destination::prepare(&settings, rank)?;
         let links = Links::open(&(job.clone() as _), &settings, gpu.devices(), || gpu.pci_address())?;
         let near = draw_near(links.card(), rank, &settings);
         let tuning = Tuning::load(&settings).unwrap_or_else(|warning| {
@@ -91,7 +91,7 @@ impl Runtime {
         runtime.progress_thread.near = near;
         runtime.homes.look_up(&mut *job.lock())?;
         runtime.join_simulation()?;
-        runtime.begin_trace(trace, &job)?;
+        runtime.begin_trace(trace)?;
         Ok(runtime)
     }
 

@@ -9,7 +9,11 @@ use rustix::process::Pid;
 
 use crate::session::{Place, Session, single};
 use crate::spawning::{Brood, Part, Spawned, UNIVERSE_SIZE};
+use crate::terms::{self, Terms};
 use crate::{c_streams, cores, detect, error, node};
+
+/// The most ranks in a job. Every rank keeps a little for each.
+pub const MOST_RANKS: usize = 1 << 22;
 
 const IDENTITY_KEY: &str = "job";
 
@@ -25,6 +29,8 @@ pub struct Job {
     /// Rank 0 draws it, and the others look it up on first need.
     identity: Option<u64>,
     brood: Brood,
+    /// This rank's, until they have been compared with rank 0's.
+    terms: Option<Terms>,
     /// Absent once this process has left.
     session: Option<Box<dyn Session>>,
 }
@@ -33,9 +39,16 @@ impl Job {
     /// Joins the job that a launcher started this process in, or else makes a job of one. The launcher
     /// `cmdline` may add to `settings`.
     ///
-    /// It fails if several processes were started with no way to meet, since each would run alone.
+    /// It fails if several processes were started with no way to meet, since each would run alone. The first
+    /// fence fails in a rank whose version differs from rank 0's, or one of the settings that must agree.
     pub fn join(settings: &mut Settings) -> Result<Self> {
         let (mut place, mut session) = detect::join(settings)?;
+        if place.size as usize > MOST_RANKS {
+            return Err(error(format!(
+                "the job has {} ranks, and the limit is {MOST_RANKS}; run fewer",
+                place.size
+            )));
+        }
         let local_ranks = match place.local_ranks.take() {
             Some(ranks) => ranks,
             None => node::local_ranks(&mut *session, &place)?,
@@ -46,11 +59,13 @@ impl Job {
         let crowded = cores::is_crowded(local_ranks.len(), place.launcher);
         let Place { rank, size, launcher, .. } = place;
         let identity = (rank == 0).then(|| RandomState::new().hash_one(std::process::id()));
+        let terms = Terms::of(settings);
         if let Some(identity) = identity.filter(|_| size > 1) {
+            session.publish(terms::KEY, &terms.encode())?;
             session.publish(IDENTITY_KEY, &identity.to_string())?;
         }
-        let (brood, session) = (Brood::default(), Some(session));
-        Ok(Self { rank, size, local_ranks, crowded, launcher, identity, brood, session })
+        let (brood, terms, session) = (Brood::default(), (rank > 0).then_some(terms), Some(session));
+        Ok(Self { rank, size, local_ranks, crowded, launcher, identity, brood, terms, session })
     }
 
     /// A job of this process only, whatever started it.
@@ -63,6 +78,7 @@ impl Job {
             launcher: None,
             identity: Some(0),
             brood: Brood::default(),
+            terms: None,
             session: Some(single().1),
         }
     }
@@ -162,7 +178,8 @@ impl Directory for Job {
     }
 
     fn fence(&mut self) -> Result<()> {
-        self.session()?.fence()
+        self.session()?.fence()?;
+        self.terms.take().map_or(Ok(()), |ours| ours.compare(self.rank, &self.lookup(0, terms::KEY)?))
     }
 
     fn lookup(&mut self, rank: Rank, key: &str) -> Result<String> {

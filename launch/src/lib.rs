@@ -13,11 +13,12 @@ mod pmi;
 mod pmix;
 mod session;
 pub mod spawning;
+mod terms;
 pub mod topology;
 
 pub use cmdline::{has_launcher_arguments, own_arguments};
 pub use detect::given_rank;
-pub use job::Job;
+pub use job::{Job, MOST_RANKS};
 
 use canele_base::{Error, ErrorKind};
 

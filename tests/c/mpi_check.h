@@ -114,13 +114,17 @@ struct test_case {
 };
 #define CASE(name) {#name, name}
 
-/* Has so many more processes run this program, and makes them part of WORLD. */
+/* Has so many more processes run this program, and makes them part of WORLD. SPAWN_WITH has lines for their
+ * environment. */
 static inline void span_jobs(char **argv, int more) {
     MPI_Comm parent, other;
     MPI_Comm_get_parent(&parent);
     other = parent;
-    if (parent == MPI_COMM_NULL)
-        MPI_Comm_spawn(argv[0], argv + 1, more, MPI_INFO_NULL, 0, WORLD, &other, MPI_ERRCODES_IGNORE);
+    MPI_Info info;
+    MPI_Info_create(&info);
+    if (getenv("SPAWN_WITH")) MPI_Info_set(info, "env", getenv("SPAWN_WITH"));
+    if (parent == MPI_COMM_NULL) MPI_Comm_spawn(argv[0], argv + 1, more, info, 0, WORLD, &other, MPI_ERRCODES_IGNORE);
+    MPI_Info_free(&info);
     MPI_Intercomm_merge(other, parent != MPI_COMM_NULL, &WORLD);
 }
 

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use canele_base::settings::TraceFilters;
-use canele_base::{Directory, Error, ErrorKind, Rank, Result, Settings, report};
+use canele_base::{Error, ErrorKind, Rank, Result, Settings, report};
 use canele_trace::{Line, Time, create_new, epilogue, prologue};
 use canele_transports::simgrid;
 use rustix::process::{Resource, getrlimit};
@@ -23,7 +23,6 @@ use crate::message::{Envelope, Mode, Pattern};
 use crate::race::Clock;
 use crate::runtime::Runtime;
 
-const KEY: &str = "traced";
 /// The tags, in the runtime's own space, of all that is to or from rank 0, and of what senders tell receivers.
 const WITH_ROOT: u64 = u64::MAX - 0x100;
 const DEPARTURES: u64 = WITH_ROOT - 1;
@@ -38,16 +37,10 @@ type Chunk = VecDeque<(u64, String)>;
 pub(crate) struct Destination(PathBuf);
 
 impl Destination {
-    /// Does what must precede the fence at a job's start. Rank 0 finds out now whether it will be able to write,
-    /// and not once the job's time has been spent.
-    pub fn prepare(settings: &Settings, job: &mut dyn Directory) -> Result<Option<Self>> {
-        if settings.trace == TraceFilters::NONE {
-            return Ok(None);
-        }
-        if job.size() > 1 {
-            job.publish(KEY, "1")?;
-        }
-        (job.rank() == 0).then(|| Self::check(settings)).transpose()
+    /// Rank 0 finds out at the job's start whether it will be able to write, and not once the job's time has been
+    /// spent.
+    pub fn prepare(settings: &Settings, rank: Rank) -> Result<Option<Self>> {
+        (rank == 0 && settings.trace != TraceFilters::NONE).then(|| Self::check(settings)).transpose()
     }
 
     fn check(settings: &Settings) -> Result<Self> {
@@ -83,20 +76,10 @@ fn program() -> PathBuf {
 
 impl Runtime {
     /// Starts to record, if the settings ask for that. Every rank calls it.
-    pub(crate) fn begin_trace(
-        &mut self,
-        destination: Option<Destination>,
-        job: &parking_lot::Mutex<impl Directory>,
-    ) -> Result<()> {
+    pub(crate) fn begin_trace(&mut self, destination: Option<Destination>) -> Result<()> {
         let settings = self.lock().settings().clone();
         if settings.trace == TraceFilters::NONE {
             return Ok(());
-        }
-        let (rank, next) = (self.rank(), (self.rank() + 1) % self.size());
-        if next != rank && job.lock().lookup(next, KEY).is_err() {
-            let message =
-                format!("NMAD_TRACE is set for rank {rank}, but not for rank {next}; set it for all");
-            return Err(Error::new(ErrorKind::Setting, message));
         }
         // A board's collectives send no messages, and so would not be seen.
         self.boards = None;

@@ -1,9 +1,11 @@
-//! `NMAD_LAUNCHER`, as far as it needs no other launcher. `ci/launchers` has the rest.
+//! `NMAD_LAUNCHER`, as far as it needs no other launcher, and ranks that differ. `ci/launchers` has the rest.
 
 use std::io::Write;
 use std::net::TcpStream;
 
-use canele_tests::{Job, Running};
+use canele_tests::{Gpu, Job, Running, compile, compile_for, scratch};
+
+use crate::ofi;
 
 fn by(launcher: &str) -> Job {
     Job::c("joining").env("NMAD_LAUNCHER", launcher)
@@ -98,4 +100,90 @@ fn a_cmdline_rank_ends_with_the_other() {
         second(&command).run().failed();
         first.wait().exited(status).reported(why);
     }
+}
+
+/// Three ranks of `program`, of which the `odd` one has these variables too.
+fn with_odd_rank(odd: u32, variables: &str, program: impl AsRef<std::ffi::OsStr>) -> Job {
+    let script = format!("if [ $PMI_RANK = {odd} ]; then export {variables}; fi; exec \"$0\" \"$@\"");
+    Job::shell(&script).arg(program).ranks(3).env("CANELE_TCP_INTERFACES", "lo")
+}
+
+#[test]
+fn ranks_whose_settings_must_agree_and_do_not_are_refused_by_name() {
+    let folder = scratch();
+    for (variable, values) in [
+        ("NMAD_DRIVER=tcp", ["tcp", "shm"]),
+        ("PADICO_NETSELECTOR_LIST=^shm,defaults", ["^shm,defaults", "shm"]),
+        ("NMAD_TRACE=all", ["on", "off"]),
+        ("NMAD_IBVERBS_CHECKSUM=1", ["on", "off"]),
+        ("CANELE_TCP_TIMEOUT=2", ["2", "30"]),
+    ] {
+        let name = variable.split_once('=').unwrap().0;
+        for (odd, [here, there]) in [(2, values), (0, [values[1], values[0]])] {
+            let job = with_odd_rank(odd, variable, compile("joining"));
+            let outcome = job.env("CANELE_TRACE_FILE", folder.path().join("trace")).run();
+            outcome.failed().reported(name).reported(&format!(" is {here} here, but {there} at rank 0"));
+        }
+    }
+}
+
+/// These ranks would otherwise pass different numbers of fences.
+#[test]
+fn ranks_on_two_nodes_that_differ_in_their_rails_are_refused() {
+    for variable in ["NMAD_DRIVER=tcp+tcp", "PADICO_NETSELECTOR_LIST=multirail,defaults"] {
+        let job =
+            with_odd_rank(2, variable, compile("joining")).options(["-launcher", "fork", "-H", "a:2,b:1"]);
+        job.run().failed().reported("rank 2 cannot join its job: the choice of drivers");
+    }
+}
+
+#[test]
+fn a_rank_of_another_version_is_refused_with_both_versions() {
+    let job = Job::c("pretend_launcher").without_launcher().env("CANELE_TCP_INTERFACES", "lo");
+    let versions = format!("version of Canelé is {} here, but 99.0.0 at rank 0", env!("CARGO_PKG_VERSION"));
+    job.args(["2", "99.0.0"]).run().failed().reported(&versions);
+}
+
+/// Between them, they have an unusual value for each other setting that bears on what is sent.
+const ODDITIES: [&str; 2] = [
+    "CANELE_EAGER_LIMIT=0 NMAD_SHM_CMA=1 NMAD_STRATEGY=default NMAD_AUTO_FLUSH=1 NMAD_DATA_LARGE_THRESHOLD=64 \
+     NMAD_DATA_IOV_THRESHOLD=4 NMAD_DATA_COPY_BLOCKSIZE=8K CANELE_GPU_IPC_CACHE=0 CANELE_GPU_POOL_CHUNKS=1 \
+     CANELE_GPU_SCRATCH=0 NMAD_MCAST_TREE=chain NMAD_MCAST_DELEGATE=1 PIOM_ENABLE_PROGRESSION=1",
+    "CANELE_EAGER_LIMIT=1M NMAD_SHM_CMA=0 NMAD_STRATEGY=prio NMAD_PRIO_MAX_PW=1 NMAD_DATA_LARGE_THRESHOLD=1M \
+     NMAD_DATA_IOV_THRESHOLD=1M NMAD_DATA_COPY_BLOCKSIZE=0 NMAD_PWSEND_TIMEOUT=1 NMAD_ISEND_CHECK=1 \
+     NMAD_RCACHE_POLICY=nocache NMAD_MCAST_REORDER_TREE=reverse",
+];
+
+#[test]
+#[ignore = "it is long; .ci/run has it"]
+fn every_other_setting_may_differ_between_ranks() {
+    let has_libfabric = ofi::has_library();
+    for (odd, variables) in (0..).zip(ODDITIES) {
+        let mut jobs = vec![with_odd_rank(odd, variables, compile("native"))];
+        for program in ["mpi_point_to_point", "mpi_collectives", "mpi_one_sided"] {
+            let on_host = with_odd_rank(odd, &format!("{variables} NMAD_GPU_SUPPORT=0"), compile(program));
+            jobs.extend(
+                [on_host, with_odd_rank(odd, variables, compile_for(Gpu::Cuda, program))].map(Job::emulated),
+            );
+        }
+        for job in jobs {
+            job.clone().run().succeeded().quietly();
+            job.clone().env("NMAD_DRIVER", "tcp+tcp").run().succeeded().quietly();
+            if has_libfabric {
+                ofi::over("ofi", job).run().succeeded().quietly();
+            }
+        }
+    }
+}
+
+/// Jobs are joined by sockets of their own, whatever each uses within.
+#[test]
+fn a_spawned_job_may_differ_in_every_setting() {
+    let folder = scratch();
+    let terms = "NMAD_DRIVER=tcp NMAD_TRACE=all NMAD_IBVERBS_CHECKSUM=1 CANELE_TCP_TIMEOUT=9";
+    for variables in [format!("{} {terms}", ODDITIES[0]), ODDITIES[1].into()] {
+        let job = Job::c("mpi_collectives").env("SPAWN", "2").env("SPAWN_WITH", variables.replace(' ', "\n"));
+        job.env("CANELE_TRACE_FILE", folder.path().join("trace")).run().succeeded();
+    }
+    assert!(folder.path().join("trace").exists());
 }

@@ -145,7 +145,7 @@ fn a_file_is_never_replaced_and_a_job_that_could_not_be_traced_does_not_start() 
         assert_eq!(outcome.failed().reported("set CANELE_TRACE_FILE").stdout, "");
     }
     let only_rank_0 = ["sh", "-c", r#"[ "$PMI_RANK" = 0 ] || unset NMAD_TRACE; exec "$@""#, "sh"];
-    job("many", "link", &file).options(only_rank_0).run().failed().reported("but not for rank 1");
+    job("many", "link", &file).options(only_rank_0).run().failed().reported("NMAD_TRACE is off here");
 }
 
 /// The sample was written by `everything`, with `CANELE_TRACE_EVENTS=60`. It must always be read.

@@ -207,7 +207,10 @@ impl Line {
         self.transfer(&ours, &mut theirs, pause)?;
         let (sign, len) = theirs.split_last_chunk().expect("the length is last");
         if *sign != ours[..SIGN_ROOM] {
-            return Err(peer(format!("the other end does not speak as {SIGN}; run that version at both")));
+            let name = sign.split(|&byte| byte == 0).next().unwrap_or_default().escape_ascii();
+            return Err(peer(format!(
+                "this end is {SIGN}, but the other says `{name}`; run one version at both"
+            )));
         }
         let mut answer = vec![0; u32::from_le_bytes(*len) as usize];
         self.transfer(message, &mut answer, pause).map(|()| answer)
@@ -312,6 +315,14 @@ mod tests {
         let mut impatient = |_: &[Watch]| Err(peer("enough"));
         assert!(Line::call(port.name(), ELSEWHERE, &settings(), &mut impatient).is_err());
         converse(&port, ELSEWHERE);
+    }
+
+    #[test]
+    fn a_job_of_another_version_is_refused_with_both_versions() {
+        let (ours, mut theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+        theirs.write_all(format!("{:\0<36}", "Canele 99.0.0").as_bytes()).unwrap();
+        let error = Line(Arc::new(ours.into())).swap(b"", &mut nap).unwrap_err().to_string();
+        assert!(error.contains(SIGN) && error.contains("`Canele 99.0.0`"), "{error}");
     }
 
     #[test]
