@@ -9,6 +9,7 @@ mod error;
 #[cfg(feature = "testing")]
 mod layouts;
 mod library;
+mod manners;
 mod memory;
 mod pci;
 mod report;
@@ -21,6 +22,7 @@ pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "testing")]
 pub use layouts::Claims;
 pub use library::VendorLibrary;
+pub use manners::{keep_connections_from_children, politely, without_signals};
 pub use memory::{Backing, Devices, MemoryKind, Region, Vendor};
 pub use pci::PciAddress;
 pub use report::report;

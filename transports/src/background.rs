@@ -1,9 +1,9 @@
 //! Threads of the library's own, which stay out of the program's way.
 
 use std::io;
-use std::mem::MaybeUninit;
 use std::thread::{Builder, JoinHandle};
 
+use canele_base::without_signals;
 use rustix::process::{Resource, getrlimit};
 
 /// A thread may run the program's own functions, so it has as much stack as the first, within these bounds.
@@ -16,20 +16,9 @@ pub struct Background(Option<JoinHandle<()>>);
 impl Background {
     /// Starts one.
     pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<Self> {
-        let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-        // SAFETY: `sigfillset` fills `all`, and `pthread_sigmask` fills `before`.
-        unsafe {
-            libc::sigfillset(all.as_mut_ptr());
-            // Blocked, they would kill a program that handles them, as one that tracks its writes does.
-            for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL] {
-                libc::sigdelset(all.as_mut_ptr(), fault);
-            }
-            libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        }
         let stack = getrlimit(Resource::Stack).current.unwrap_or(u64::MAX).clamp(STACK[0], STACK[1]);
-        let thread = Builder::new().name(name.into()).stack_size(stack as usize).spawn(run);
-        // SAFETY: `before` was filled above.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
+        let thread =
+            without_signals(|| Builder::new().name(name.into()).stack_size(stack as usize).spawn(run));
         Ok(Self(Some(thread?)))
     }
 }

@@ -25,7 +25,6 @@ mod rails;
 mod registrations;
 mod selector;
 pub mod shm;
-mod signals;
 pub mod simgrid;
 pub mod simulated;
 mod socket;

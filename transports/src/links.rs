@@ -13,7 +13,7 @@ use crate::shm::Shm;
 use crate::simgrid::{self, Simulated};
 use crate::simulated::Clock;
 use crate::socket::{self, Lifeline};
-use crate::{Alarm, Appetite, Awaited, Bulk, Header, Host, Link, Packet, SharedDirectory, Taker, verbs};
+use crate::{Alarm, Appetite, Awaited, Bulk, Header, Host, Link, Packet, SharedDirectory, Taker, psm, verbs};
 
 /// A process's drivers. Shared memory is concrete, so that its calls are inlined.
 pub struct Links {
@@ -66,10 +66,11 @@ impl Links {
             own_memory: Loopback,
             card,
         };
-        let size = directory.size();
+        let (size, local_ranks) = (directory.size(), directory.local_ranks().to_vec());
         // Links look their peers up.
         drop(guard);
         verbs::connect_unless_lazy(&mut links, size, settings)?;
+        psm::connect_within_machine(&mut links, &local_ranks)?;
         Ok(links)
     }
 

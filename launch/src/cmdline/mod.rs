@@ -13,7 +13,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 use std::{env, thread};
 
-use canele_base::{Rank, Result, Settings, report};
+use canele_base::{Rank, Result, Settings, report, without_signals};
 use rustix::net::sockopt;
 
 use self::arguments::Arguments;
@@ -62,9 +62,8 @@ impl Pair {
         sockopt::set_tcp_keepintvl(&other, SILENCE / 6)?;
         sockopt::set_tcp_user_timeout(&other, SILENCE.as_millis() as u32)?;
         let ((sender, fences), heard) = (mpsc::channel(), other.try_clone()?);
-        thread::Builder::new()
-            .name("canele-cmdline".into())
-            .spawn(move || listen(1 - rank, heard, sender))?;
+        let listener = thread::Builder::new().name("canele-cmdline".into());
+        without_signals(|| listener.spawn(move || listen(1 - rank, heard, sender)))?;
         Ok(Self { rank, other, fences, values: Default::default() })
     }
 

@@ -7,7 +7,7 @@ use std::io::{self, PipeWriter, Write};
 use std::os::unix::net::UnixStream;
 use std::thread::{self, JoinHandle};
 
-use canele_base::{Rank, Result, report};
+use canele_base::{Rank, Result, report, without_signals};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
@@ -51,13 +51,13 @@ fn watch(rank: Rank, process: Pid, launcher: UnixStream) -> io::Result<(JoinHand
         end_job(rank, &launcher);
     }
     let (process, (stopped, stop)) = (process?, io::pipe()?);
-    let thread = thread::Builder::new().name("canele-vigil".into()).spawn(move || {
+    let wait = move || {
         let mut events = [PollFd::new(&process, PollFlags::IN), PollFd::new(&stopped, PollFlags::IN)];
         if retry_on_intr(|| poll(&mut events, None)).is_ok() && !events[0].revents().is_empty() {
             end_job(rank, &launcher);
         }
-    })?;
-    Ok((thread, stop))
+    };
+    Ok((without_signals(|| thread::Builder::new().name("canele-vigil".into()).spawn(wait))?, stop))
 }
 
 fn end_job(dead: Rank, mut launcher: &UnixStream) {

@@ -5,7 +5,7 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 use std::{mem, ptr, thread};
 
-use canele_base::{Rank, Result, VendorLibrary, report};
+use canele_base::{Rank, Result, VendorLibrary, politely, report};
 
 use super::sys::{self, pmix_info, pmix_proc, pmix_value};
 use crate::error;
@@ -48,7 +48,8 @@ impl Library {
     /// Opens `name`, a soname or a path, and connects.
     pub(super) fn connect(name: &str) -> Result<Self> {
         // SAFETY: it is the system's PMIx, or the one that the user named.
-        let opened = unsafe { VendorLibrary::open(name) }.and_then(|library| Functions::find(&library));
+        let opened =
+            politely(|| unsafe { VendorLibrary::open(name) }).and_then(|library| Functions::find(&library));
         let functions = opened.map_err(|cause| {
             error(format!(
                 "{name} cannot be used ({cause}); set CANELE_PMIX_LIBRARY to the path of the launcher's \
@@ -57,7 +58,7 @@ impl Library {
         })?;
         let mut this = pmix_proc { nspace: [0; _], rank: 0 };
         // SAFETY: `this` is ours to write, and no directive is given.
-        let status = unsafe { (functions.init)(&mut this, ptr::null_mut(), 0) };
+        let status = politely(|| unsafe { (functions.init)(&mut this, ptr::null_mut(), 0) });
         let library = Self { functions, namespace: Box::new(this.nspace), rank: this.rank, patience: None };
         library.check("PMIx_Init", status).map_err(|cause| {
             error(format!(

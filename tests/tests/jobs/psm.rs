@@ -30,7 +30,7 @@ fn has(library: &str) -> bool {
     is_known
 }
 
-fn has_psm2_with_a_card() -> bool {
+pub fn has_psm2_with_a_card() -> bool {
     let trial = Command::new("unshare").args(["--mount", "sh", "-c", WITH_A_CARD, "sh", "true"]).output();
     if !trial.is_ok_and(|trial| trial.status.success()) {
         skip("the right to mount");
@@ -43,7 +43,7 @@ fn with_a_card(job: Job) -> Job {
     job.under(["unshare", "--mount", "sh", "-c", WITH_A_CARD, "sh"]).env("PSM2_DEVICES", "self,shm")
 }
 
-fn on_psm2(job: Job) -> Job {
+pub fn on_psm2(job: Job) -> Job {
     with_a_card(job).env("NMAD_DRIVER", "psm2")
 }
 
@@ -62,6 +62,11 @@ fn on_psm(job: Job) -> Job {
 
 fn on_the_layer(job: Job) -> Job {
     job.options(["--emulate-network", "psm2"])
+}
+
+/// On two nodes, between which ranks connect only for their first message.
+fn apart(job: Job) -> Job {
+    job.options(["-launcher", "fork", "-H", "a,b"]).env("CANELE_TCP_INTERFACES", "lo")
 }
 
 /// With all that GPU Direct needs.
@@ -185,7 +190,7 @@ fn a_first_send_does_not_wait_for_the_peers_program() {
     if has(PSM2) {
         let directory = scratch();
         let job = case("a_busy_peer_accepts_a_connection").env("FLAG", directory.path().join("sent"));
-        on_the_layer(job).env("CANELE_TCP_TIMEOUT", "8").run().succeeded().quietly();
+        on_the_layer(apart(job)).env("CANELE_TCP_TIMEOUT", "8").run().succeeded().quietly();
     }
 }
 
@@ -193,7 +198,7 @@ fn a_first_send_does_not_wait_for_the_peers_program() {
 #[ignore = "slow"]
 fn a_silent_peer_is_an_error_that_names_it() {
     if has_psm2_with_a_card() {
-        let job = on_psm2(case("a_stopped_peer")).env("CANELE_TCP_TIMEOUT", "1");
+        let job = on_psm2(apart(case("a_stopped_peer"))).env("CANELE_TCP_TIMEOUT", "1");
         job.clone().run().failed().reported("rank 1").reported("psm2_ep_connect failed");
         job.env("TALKS", "1").run().failed().reported("rank 1").reported("no answer for 1 s");
     }

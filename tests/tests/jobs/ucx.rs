@@ -8,13 +8,13 @@ use crate::conformance::{Carriage, conform};
 use crate::hardships::confined;
 
 /// `TEST_UCX_LIBRARY` names another build than the system's.
-fn over(transport: &str, job: Job) -> Job {
+pub fn over(transport: &str, job: Job) -> Job {
     let library = std::env::var("TEST_UCX_LIBRARY").unwrap_or("libucp.so.0".into());
     let job = job.env("NMAD_DRIVER", "ucx").env("CANELE_UCX_LIBRARY", library);
     job.env("UCX_TLS", transport).env("UCX_NET_DEVICES", "lo")
 }
 
-fn has_ucx() -> bool {
+pub fn has_ucx() -> bool {
     static IS_MISSING: LazyLock<bool> =
         LazyLock::new(|| over("tcp", Job::tool("canele").arg("info")).run().stdout.contains("install UCX"));
     if *IS_MISSING {

@@ -7,7 +7,7 @@
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::sync::{Arc, Once};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
@@ -25,9 +25,13 @@ const NAPS_IN_A_SHIFT: u32 = 8;
 /// the libraries' destructors come next.
 static LICENCE: RwLock<()> = RwLock::new(());
 
+/// The process that has the couriers. A fork of it has none, and its copy of the licence may be held for ever.
+static EMPLOYER: OnceLock<u32> = OnceLock::new();
+
 extern "C" fn revoke_licence() {
-    // In a forked child, the courier that holds it does not exist.
-    std::mem::forget(LICENCE.try_write_for(Duration::from_millis(200)));
+    if EMPLOYER.get() == Some(&std::process::id()) {
+        std::mem::forget(LICENCE.try_write_for(Duration::from_millis(200)));
+    }
 }
 
 /// What the program and the courier share. The flags change only under the lock.
@@ -55,9 +59,10 @@ pub(super) struct Courier {
 
 impl Courier {
     pub fn start(shared: Arc<Shared>, timeout: Duration) -> io::Result<Self> {
-        static AT_EXIT: Once = Once::new();
-        // SAFETY: the function may be called at any time.
-        AT_EXIT.call_once(|| _ = unsafe { libc::atexit(revoke_licence) });
+        if EMPLOYER.set(std::process::id()).is_ok() {
+            // SAFETY: the function may be called at any time.
+            unsafe { libc::atexit(revoke_licence) };
+        }
         let (calls, inbox) = channel();
         let run = move || _ = serve(&shared, &inbox, timeout / PATROLS.into());
         Ok(Self { calls, _thread: Background::spawn("canele-courier", run)? })

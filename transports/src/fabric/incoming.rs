@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::io;
 
-use canele_base::Rank;
+use canele_base::{Rank, keep_connections_from_children};
 
 use super::adapter::{Abilities, Snag, Ticket};
 use super::pool::{Buffer, Pool};
@@ -109,6 +109,10 @@ impl Port {
         if frames.is_empty() {
             self.heed(source, signal?);
             return None;
+        }
+        // A library has accepted a connection for the first message.
+        if number == 0 {
+            keep_connections_from_children();
         }
         if lead > 0 {
             early.entry((source, number)).or_insert_with(|| message.into());

@@ -5,7 +5,7 @@
 
 use std::mem::MaybeUninit;
 
-use canele_base::Rank;
+use canele_base::{Rank, keep_connections_from_children};
 
 use super::pool::Buffer;
 use super::port::{Operation, Port};
@@ -203,6 +203,10 @@ impl Port {
         };
         if !self.has_begun(rank, outcome) {
             return Some(buffer);
+        }
+        // A library connects for the first message.
+        if number == 0 && buffer.len > Label::SIZE {
+            keep_connections_from_children();
         }
         let peer = &mut self.peers[rank as usize];
         (peer.returned, self.has_sent) = (label.returned, true);

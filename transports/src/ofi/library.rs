@@ -8,7 +8,6 @@ use canele_base::{PciAddress, VendorLibrary};
 
 use super::object::Object;
 use super::sys::{self, fi_fabric_attr, fi_info, fid_fabric};
-use crate::signals;
 
 /// The interface that we ask for: 1.15, which Slingshot systems have. Later libraries keep it.
 const VERSION: u32 = 1 << 16 | 15;
@@ -28,7 +27,7 @@ impl Library {
     /// Opens `name`, a soname or a path.
     pub fn open(name: &str) -> io::Result<Self> {
         // SAFETY: it is the system's libfabric, or the one that the user named.
-        let library = signals::unchanged(|| unsafe { VendorLibrary::open(name) });
+        let library = unsafe { VendorLibrary::open(name) };
         library.and_then(|library| Self::find(&library)).map_err(|cause| {
             let cure = "install libfabric, or set CANELE_OFI_LIBRARY to the path of libfabric.so.1";
             io::Error::other(format!("{name} cannot be loaded ({cause}); {cure}"))
@@ -45,8 +44,7 @@ impl Library {
     pub fn offers(self, hints: &Info) -> io::Result<Vec<Info>> {
         let mut first = ptr::null_mut();
         // SAFETY: `hints` is the library's, and `first` is ours to write. The first call loads the providers.
-        let ask = || unsafe { (self.getinfo)(VERSION, ptr::null(), ptr::null(), 0, hints.raw, &mut first) };
-        match signals::unchanged(ask) {
+        match unsafe { (self.getinfo)(VERSION, ptr::null(), ptr::null(), 0, hints.raw, &mut first) } {
             status if status == -libc::ENODATA => return Ok(Vec::new()),
             status => self.check("fi_getinfo", status)?,
         }

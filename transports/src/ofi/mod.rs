@@ -29,8 +29,8 @@ pub(crate) mod tests;
 use std::io;
 use std::path::Path;
 
-use canele_base::Settings;
 use canele_base::settings::{Driver, DriverChoice};
+use canele_base::{Settings, politely};
 
 use self::endpoint::{Endpoint, Wiring};
 use self::library::Library;
@@ -64,18 +64,19 @@ fn may_have_cxi(settings: &Settings) -> bool {
 
 /// The names of the Slingshot cards, and how each is asked for.
 pub(crate) fn networks(settings: &Settings) -> Vec<(String, DriverChoice)> {
-    let library = may_have_cxi(settings).then(|| Library::open(&settings.ofi_library).ok()).flatten();
-    let domains = library.into_iter().flat_map(|library| offer::domains_of(library, "cxi"));
+    let list = || Some(offer::domains_of(Library::open(&settings.ofi_library).ok()?, "cxi"));
+    let domains = may_have_cxi(settings).then(|| politely(list)).flatten().unwrap_or_default();
     domains
+        .into_iter()
         .map(|name| (format!("CXI-{name}"), DriverChoice::from(Driver::Cxi).with("domain", name)))
         .collect()
 }
 
 fn adapter<W: Wiring>(provider: Option<&str>, opening: &Opening<'_>) -> io::Result<Endpoint<W>> {
-    let library = Library::open(&opening.settings.ofi_library)?;
-    let info = offer::choose(library, W::KIND, provider, opening)?;
+    let choose = || offer::choose(Library::open(&opening.settings.ofi_library)?, W::KIND, provider, opening);
+    let info = politely(choose)?;
     opening.display_card(info.domain_name());
     opening.locate_card(|| info.pci_address());
     let place = format!("provider {}, domain {}", info.provider(), info.domain_name());
-    Endpoint::open(info, opening).map_err(|cause| io::Error::other(format!("{cause} ({place})")))
+    politely(|| Endpoint::open(info, opening)).map_err(|cause| io::Error::other(format!("{cause} ({place})")))
 }

@@ -5,11 +5,10 @@ use std::path::Path;
 use std::{fmt, io, mem, ptr};
 
 use bytemuck::{Pod, Zeroable};
-use canele_base::{Region, VendorLibrary};
+use canele_base::{Region, VendorLibrary, politely};
 use parking_lot::Mutex;
 
 use crate::fabric::adapter::Snag;
-use crate::signals;
 
 /// A portal and its queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,8 +150,7 @@ impl Table {
     pub fn load(library: &Path, shim: &Path) -> io::Result<&'static Self> {
         let open = |path: &Path| {
             // SAFETY: it is the system's Portals or the one that the user named, or else our own shim.
-            signals::unchanged(|| unsafe { VendorLibrary::open(&path.to_string_lossy()) })
-                .map_err(io::Error::other)
+            politely(|| unsafe { VendorLibrary::open(&path.to_string_lossy()) }).map_err(io::Error::other)
         };
         // SAFETY: the specification gives the first signature, and `shim.c` the second.
         let (anchor, table) = unsafe {
@@ -190,7 +188,7 @@ impl Port {
         let state = vec![0; table.port_size.div_ceil(8)].into();
         let (mut this, mut call) =
             (Self { table, state, facts: Facts::default(), is_quiet: true }, ptr::null());
-        let status = signals::unchanged(|| {
+        let status = politely(|| {
             let _turn = TURN.lock();
             // SAFETY: the state is zeroed, and as long as the shim asks.
             unsafe {

@@ -19,13 +19,13 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use canele_base::PciAddress;
 use canele_base::settings::{Driver, DriverChoice};
+use canele_base::{PciAddress, Rank, politely};
 
 use self::endpoint::Endpoint;
 use self::library::Library;
 use crate::selector::{Opened, Opening};
-use crate::{fabric, signals};
+use crate::{Links, fabric};
 
 /// What tells one of the two libraries from the other.
 struct Generation {
@@ -82,6 +82,18 @@ pub(crate) fn psm(opening: &Opening<'_>) -> io::Result<Opened> {
     PSM.open(opening.settings.psm_library.as_deref(), opening)
 }
 
+/// Connects now to those of this machine's ranks that these libraries lead to. They find each other by files, which
+/// an exit handler removes, even in a child that the program has forked.
+pub(crate) fn connect_within_machine(links: &mut Links, ranks: &[Rank]) -> canele_base::Result<()> {
+    for &peer in ranks {
+        let link = links.link(peer);
+        if link.name(peer).split('+').any(|name| [PSM2.name, PSM.name].contains(&name)) {
+            link.connect(peer)?;
+        }
+    }
+    Ok(())
+}
+
 /// The names of the Omni-Path cards, and how each is asked for.
 pub(crate) fn networks() -> Vec<(String, DriverChoice)> {
     let describe =
@@ -108,11 +120,11 @@ impl Generation {
             None => io::Error::other(cause),
         };
         // PSM takes six signals as it loads, to write backtraces in the working directory.
-        let start = || signals::unchanged(|| Library::start(self, path.unwrap_or(self.soname), opening));
+        let start = || politely(|| Library::start(self, path.unwrap_or(self.soname), opening));
         let library = self.library.get_or_init(start).as_ref().map_err(|cause| explain(cause))?;
         let patience = Duration::from_secs(opening.settings.tcp_timeout.0 as u64);
         let key = job_key(&opening.directory.lock().name());
-        let endpoint = Endpoint::open(library, key, unit, port, patience)
+        let endpoint = politely(|| Endpoint::open(library, key, unit, port, patience))
             .map_err(|cause| explain(&cause.to_string()))?;
         fabric::open(self.name, self.name, endpoint, opening)
     }

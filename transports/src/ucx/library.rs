@@ -1,10 +1,9 @@
 //! `libucp`, opened at run time, and a context of it.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
-use std::{io, mem, ptr};
+use std::{io, ptr};
 
 use canele_base::VendorLibrary;
-use parking_lot::Mutex;
 
 use super::sys::{self, *};
 use crate::fabric::adapter::Ticket;
@@ -41,7 +40,7 @@ impl Functions {
     /// Opens `name`, a soname or a path.
     pub fn load(name: &str) -> io::Result<Self> {
         // SAFETY: it is the system's UCX, or the one that the user named.
-        let library = keeping_signals(|| unsafe { VendorLibrary::open(name) });
+        let library = unsafe { VendorLibrary::open(name) };
         library.and_then(|library| Self::find(&library)).map_err(|cause| {
             io::Error::other(format!("{cause}; install UCX, or set CANELE_UCX_LIBRARY to the path of libucp"))
         })
@@ -58,35 +57,6 @@ impl Functions {
         let cause = unsafe { CStr::from_ptr((self.status_string)(status)) };
         io::Error::other(format!("UCX cannot {what}: {}", cause.to_string_lossy()))
     }
-}
-
-/// As it loads, UCX takes `SIGSEGV` and its like, `SIGHUP`, and the thread's signal stack. This gives them back.
-fn keeping_signals<R>(load: impl FnOnce() -> R) -> R {
-    /// Or else one thread could save what UCX has set in another.
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock();
-    let action = |signal| {
-        // SAFETY: zeros are a valid action, and the call only fills it.
-        unsafe {
-            let mut action: libc::sigaction = mem::zeroed();
-            libc::sigaction(signal, ptr::null(), &mut action);
-            action
-        }
-    };
-    let actions: Vec<_> = (1..=libc::SIGRTMAX()).map(|signal| (signal, action(signal))).collect();
-    let mut stack = libc::stack_t { ss_sp: ptr::null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
-    // SAFETY: the call only fills `stack`.
-    unsafe { libc::sigaltstack(ptr::null(), &mut stack) };
-    let outcome = load();
-    for (signal, before) in
-        actions.iter().filter(|(signal, old)| action(*signal).sa_sigaction != old.sa_sigaction)
-    {
-        // SAFETY: it is the program's own action.
-        unsafe { libc::sigaction(*signal, before, ptr::null_mut()) };
-    }
-    // SAFETY: it is the thread's own stack, or none.
-    unsafe { libc::sigaltstack(&stack, ptr::null_mut()) };
-    outcome
 }
 
 /// A structure of parameters, none of which is given.

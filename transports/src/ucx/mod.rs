@@ -9,7 +9,7 @@ mod worker;
 
 use std::{env, io};
 
-use canele_base::Devices;
+use canele_base::{Devices, politely};
 use library::{Context, Functions};
 use worker::Worker;
 
@@ -17,6 +17,11 @@ use crate::fabric;
 use crate::selector::{Opened, Opening};
 
 pub(crate) fn open(opening: &Opening<'_>) -> io::Result<Opened> {
+    // As it loads, UCX takes `SIGSEGV` and its like, `SIGHUP`, and the thread's signal stack.
+    fabric::open("ucx", "ucx", politely(|| worker(opening))?, opening)
+}
+
+fn worker(opening: &Opening<'_>) -> io::Result<Worker> {
     let functions = Functions::load(&opening.settings.ucx_library)?;
     let attributes = [(c"TLS", "tls"), (c"NET_DEVICES", "devices")].into_iter();
     let mut overrides: Vec<_> =
@@ -28,7 +33,5 @@ pub(crate) fn open(opening: &Opening<'_>) -> io::Result<Opened> {
         overrides.push((c"NET_DEVICES", "lo"));
     }
     let size = opening.directory.lock().size();
-    let worker =
-        Worker::new(Context::new(functions, size, &overrides)?, size, opening.devices != Devices::Off)?;
-    fabric::open("ucx", "ucx", worker, opening)
+    Worker::new(Context::new(functions, size, &overrides)?, size, opening.devices != Devices::Off)
 }

@@ -5,10 +5,9 @@ use std::mem::{offset_of, zeroed};
 use std::path::PathBuf;
 use std::{io, ptr};
 
-use canele_base::VendorLibrary;
+use canele_base::{VendorLibrary, politely};
 
 use super::sys::{self, *};
-use crate::signals;
 
 canele_base::functions! {
     pub(super) struct Functions from sys {
@@ -66,7 +65,7 @@ impl Context {
     /// Loads `library`, a soname or a path, and opens the devices whose names are wanted.
     pub fn list(library: &str, is_wanted: impl Fn(&str) -> bool) -> io::Result<Vec<Listed>> {
         // SAFETY: it is the system's libibverbs, or the one that the user named.
-        let loaded = signals::unchanged(|| unsafe { VendorLibrary::open(library) });
+        let loaded = politely(|| unsafe { VendorLibrary::open(library) });
         let found = loaded.and_then(|loaded| Ok((Functions::find(&loaded)?, Recent::find(&loaded).ok())));
         let (functions, recent) = found.map_err(|cause| {
             let cure = "install rdma-core, or set CANELE_VERBS_LIBRARY to the path of libibverbs.so.1";
