@@ -44,6 +44,8 @@ pub struct Process {
     is_open: AtomicBool,
     /// Held while either opens or closes.
     life: Mutex<Life>,
+    /// The id of the process that has joined the job. A child that it forks has all this too, but is no member.
+    member: OnceLock<u32>,
     pub(crate) world: OnceLock<World>,
     /// Whether `MPI_Finalize` has been called.
     has_ended: AtomicBool,
@@ -62,8 +64,7 @@ pub struct Process {
 
 struct Life {
     sessions: usize,
-    /// The id of the process that is to leave the job as it exits. A child that it forks must not.
-    leaver: Option<u32>,
+    is_exit_watched: bool,
     has_left: bool,
 }
 
@@ -117,7 +118,8 @@ impl Process {
         Self {
             mpi: OnceLock::new(),
             is_open: AtomicBool::new(false),
-            life: Mutex::new(Life { sessions: 0, leaver: None, has_left: false }),
+            life: Mutex::new(Life { sessions: 0, is_exit_watched: false, has_left: false }),
+            member: OnceLock::new(),
             world: OnceLock::new(),
             has_ended: AtomicBool::new(false),
             has_native_code: AtomicBool::new(false),
@@ -187,6 +189,17 @@ impl Process {
         }
     }
 
+    /// Whether this is a child that the program has forked. Its exit handlers may well finalise, which must then do
+    /// nothing: the job is its parent's, and the threads that held locks are gone.
+    pub(crate) fn is_fork(&self) -> bool {
+        self.member.get().is_some_and(|&member| member != std::process::id())
+    }
+
+    /// All that `MPI_Finalize` does in a fork.
+    pub(crate) fn note_end(&self) {
+        self.has_ended.store(true, Ordering::Release);
+    }
+
     /// Closes the world.
     pub(crate) fn end(&self) -> Result<()> {
         let mut life = self.life.lock();
@@ -196,7 +209,7 @@ impl Process {
         } else {
             self.running()?.rest();
         }
-        self.has_ended.store(true, Ordering::Release);
+        self.note_end();
         self.settle(&life);
         Ok(())
     }
@@ -208,7 +221,7 @@ impl Process {
             return Err(Error::new(Class::Other, message));
         }
         let mpi = self.engine(thread_level)?;
-        if life.leaver.replace(std::process::id()).is_none() {
+        if !std::mem::replace(&mut life.is_exit_watched, true) {
             (self.watch_exit)();
         }
         life.sessions += 1;
@@ -222,6 +235,9 @@ impl Process {
 
     /// The same, and leaves the job now if nothing else is open.
     pub(crate) fn close_session_and_leave(&self, mpi: &Mpi) -> Result<()> {
+        if self.is_fork() {
+            return Ok(());
+        }
         self.close_session_then(mpi, |life| mpi.leave().map(|()| life.has_left = true))
     }
 
@@ -256,7 +272,7 @@ impl Process {
     pub fn exit(&self) {
         let (Some(mpi), Some(life)) = (self.started(), self.life.try_lock()) else { return };
         let has_finished = self.has_ended() || self.running().is_err();
-        if has_finished && !life.has_left && life.leaver == Some(std::process::id()) {
+        if has_finished && !life.has_left && !self.is_fork() {
             // Native callbacks may yet run, and make calls.
             self.is_open.fetch_or(self.has_native_code.load(Ordering::Relaxed), Ordering::Release);
             mpi.leave().unwrap_or_else(|error| self.abort(error.class() as i32, error.message()));
@@ -273,6 +289,7 @@ impl Process {
         let has_locks = has_locks || self.has_native_code.load(Ordering::Relaxed);
         let threads = if has_locks { Threads::any() } else { self.serialized };
         let runtime = Runtime::start_with(threads, &overrides)?;
+        self.member.get_or_init(std::process::id);
         let (world, predefined) = (Arc::new(Team::world(&runtime, threads)), predefined_types());
         let objects = Objects {
             requests: Table::default(),

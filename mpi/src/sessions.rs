@@ -65,6 +65,10 @@ pub fn session_init(
 
 /// `MPI_Session_finalize`
 pub fn session_finalize(mpi: &Mpi, session: &mut SessionHandle) -> Result<()> {
+    if mpi.process.is_fork() {
+        *session = SessionHandle::NULL;
+        return Ok(());
+    }
     buffered::session_detach_buffer(mpi, *session)?;
     mpi.objects().sessions.remove(*session).ok_or_else(|| session.invalid("session"))?;
     mpi.unregister(*session);

@@ -54,8 +54,12 @@ pub fn run_with<R, E: From<Error>>(
     // process go before it has had time to say why.
     let runtime: &Runtime = Box::leak(Box::new(Runtime::start_with(Threads::any(), &settings)?));
     runtime.start_threads()?;
+    let member = std::process::id();
     let result = body(&Comm::world(runtime))?;
-    runtime.finalize()?;
+    // A child that `body` has forked is not in the job, and must not leave it on its parent's behalf.
+    if std::process::id() == member {
+        runtime.finalize()?;
+    }
     Ok(result)
 }
 

@@ -37,6 +37,10 @@ pub fn init_thread(process: &'static Process, required: i32) -> Result<i32> {
 /// `MPI_Finalize`
 pub fn finalize(mpi: &Mpi) -> Result<()> {
     mpi.process.check_world()?;
+    if mpi.process.is_fork() {
+        mpi.process.note_end();
+        return Ok(());
+    }
     attributes::delete_all(mpi, CommHandle::SELF.into())?;
     attributes::delete_all(mpi, CommHandle::WORLD.into())?;
     buffered::detach_all(mpi)?;
