@@ -1,12 +1,12 @@
 //! The host's side of `kernels/kernels.c`: the tables and parameters that the kernels read.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable, bytes_of, cast_slice};
 use canele_base::Result;
-use canele_datatype::{Layout, Node};
+use canele_datatype::{Layout, Node, Record};
 
 use crate::Direction;
 use crate::buffer::Bytes;
@@ -226,17 +226,12 @@ fn dimensions(layout: &Layout) -> Option<&[canele_datatype::Dim]> {
 /// The words of the table for `root`, and [`Table::bits`]. A shared subtree is written once.
 pub(crate) fn encode(root: &Node) -> (Vec<u64>, u64) {
     let (mut words, mut bits) = (Vec::new(), 0);
-    let mut written = HashMap::new();
+    let (mut written, shared) = (HashMap::new(), shared_parts(root));
     // Each node that is yet to be written, and the word that is to point to it.
     let mut pending = vec![(root, None::<usize>)];
     while let Some((node, link)) = pending.pop() {
         bits |= node.size() as u64;
-        let identity = match node {
-            Node::Contiguous(_) => continue,
-            Node::Strided(strided) => Arc::as_ptr(strided).addr(),
-            Node::Blocks(blocks) => Arc::as_ptr(blocks).addr(),
-            Node::Record(record) => Arc::as_ptr(record).addr(),
-        };
+        let Some(identity) = identity(node) else { continue };
         let index = *written.entry(identity).or_insert(words.len());
         if let Some(link) = link {
             words[link] = index as u64;
@@ -266,15 +261,93 @@ pub(crate) fn encode(root: &Node) -> (Vec<u64>, u64) {
                 words.extend(blocks.offsets().iter().map(|&offset| measure(offset as u64)));
             }
             Node::Record(record) => {
-                let fields = record.fields();
+                let fields = flattened(record, &shared);
                 words.extend([RECORD, fields.len() as u64]);
                 words.extend(fields.iter().map(|field| measure(field.start as u64)));
                 words.extend(fields.iter().map(|field| measure(field.offset as u64)));
                 pending
-                    .extend(fields.iter().zip(words.len()..).map(|(field, link)| (&field.node, Some(link))));
+                    .extend(fields.iter().zip(words.len()..).map(|(field, link)| (field.node, Some(link))));
                 words.resize(words.len() + fields.len(), 0);
             }
         }
     }
     (words, bits)
+}
+
+/// The same for nodes that are one object. A run is none.
+fn identity(node: &Node) -> Option<usize> {
+    match node {
+        Node::Contiguous(_) => None,
+        Node::Strided(strided) => Some(Arc::as_ptr(strided).addr()),
+        Node::Blocks(blocks) => Some(Arc::as_ptr(blocks).addr()),
+        Node::Record(record) => Some(Arc::as_ptr(record).addr()),
+    }
+}
+
+/// The identities of the nodes that are used more than once.
+fn shared_parts(root: &Node) -> HashSet<usize> {
+    let (mut seen, mut shared, mut pending) = (HashSet::new(), HashSet::new(), vec![root]);
+    while let Some(node) = pending.pop() {
+        match (identity(node), node) {
+            (Some(identity), _) if !seen.insert(identity) => _ = shared.insert(identity),
+            (_, Node::Strided(strided)) => pending.push(strided.element()),
+            (_, Node::Record(record)) => pending.extend(record.fields().iter().map(|field| &field.node)),
+            _ => {}
+        }
+    }
+    shared
+}
+
+/// A [`Field`](canele_datatype::Field), as measured from a record that may be far above it.
+struct Leaf<'a> {
+    start: usize,
+    offset: isize,
+    node: &'a Node,
+}
+
+/// A record's fields, with each that is an unshared record replaced by its own. Every thread of a kernel goes down
+/// from the root, so a deep nest would cost the square of its depth.
+fn flattened<'a>(record: &'a Record, shared: &HashSet<usize>) -> Vec<Leaf<'a>> {
+    let within = |record: &'a Record, start, offset| {
+        let fields = record.fields().iter().rev();
+        fields.map(move |field| Leaf {
+            start: start + field.start,
+            offset: offset + field.offset,
+            node: &field.node,
+        })
+    };
+    let (mut leaves, mut pending) = (Vec::new(), Vec::from_iter(within(record, 0, 0)));
+    while let Some(leaf) = pending.pop() {
+        match leaf.node {
+            Node::Record(inner) if !shared.contains(&Arc::as_ptr(inner).addr()) => {
+                pending.extend(within(inner, leaf.start, leaf.offset));
+            }
+            _ => leaves.push(leaf),
+        }
+    }
+    leaves
+}
+
+#[cfg(test)]
+mod tests {
+    use canele_datatype::{Datatype, Primitive};
+
+    use super::*;
+
+    fn after(first: &Datatype, gap: i64, second: &Datatype) -> Datatype {
+        let places = [0, first.extent() as i64 + gap];
+        Datatype::structure(&[1, 1], &places, &[first.clone(), second.clone()]).unwrap()
+    }
+
+    #[test]
+    fn a_deep_nest_is_one_record_and_a_shared_part_is_written_once() {
+        let byte = Datatype::primitive(Primitive::Byte);
+        let column = Datatype::vector(20, 1, 2, &byte).unwrap();
+        let nest = (0..1000).fold(column.clone(), |nest, _| after(&nest, 1, &byte));
+        assert_eq!(encode(nest.layout().node()).0[..2], [RECORD, 1001]);
+
+        let tree = (0..40).fold(column, |tree, _| after(&after(&tree, 1, &byte), 2, &tree));
+        assert!(encode(tree.layout().node()).0.len() < 1000);
+        assert!(tree.layout().ascends());
+    }
 }

@@ -36,6 +36,9 @@ pub(crate) struct Entry<'a, H, T> {
 }
 
 const NONE: u32 = u32::MAX;
+/// Handles could name more. But a program that leaks objects is better told so than killed for want of memory.
+const MOST: usize = 1 << 24;
+const MOST_COMMUNICATORS: usize = 1 << 20;
 
 impl<H: Handle, T> Entry<'_, H, T> {
     #[inline]
@@ -105,6 +108,11 @@ impl<H: Handle, T> Table<H, T> {
         self.slots.iter().filter_map(|slot| slot.object.as_ref())
     }
 
+    /// How many slots [`objects`](Self::objects) looks at.
+    pub fn room(&self) -> usize {
+        self.slots.len()
+    }
+
     #[inline]
     fn index(&self, handle: H) -> usize {
         handle.bits() as usize & self.slots.len().wrapping_sub(1)
@@ -121,8 +129,10 @@ impl<H: Handle, T> Table<H, T> {
     #[inline(never)]
     fn grow(&mut self) -> Result<()> {
         let half = self.slots.len();
-        if half > SERIAL as usize || self.slots.try_reserve_exact(half).is_err() {
-            let message = format!("there is no room for more than {half} {} objects; free some", H::C_TYPE);
+        let most = if H::CLASS == Class::Comm { MOST_COMMUNICATORS } else { MOST };
+        if half >= most || self.slots.try_reserve_exact(half).is_err() {
+            let why = if half >= most { "which is the limit" } else { "and no memory for more" };
+            let message = format!("this process has {half} {} objects, {why}; free some", H::C_TYPE);
             return Err(Error::new(Class::NoMem, message));
         }
         for low in 0..half {

@@ -144,7 +144,7 @@ impl State {
             self.operations.finish(send);
         }
         let is_its = |from: Rank, content: &Content| from == guest && matches!(content, Content::Offer(_));
-        while self.arrived.withdraw(|envelope, content| is_its(envelope.peer, content)).is_some() {}
+        self.arrived.purge(|envelope, content| is_its(envelope.peer, content));
         self.peers[guest as usize].start_afresh(CREDIT);
     }
 }

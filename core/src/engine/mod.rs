@@ -365,7 +365,7 @@ impl Engine {
         }
         match self.state.operations[request].stage {
             Stage::Posted => {
-                self.state.posted.withdraw(|&posted| posted == request);
+                self.state.posted.cancel(request.0.into(), |posted| posted.0.into());
                 self.state.operations.cancel(request);
                 self.links.wake();
             }

@@ -65,6 +65,12 @@ impl<T> Posted<T> {
         Some(self.queue.remove(place).1)
     }
 
+    /// Removes the receive that `name_of` gives this name, which no other may have.
+    pub fn cancel(&mut self, name: u64, name_of: impl Fn(&T) -> u64) -> Option<T> {
+        let place = self.queue.named(name, |(_, receive)| Some(name_of(receive)))?;
+        Some(self.queue.remove(place).1)
+    }
+
     #[inline(never)]
     fn look_up(&mut self, space: u32, peer: u32, tag: u64) -> Option<usize> {
         let (entries, indexes) = self.queue.indexes();
@@ -143,6 +149,17 @@ impl<T> Arrived<T> {
     pub fn withdraw(&mut self, is_meant: impl Fn(&Envelope, &T) -> bool) -> Option<T> {
         let place = self.queue.scan(|(envelope, message)| is_meant(envelope, message))?;
         Some(self.queue.remove(place).1)
+    }
+
+    /// Removes the message that `name_of` gives this name, which no other may have.
+    pub fn cancel(&mut self, name: u64, name_of: impl Fn(&Envelope, &T) -> Option<u64>) -> Option<T> {
+        let place = self.queue.named(name, |(envelope, message)| name_of(envelope, message))?;
+        Some(self.queue.remove(place).1)
+    }
+
+    /// Removes every message that `is_meant`.
+    pub fn purge(&mut self, is_meant: impl Fn(&Envelope, &T) -> bool) {
+        self.queue.purge(|(envelope, message)| is_meant(envelope, message));
     }
 
     #[inline(always)]

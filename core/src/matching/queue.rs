@@ -3,6 +3,8 @@
 //! A removal leaves a hole, so places stay valid and indexes need no care. Holes are closed once they
 //! are most of the queue, which blanks the indexes. Both costs are spread over the removals before.
 
+use std::collections::HashMap;
+
 use super::index::Index;
 
 /// How many places are looked at before an index is built. Once there is one, only the oldest is.
@@ -15,6 +17,15 @@ pub(super) struct Queue<T> {
     live: usize,
     indexes: Vec<Index>,
     is_indexed: bool,
+    /// Present from the first search by name that a glance did not end. It is blanked with the indexes.
+    names: Option<Box<Names>>,
+}
+
+/// The place of the newest entry of each name, among the first so many.
+#[derive(Default)]
+struct Names {
+    places: HashMap<u64, usize>,
+    covered: usize,
 }
 
 /// What the oldest few entries tell.
@@ -26,7 +37,7 @@ pub(super) enum Glance {
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        Self { entries: Vec::new(), first: 0, live: 0, indexes: Vec::new(), is_indexed: false }
+        Self { entries: Vec::new(), first: 0, live: 0, indexes: Vec::new(), is_indexed: false, names: None }
     }
 }
 
@@ -66,6 +77,28 @@ impl<T> Queue<T> {
 
     pub fn scan(&self, fits: impl Fn(&T) -> bool) -> Option<usize> {
         (self.first..self.entries.len()).find(|&place| self.entries[place].as_ref().is_some_and(&fits))
+    }
+
+    /// The place of the entry that `name_of` gives this name. No two that wait may have the same, and every call
+    /// must name them alike.
+    pub fn named(&mut self, name: u64, name_of: impl Fn(&T) -> Option<u64>) -> Option<usize> {
+        match self.glance(|entry| name_of(entry) == Some(name)) {
+            Glance::Found(place) => return Some(place),
+            Glance::Absent => return None,
+            Glance::Unsure => self.is_indexed = true,
+        }
+        let Names { places, covered } = &mut **self.names.get_or_insert_default();
+        let uncovered = (*covered..).zip(&self.entries[*covered..]);
+        places.extend(uncovered.filter_map(|(place, entry)| Some((name_of(entry.as_ref()?)?, place))));
+        *covered = self.entries.len();
+        places.remove(&name).filter(|&place| self.entries[place].is_some())
+    }
+
+    /// Removes every entry that `fits`.
+    pub fn purge(&mut self, fits: impl Fn(&T) -> bool) {
+        self.entries.retain(|entry| entry.as_ref().is_some_and(|entry| !fits(entry)));
+        self.live = self.entries.len();
+        self.restart();
     }
 
     #[inline(always)]
@@ -125,6 +158,6 @@ impl<T> Queue<T> {
     fn blank_indexes(&mut self) {
         self.indexes.retain(|index| !index.is_blank());
         self.indexes.iter_mut().for_each(Index::blank);
-        self.is_indexed = false;
+        (self.is_indexed, self.names) = (false, None);
     }
 }

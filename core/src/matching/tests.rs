@@ -32,7 +32,8 @@ fn posted_receives_match_as_a_list_would() {
                 list.push((pattern, step));
             } else if dice.u8(..20) == 0 && !list.is_empty() {
                 let (_, victim) = list.remove(dice.usize(..list.len()));
-                assert_eq!(posted.withdraw(|&each| each == victim), Some(victim));
+                assert_eq!(posted.cancel(victim as u64, |&each| each as u64), Some(victim));
+                assert_eq!(posted.cancel(victim as u64, |&each| each as u64), None);
             } else {
                 let envelope = envelope(&mut dice);
                 let oldest = list.iter().position(|(pattern, _)| pattern.matches(&envelope));
@@ -51,6 +52,14 @@ fn arrived_messages_match_as_a_list_would() {
                 let envelope = envelope(&mut dice);
                 arrived.push(envelope, step);
                 list.push((envelope, step));
+            } else if dice.u8(..20) == 0 {
+                // It may have been received, or never have come.
+                let victim = step.saturating_sub(dice.usize(..200));
+                let expected = list.extract_if(.., |(_, each)| *each == victim).next().map(|(_, each)| each);
+                assert_eq!(arrived.cancel(victim as u64, |_, &each| Some(each as u64)), expected);
+            } else if dice.u16(..500) == 0 {
+                arrived.purge(|envelope, _| envelope.peer == 1);
+                list.retain(|(envelope, _)| envelope.peer != 1);
             } else {
                 let pattern = pattern(&mut dice);
                 let oldest = list.iter().position(|(envelope, _)| pattern.matches(envelope));
@@ -71,4 +80,17 @@ fn a_receive_that_never_matches_does_not_make_the_queue_grow() {
         assert_eq!(posted.take(&at(tag)), Some(tag));
     }
     assert!(posted.queue.indexes().0.len() < 100);
+}
+
+#[test]
+fn cancelling_the_newest_first_looks_at_each_receive_a_few_times() {
+    const COUNT: u64 = 10_000;
+    let (mut posted, looks) = (Posted::default(), std::cell::Cell::new(0));
+    (0..COUNT).for_each(|tag| posted.push(Envelope { space: 0, peer: 0, tag }.into(), tag));
+    let name_of = |&each: &u64| {
+        looks.set(looks.get() + 1);
+        each
+    };
+    (0..COUNT).rev().for_each(|tag| assert_eq!(posted.cancel(tag, name_of), Some(tag)));
+    assert!(looks.get() < 3 * COUNT, "{looks:?}");
 }

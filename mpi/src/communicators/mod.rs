@@ -6,7 +6,7 @@ pub mod hints;
 pub mod inter;
 pub mod resources;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use canele::raw::Runtime;
@@ -18,12 +18,16 @@ use crate::constants::{CONGRUENT, IDENT, UNEQUAL};
 use crate::errors::Handler;
 use crate::groups::{self, Group};
 use crate::point_to_point::buffered;
+use crate::process::Objects;
 use crate::streams::Stream;
 use crate::table::Table;
 use crate::topologies::Topology;
 use crate::{
     Class, CommHandle, Error, GroupHandle, Handle, Mpi, Result, SessionHandle, StreamHandle, attributes,
 };
+
+/// How many slots of requests one `MPI_Comm_free` pays for looking through. With more, several share a sweep.
+const SLOTS_FOR_EACH_FREE: usize = 256;
 
 pub(crate) struct Comm {
     pub team: Arc<Team>,
@@ -70,6 +74,8 @@ pub(crate) struct Comms {
     derived: Table<CommHandle, Comm>,
     /// Those that were freed while requests or messages used them, whose errors they still handle.
     retired: HashMap<CommHandle, Comm>,
+    /// How many have been freed since the last [sweep](Objects::sweep_communicators), and so may have no users.
+    unswept: usize,
 }
 
 impl Comms {
@@ -83,6 +89,7 @@ impl Comms {
             world: named(world, "MPI_COMM_WORLD"),
             derived: Table::default(),
             retired: HashMap::new(),
+            unswept: 0,
         }
     }
 
@@ -140,6 +147,18 @@ impl Comms {
             None => (CommHandle::WORLD, &self.world),
         };
         (handle, comm.handler.clone().unwrap_or(Handler::FATAL))
+    }
+}
+
+impl Objects {
+    /// Drops the freed communicators that nothing uses. Looking for their users here spares each request the cost of
+    /// counting itself.
+    pub(crate) fn sweep_communicators(&mut self) {
+        let requests = self.requests.objects().map(|request| request.comm);
+        let users = requests.chain(self.messages.objects().map(|message| message.comm));
+        let mut freed = std::mem::take(&mut self.comms.retired);
+        self.comms.retired = users.filter_map(|handle| freed.remove_entry(&handle)).collect();
+        self.comms.unswept = 0;
     }
 }
 
@@ -267,11 +286,11 @@ pub fn comm_free(mpi: &Mpi, handle: &mut CommHandle) -> Result<()> {
     buffered::detach(mpi, Some((*handle).into()))?;
     let objects = &mut *mpi.objects();
     let comm = objects.comms.derived.remove(*handle).ok_or_else(|| handle.invalid("comm"))?;
-    // Looking for its users here spares each request the cost of counting itself.
-    let requests = objects.requests.objects().map(|request| request.comm);
-    let used: HashSet<_> = requests.chain(objects.messages.objects().map(|message| message.comm)).collect();
     objects.comms.retired.insert(*handle, comm);
-    objects.comms.retired.retain(|handle, _| used.contains(handle));
+    objects.comms.unswept += 1;
+    if objects.comms.unswept * SLOTS_FOR_EACH_FREE >= objects.requests.room() + objects.messages.room() {
+        objects.sweep_communicators();
+    }
     *handle = CommHandle::NULL;
     Ok(())
 }

@@ -165,6 +165,7 @@ pub fn comm_disconnect(mpi: &Mpi, comm: &mut CommHandle) -> Result<()> {
     attributes::delete_all(mpi, (*comm).into())?;
     mpi.with_team(*comm, |team| Ok(mpi.runtime.drain(team)?))?;
     comm_free(mpi, comm)?;
+    mpi.objects().sweep_communicators();
     mpi.runtime.release(&mpi.world, &peers);
     Ok(())
 }
