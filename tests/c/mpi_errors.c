@@ -252,7 +252,7 @@ static int complete(int way, MPI_Request *request, MPI_Status *status) {
 }
 
 static void truncation(void) {
-    static const int sizes[] = {1, 5, 700, 150000};
+    static const int sizes[] = {1, 5, 700, 9000, 150000};
     MPI_Datatype types[] = {MPI_INT, spaced_int()};
     let_errors_return();
     for (int s = 0; s < LENGTH(sizes); s++) {

@@ -153,6 +153,38 @@ static void all_pairs(void) {
     HOLDS(to, ranks * count, (rank * count + i % count) * ranks + i / count);
 }
 
+/* A shared window of 256 MiB, every byte of which one rank stores and another loads. */
+static void shared_window(void) {
+    MPI_Aint bytes = (256 << 20) / ranks;
+    uint64_t *own, *theirs, wrong = 0;
+    MPI_Win window;
+    MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, WORLD, &own, &window);
+    MPI_Win_shared_query(window, (rank + 1) % ranks, &bytes, &(int){0}, &theirs);
+    MPI_Win_fence(0, window);
+    for (size_t i = 0; i < bytes / sizeof *own; i++) own[i] = word(i, rank);
+    MPI_Win_fence(0, window);
+    for (size_t i = 0; i < bytes / sizeof *own; i++) wrong |= theirs[i] ^ word(i, (rank + 1) % ranks);
+    CHECK(!wrong && bytes == (256 << 20) / ranks);
+    MPI_Win_free(&window);
+}
+
+/* More are made and freed than 16 bits count. Then many are under way at once, and each keeps its own messages. */
+static void duplicates(void) {
+    enum { AT_ONCE = 48 };
+    MPI_Comm comms[AT_ONCE];
+    MPI_Request requests[AT_ONCE];
+    int numbers[AT_ONCE], got;
+    for (int i = 0; i < 70000; i++) MPI_Comm_dup(WORLD, comms), MPI_Comm_free(comms);
+    for (int i = 0; i < AT_ONCE; i++) MPI_Comm_idup(WORLD, &comms[i], &requests[i]), numbers[i] = i;
+    MPI_Waitall(AT_ONCE, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < AT_ONCE; i++) MPI_Isend(&numbers[i], 1, MPI_INT, (rank + 1) % ranks, 0, comms[i], &requests[i]);
+    for (int i = AT_ONCE - 1; i >= 0; i--) {
+        MPI_Recv(&got, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, comms[i], MPI_STATUS_IGNORE);
+        CHECK(got == i);
+    }
+    MPI_Waitall(AT_ONCE, requests, MPI_STATUSES_IGNORE);
+}
+
 /* Bursts of messages round a ring, or one way along it, with few enough sizes that each comes often. A
  * message is contiguous, in blocks of 8 KiB or in single words, differently at each end. */
 static void storm(void) {
@@ -247,7 +279,7 @@ int main(int argc, char **argv) {
     static const struct test_case cases[] = {
         CASE(blocks), CASE(endless),    CASE(huge),      CASE(gather),  CASE(resident),
         CASE(flood),  CASE(allreduces), CASE(all_pairs), CASE(revoked), CASE(desert),
-        CASE(storm),  CASE(lockstep),   CASE(trickle),
+        CASE(storm),  CASE(lockstep),   CASE(trickle),   CASE(duplicates), CASE(shared_window),
     };
     const struct test_case *chosen = cases;
     while (strcmp(chosen->name, argv[1])) CHECK(++chosen < cases + LENGTH(cases));

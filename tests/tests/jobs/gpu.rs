@@ -213,7 +213,10 @@ mod memory {
             .env("CANELE_GPU_IPC_CACHE", "0")
             .env("CANELE_EMULATOR_SCHEDULE", "shuffled");
         passes_on_shm_and_self(job.clone());
-        passes(job.env("CANELE_EMULATOR_SEED", "2").failing(RINGS_REFUSED));
+        let job = job.env("CANELE_EMULATOR_SEED", "2").env("NMAD_DATA_COPY_BLOCKSIZE", "16K");
+        let outcome = job.failing(RINGS_REFUSED).profiled().run();
+        // Each rank's 32 messages have 17 chunks or more.
+        assert!(outcome.succeeded().quietly().total("nm_core.staged_blocks") >= 2 * 32 * 17, "{outcome}");
     }
 
     #[test]

@@ -1,4 +1,6 @@
 //! Jobs that are very large, flooded, killed, or on a machine that lacks something.
+//!
+//! A test that names a report, such as `ompi#4829`, shows that Canelé lacks the fault which users met there.
 
 use std::fs;
 use std::process::Command;
@@ -17,7 +19,7 @@ pub fn available_gib() -> u64 {
     line.split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 20
 }
 
-/// One test, so that its jobs do not need their memory at the same time.
+/// ompi#4829 and mpich#2317. One test, so that its jobs do not need their memory at the same time.
 #[test]
 fn byte_counts_may_pass_two_gib() {
     if available_gib() < 6 {
@@ -45,6 +47,7 @@ fn a_rank_starts_in_under_8_mib() {
     assert_resident_under(8, &case("resident").env("CANELE_CUDA_LIBRARY", "absent.so").run());
 }
 
+/// ompi#8561
 #[test]
 fn a_flooded_rank_stays_under_64_mib_and_gets_everything_in_order() {
     let outcome = case("flood").env("CANELE_CUDA_LIBRARY", "absent.so").profiled().timeout(180).run();
@@ -58,6 +61,26 @@ fn a_rank_that_never_waits_still_gets_its_credit_back() {
     assert_eq!(outcome.succeeded().quietly().total("nm_core.out_of_credit"), 0);
 }
 
+/// mpi4py#389
+#[test]
+fn a_receive_that_is_too_small_is_an_error_by_every_route() {
+    for (name, value, route) in [
+        ("NMAD_SHM_CMA", "0", "copy"),
+        ("NMAD_SHM_CMA", "1", "iovec"),
+        ("CANELE_EAGER_LIMIT", "64K", "eager"),
+    ] {
+        let outcome = Job::c("mpi_errors").arg("truncation").env(name, value).profiled().run();
+        assert!(outcome.succeeded().quietly().total(&format!("nm_route.{route}")) > 0, "{outcome}");
+    }
+}
+
+/// mpich#2269
+#[test]
+fn many_duplicates_may_be_under_way_after_70_000_have_come_and_gone() {
+    case("duplicates").timeout(180).run().succeeded().quietly();
+}
+
+/// ompi#4948
 #[test]
 fn where_cma_is_denied_messages_arrive_and_nothing_is_said() {
     for (error, message) in [("EPERM", "blocks 1 16777216"), ("ENOSYS", "blocks 2048 8192")] {
@@ -93,13 +116,17 @@ pub fn confined(job: Job, script: &str) -> Option<Job> {
     Some(job.under(unshare).under(["sh", "-ec", &format!("{script}; exec \"$@\""), "sh"]))
 }
 
+/// mpich#7530
 #[test]
-fn eight_ranks_run_with_one_mib_of_dev_shm() {
-    let job = case("all_pairs").ranks(8).env("NMAD_SHM_CMA", "0");
-    let Some(job) = confined(job, "mount -t tmpfs -o size=1m tmpfs /dev/shm") else { return };
-    job.run().succeeded().quietly();
+fn eight_ranks_and_a_window_of_256_mib_fit_in_one_mib_of_dev_shm() {
+    for name in ["all_pairs", "shared_window"] {
+        let job = case(name).ranks(8).env("NMAD_SHM_CMA", "0");
+        let Some(job) = confined(job, "mount -t tmpfs -o size=1m tmpfs /dev/shm") else { return };
+        job.run().succeeded().quietly();
+    }
 }
 
+/// mpich#2213
 #[test]
 fn a_job_starts_on_a_machine_whose_name_is_unknown_and_looks_up_none() {
     // A look-up would wait for ever to open the list of hosts.
@@ -109,6 +136,7 @@ fn a_job_starts_on_a_machine_whose_name_is_unknown_and_looks_up_none() {
     job.run().succeeded().quietly();
 }
 
+/// ompi#6322
 #[test]
 fn killing_a_rank_or_the_launcher_mid_transfer_leaves_nothing() {
     let victims = [Some(0), Some(1), None];
@@ -134,12 +162,13 @@ fn killing_a_rank_or_the_launcher_mid_transfer_leaves_nothing() {
     }
 }
 
+/// mpich#7057
 #[test]
 fn ranks_that_exit_with_3_always_give_3() {
     (0..100).for_each(|_| _ = case("desert").run().exited(3));
 }
 
-/// Ranks that kept their cores while waiting would take several minutes.
+/// ompi#10426. Ranks that kept their cores while waiting would take several minutes.
 #[test]
 fn eight_ranks_share_two_cores() {
     let mask = sched_getaffinity(None).unwrap();

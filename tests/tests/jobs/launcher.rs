@@ -75,6 +75,7 @@ fn ranks_are_bound_apart_unless_they_outnumber_the_processors_or_ask_not_to_be()
     assert_eq!(confined.stdout, format!("{second}\n").repeat(2));
 }
 
+/// mpich#2336
 #[test]
 fn a_large_input_reaches_a_rank_0_that_reads_late_and_no_other() {
     let input: String = (0..1_000_000).map(|number| format!("{number:010}\n")).collect();
