@@ -125,6 +125,7 @@ impl<'a> Keeper<'a> {
         blocked: Blocked,
         output: impl FnOnce() -> Result<Output, Failure>,
     ) -> Result<Forwarding, Failure> {
+        spawn::check_room(roster.ranks.len())?;
         let executables = spawn::locate_all(&plan.programs, roster)?;
         let mut processors = plan.placement.assign(roster.ranks.len()).into_iter();
         // Consoles are on the head's machine.

@@ -13,7 +13,7 @@ use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use rustix::fs::{Access, access};
-use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::io::{Errno, FdFlags, fcntl_setfd};
 use rustix::process::{
     Pid, Resource, Rlimit, Signal, getpid, getppid, getrlimit, set_parent_process_death_signal, setrlimit,
 };
@@ -27,6 +27,11 @@ use crate::spawning::PARENT;
 /// The variables that hold a rank's number on its node, by which scripts choose a GPU.
 const LOCAL_RANK: [&str; 3] = ["PMI_LOCAL_RANK", "MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK"];
 const LOCAL_SIZE: [&str; 3] = ["PMI_LOCAL_SIZE", "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE"];
+
+/// More than any machine has processors. A slip in `-n` must not take all its processes and memory.
+const MOST_ON_A_MACHINE: usize = 1 << 14;
+/// Those of [`Started`].
+const FILES_OF_A_RANK: u64 = 3;
 
 // The statuses that shells give.
 const NOT_EXECUTABLE: u8 = 126;
@@ -45,6 +50,18 @@ pub(super) fn allow_many_files() -> Rlimit {
     let open_files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files });
     open_files
+}
+
+/// Refuses more ranks than this machine may have, before any has started.
+pub(super) fn check_room(ranks: usize) -> Result<(), Failure> {
+    let act = format!("start {ranks} ranks on one machine");
+    if ranks > MOST_ON_A_MACHINE {
+        let cure = "name more hosts with -H, or run fewer ranks";
+        return Err(Failure::new(1, format!("cannot {act}: the limit is {MOST_ON_A_MACHINE}; {cure}")));
+    }
+    let has_files =
+        getrlimit(Resource::Nofile).maximum.is_none_or(|most| ranks as u64 * FILES_OF_A_RANK < most);
+    if has_files { Ok(()) } else { Err(Failure::cannot(act, Errno::MFILE)) }
 }
 
 /// What all the ranks of a node start with.

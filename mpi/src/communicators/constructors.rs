@@ -25,6 +25,7 @@ fn begin_dup(
 ) -> Result<(CommHandle, impl Future<Output = canele_base::Result<()>> + Send + use<>)> {
     let (mpi, given) = (mpi.forever(), Hints::of(mpi, &mpi.info(info)?));
     let comms = &mut mpi.objects().comms;
+    comms.derived.reserve()?;
     let parent = comms.get(comm, "comm")?;
     let mut child = parent.child(parent.team.clone(), parent.topology.clone());
     (child.is_pending, child.stream) = (true, parent.stream.clone());
@@ -72,6 +73,7 @@ pub fn comm_idup_with_info(
     comm: CommHandle,
     info: InfoHandle,
 ) -> Result<(CommHandle, RequestHandle)> {
+    mpi.reserve_request()?;
     let (handle, work) = begin_dup(mpi, comm, info)?;
     let work = async move { Ok(work.await.map(|()| Status::EMPTY)?) };
     if let Err(error) = attributes::copy_all(mpi, comm.into(), handle.into()) {

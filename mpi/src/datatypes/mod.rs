@@ -31,8 +31,13 @@ pub(crate) struct Type {
     pub element: Option<&'static Predefined>,
     /// Whether it could hold absolute addresses, and so describe data at `MPI_BOTTOM`.
     pub has_displacements: bool,
+    /// The constructors on the longest way down to a predefined type.
+    depth: u32,
     recipe: Recipe,
 }
+
+/// A type keeps those that it was built from, so a program that nests without end would run out of memory.
+const DEEPEST: u32 = 1 << 20;
 
 impl Type {
     fn new(datatype: Datatype, element: Option<&'static Predefined>, recipe: Recipe) -> Arc<Self> {
@@ -45,7 +50,8 @@ impl Type {
         ];
         let has_displacements =
             lists.contains(&recipe.combiner) || recipe.types.iter().any(|inner| inner.has_displacements);
-        Arc::new(Self { datatype, element, has_displacements, recipe })
+        let depth = recipe.types.iter().map(|inner| inner.depth + 1).max().unwrap_or(0);
+        Arc::new(Self { datatype, element, has_displacements, depth, recipe })
     }
 }
 
@@ -153,6 +159,12 @@ impl Types {
     }
 
     fn add(&mut self, definition: Arc<Type>, committed: bool) -> Result<TypeHandle> {
+        if definition.depth > DEEPEST {
+            let cure = "list its parts in one struct or indexed type";
+            let message =
+                format!("the datatype would be nested more than {DEEPEST} deep, which is the limit; {cure}");
+            return Err(Error::new(Class::Type, message));
+        }
         self.derived.insert(Entry { definition, committed, name: Vec::new() })
     }
 }

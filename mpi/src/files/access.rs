@@ -197,6 +197,7 @@ macro_rules! calls {
     (@nonblocking [$($how:expr),*] [$($offset:ident)?] ($name:ident)) => {
         #[doc = concat!("MPI's `", stringify!($name), "`")]
         pub fn $name(mpi: &Mpi, fh: FileHandle, $($offset: i64,)? data: Data) -> Result<RequestHandle> {
+            mpi.reserve_request()?;
             Access::begin(mpi, fh, $($how,)* data)?.spawn(fh)
         }
     };

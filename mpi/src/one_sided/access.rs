@@ -207,7 +207,12 @@ impl<'a> Call<'a> {
         let access = Access { action, place, source, result: result.map(|result| self.buffer(result)) };
         match window.memory.locks(rank) {
             Some(locks) => self.carry_out(rank, locks, &access).map(|()| RequestHandle::SENT),
-            None => self.request(window.send(&mpi.runtime, rank, &access, self.has_request)?),
+            None => {
+                if self.has_request {
+                    mpi.reserve_request()?;
+                }
+                self.request(window.send(&mpi.runtime, rank, &access, self.has_request)?)
+            }
         }
     }
 

@@ -137,6 +137,7 @@ pub fn isendrecv(
     recvtag: i32,
     comm: CommHandle,
 ) -> Result<RequestHandle> {
+    mpi.reserve_request()?;
     watch::around(mpi, outgoing, Addressee { dest, tag: sendtag, comm }, || {
         Ends { dest, sendtag, source, recvtag, comm }.start(mpi, outgoing, incoming)?.into_request(mpi)
     })
@@ -167,5 +168,6 @@ pub fn isendrecv_replace(
     recvtag: i32,
     comm: CommHandle,
 ) -> Result<RequestHandle> {
+    mpi.reserve_request()?;
     Ends { dest, sendtag, source, recvtag, comm }.start_replacing(mpi, data)?.into_request(mpi)
 }

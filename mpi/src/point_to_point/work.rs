@@ -22,6 +22,11 @@ impl Mpi {
         self.process.started().expect("it is in use")
     }
 
+    /// Refuses a call that would have no handle for its request, before it has done anything. Nothing may be locked.
+    pub(crate) fn reserve_request(&self) -> Result<()> {
+        self.objects().requests.reserve()
+    }
+
     /// Starts `work`, whose error goes to the handler of `comm`. Nothing may be locked.
     pub(crate) fn spawn(
         &self,
