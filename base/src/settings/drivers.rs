@@ -130,10 +130,10 @@ impl Value for DriverList {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let rules: Vec<_> = text.split(',').map(str::trim).filter(|rule| !rule.is_empty()).collect();
+        let rules = Vec::<String>::parse(text)?;
         let is_known = |name: &str| DEFAULTS.split(',').chain(OTHERS.split(',')).any(|known| known == name);
         let is_sound = rules.iter().all(|rule| is_known(rule.strip_prefix('^').unwrap_or(rule)));
-        is_sound.then(|| Self(rules.into_iter().map(String::from).collect()))
+        is_sound.then_some(Self(rules))
     }
 
     fn show(&self) -> String {
@@ -189,6 +189,6 @@ mod tests {
                 "{text}"
             );
         }
-        assert_eq!(DriverList::parse("shm,tpc"), None);
+        assert_eq!(["shm,tpc", ", ,"].map(DriverList::parse), [None, None]);
     }
 }
