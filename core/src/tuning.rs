@@ -60,7 +60,7 @@ impl Tuning {
 
     /// Whether `text` looks like a profile, if only a damaged one or one of another format.
     pub fn is_meant_by(text: &str) -> bool {
-        text.lines().any(|line| line.starts_with(MAGIC))
+        text.lines().any(|line| line.trim_start().starts_with(MAGIC))
     }
 
     pub(crate) fn stores(&self) -> Stores {
@@ -141,6 +141,12 @@ mod tests {
         assert_eq!(tuning.stores, Some(Stores::Blind));
         assert_eq!(tuning.links["shm"], Costs { handshake: 450, packet: 40, rate: 31_000 });
         assert_eq!(tuning.to_string(), FORMAT_1);
+    }
+
+    #[test]
+    fn an_indented_profile_is_one() {
+        let indented = format!(" {FORMAT_1}");
+        assert!(indented.parse::<Tuning>().is_ok() && Tuning::is_meant_by(&indented));
     }
 
     #[test]
