@@ -77,7 +77,7 @@ impl Description {
         for entry in &self.entries {
             built.push(entry.build(&built)?);
         }
-        let root = Datatype::hindexed_block(1, &[self.offset], &built[built.len() - 1])?;
+        let root = Datatype::hindexed_block(1, &[self.offset], &named(&built, built.len().wrapping_sub(1))?)?;
         Ok(Datatype::resized(&root, 0, self.extent)?.layout().clone())
     }
 }
@@ -106,17 +106,26 @@ impl Entry {
         match self {
             Self::Run(len) => Datatype::contiguous(*len, &byte()),
             Self::Grid { dims, element } => {
-                dims.iter().try_rfold(earlier[*element].clone(), |inner, &(count, stride)| {
+                dims.iter().try_rfold(named(earlier, *element)?, |inner, &(count, stride)| {
                     Datatype::hvector(count, 1, stride, &inner)
                 })
             }
             Self::Runs { lengths, offsets } => Datatype::hindexed(lengths, offsets, &byte()),
             Self::Fields { offsets, fields } => {
-                let types: Vec<_> = fields.iter().map(|&field| earlier[field].clone()).collect();
+                let types: Vec<_> =
+                    fields.iter().map(|&field| named(earlier, field)).collect::<Result<_, _>>()?;
                 Datatype::structure(&vec![1; types.len()], offsets, &types)
             }
         }
     }
+}
+
+fn named(earlier: &[Datatype], position: usize) -> Result<Datatype, TypeError> {
+    earlier.get(position).cloned().ok_or_else(|| TypeError::Argument {
+        argument: "the position of a layout's part".into(),
+        value: position as i64,
+        allowed: "that of an earlier one; run one version of Canelé in a job".into(),
+    })
 }
 
 #[cfg(test)]
@@ -157,6 +166,16 @@ mod tests {
             let expected: Vec<_> = runs.into_iter().flatten().map(|at| at as isize + lowest).collect();
             assert_eq!(offsets(&layout.repeated(count), layout.offset()), expected, "seed {seed}");
             assert_eq!(layout.span(count), datatype.layout().span(count), "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn a_part_that_is_not_an_earlier_one_is_refused() {
+        let grid = Entry::Grid { dims: vec![(2, 8)], element: 1 };
+        let record = Entry::Fields { offsets: vec![0], fields: vec![64] };
+        for entries in [vec![], vec![Entry::Run(4), grid], vec![record]] {
+            let error = Description { entries, offset: 0, extent: 4 }.layout().unwrap_err();
+            assert!(error.to_string().contains("must be that of an earlier one"), "{error}");
         }
     }
 
