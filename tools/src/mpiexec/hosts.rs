@@ -6,11 +6,14 @@ use std::path::Path;
 
 use canele_base::Result;
 
-use super::options::count;
 use crate::usage;
 
-/// More than any cluster has. It stops a slip in a range from filling memory.
-const MOST_HOSTS: usize = 1 << 20;
+/// More processes than Linux can have.
+pub(super) const MOST_RANKS: usize = 1 << 22;
+/// More than any cluster has. It stops a slip in a range from filling memory. A fuzzer has no time for so many.
+pub(super) const MOST_HOSTS: usize = if cfg!(fuzzing) { 1 << 8 } else { 1 << 20 };
+/// More than a user's name and a domain name together.
+const LONGEST_NAME: usize = 320;
 
 /// A host, and how many ranks it takes before the next host has its turn.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,9 +22,15 @@ pub(super) struct Host {
     pub(super) slots: usize,
 }
 
+/// Reads the number of ranks, slots or nodes that `option` is given.
+pub(super) fn count(option: &str, text: &str) -> Result<usize> {
+    let number = text.parse().ok().filter(|number| (1..=MOST_RANKS).contains(number));
+    number.ok_or_else(|| usage(format!("{option} needs a whole number from 1 to {MOST_RANKS}, not `{text}`")))
+}
+
 /// Reads entries that commas part, such as `a:2,n[01-04,07]`.
 pub(super) fn list(text: &str) -> Result<Vec<Host>> {
-    let hosts = entries(text)?;
+    let hosts = entries(text, MOST_HOSTS)?;
     if hosts.is_empty() {
         Err(usage("the list of hosts is empty; name a host, or give no list"))
     } else {
@@ -39,7 +48,7 @@ pub(super) fn file(path: &Path) -> Result<Vec<Host>> {
     let name = path.display();
     let bytes =
         fs::read(path).map_err(|cause| usage(format!("cannot read the host file {name}: {cause}")))?;
-    lines(&decode(&bytes)).map_err(|cause| usage(format!("host file {name}: {cause}")))
+    lines(&bytes).map_err(|cause| usage(format!("host file {name}: {cause}")))
 }
 
 /// Text in UTF-8, or in the UTF-16 that PowerShell writes, without its byte-order mark.
@@ -55,16 +64,18 @@ fn decode(bytes: &[u8]) -> String {
     text.replace('\u{feff}', "")
 }
 
-fn lines(text: &str) -> Result<Vec<Host>> {
+/// Reads what a host file has in it.
+pub(super) fn lines(bytes: &[u8]) -> Result<Vec<Host>> {
     let mut hosts = Vec::new();
-    for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
-        let found = entries(line.split('#').next().unwrap_or_default());
+    for (line, number) in decode(bytes).replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
+        let found = entries(line.split('#').next().unwrap_or_default(), MOST_HOSTS - hosts.len());
         hosts.extend(found.map_err(|cause| usage(format!("line {number}, `{:.80}`: {cause}", line.trim())))?);
     }
     if hosts.is_empty() { Err(usage("it names no host; write one on each line")) } else { Ok(hosts) }
 }
 
-fn entries(text: &str) -> Result<Vec<Host>> {
+/// There is `room` for so many hosts.
+fn entries(text: &str, room: usize) -> Result<Vec<Host>> {
     let mut hosts = Vec::new();
     let mut is_in_range = false;
     let is_separator = |character| {
@@ -72,9 +83,10 @@ fn entries(text: &str) -> Result<Vec<Host>> {
         character == ',' && !is_in_range
     };
     for entry in text.split(is_separator) {
-        // `slots = 4` is `slots=4`, and `host : 4` is `host:4`.
+        // `slots = 4` is `slots=4`, and `host : 4` is `host:4`. But the colons of `fd00:: slots=4` are the address's.
         let tighten = |text: &str, mark| text.split(mark).map(str::trim).collect::<Vec<_>>().join(mark);
-        let entry = tighten(&tighten(entry, "="), ":");
+        let has_address = entry.split_whitespace().next().is_some_and(is_address);
+        let entry = tighten(&if has_address { entry.into() } else { tighten(entry, ":") }, "=");
         let mut words = entry.split_whitespace();
         let Some(first) = words.next() else { continue };
         let (pattern, mut slots) = split_slots(first)?;
@@ -91,7 +103,7 @@ fn entries(text: &str) -> Result<Vec<Host>> {
             }
         }
         let slots = slots.or(most).unwrap_or(1);
-        hosts.extend(expand(pattern)?.into_iter().map(|name| Host { name, slots }));
+        hosts.extend(expand(pattern, room - hosts.len())?.into_iter().map(|name| Host { name, slots }));
     }
     Ok(hosts)
 }
@@ -114,7 +126,16 @@ fn is_address(text: &str) -> bool {
 }
 
 /// The names that `pattern` stands for. A range keeps the width of its first number.
-fn expand(pattern: &str) -> Result<Vec<String>> {
+fn expand(pattern: &str, room: usize) -> Result<Vec<String>> {
+    let excess =
+        || usage(format!("`{pattern:.80}` makes more than {MOST_HOSTS} hosts in all; check the ranges"));
+    if longest_name(pattern) > LONGEST_NAME {
+        return Err(usage(format!(
+            "`{pattern:.80}` is not the name of a host, which has {LONGEST_NAME} letters at most"
+        )));
+    } else if room == 0 {
+        return Err(excess());
+    }
     let refusal = || usage(format!("`{pattern}` has a bad range; write it as in n[01-04,07]"));
     let (mut names, mut rest) = (vec![String::new()], pattern);
     while let Some((text, after)) = rest.split_once('[') {
@@ -124,8 +145,8 @@ fn expand(pattern: &str) -> Result<Vec<String>> {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             let bounds = first.parse::<usize>().ok().zip(last.parse::<usize>().ok());
             let (low, high) = bounds.filter(|(low, high)| low <= high).ok_or_else(refusal)?;
-            if (high - low).saturating_add(numbers.len()) >= MOST_HOSTS / names.len() {
-                return Err(usage(format!("`{pattern}` names more than {MOST_HOSTS} hosts")));
+            if (high - low).saturating_add(numbers.len()) >= room / names.len() {
+                return Err(excess());
             }
             numbers.extend((low..=high).map(|number| format!("{number:00$}", first.len())));
         }
@@ -140,6 +161,14 @@ fn expand(pattern: &str) -> Result<Vec<String>> {
         return Err(usage(format!("`{}` is not the name of a host", pattern.escape_debug())));
     }
     Ok(names)
+}
+
+/// How long a name of `pattern` can be. It has one number of each range.
+fn longest_name(pattern: &str) -> usize {
+    let widest = |ranges: &str| ranges.split([',', '-']).map(str::len).max().unwrap_or(0);
+    let (start, rest) = pattern.split_once('[').unwrap_or((pattern, ""));
+    let parts = rest.split('[').map(|part| part.split_once(']').unwrap_or((part, "")));
+    start.len() + parts.map(|(ranges, text)| widest(ranges) + text.len()).sum::<usize>()
 }
 
 /// The hosts of a Slurm allocation, from its list of nodes and its counts, such as `4(x2),1`.
@@ -183,7 +212,7 @@ mod tests {
         let text = "\u{feff}# two\r\na:2\r\n\r\n\tb slots = 3 max_slots=9 # three\nme@c\rn[09-10]:4\n::1\n[fe80::1%ib0]:2";
         let wide: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in [text.as_bytes(), &wide] {
-            assert_eq!(shown(lines(&decode(bytes))), "a*2 b*3 me@c*1 n09*4 n10*4 ::1*1 fe80::1%ib0*2");
+            assert_eq!(shown(lines(bytes)), "a*2 b*3 me@c*1 n09*4 n10*4 ::1*1 fe80::1%ib0*2");
         }
     }
 
@@ -194,16 +223,34 @@ mod tests {
     }
 
     #[test]
+    fn the_colons_of_an_address_are_its_own() {
+        let hosts = list("fd00:: slots = 2,a : 3").unwrap();
+        assert_eq!(shown(list(&hosts.iter().map(entry).collect::<Vec<_>>().join(","))), "fd00::*2 a*3");
+        assert!(list("::1 : 4").is_err());
+    }
+
+    #[test]
+    fn no_list_fills_memory() {
+        assert_eq!(shown(entries("a[1-2],b", 3)), "a1*1 a2*1 b*1");
+        for text in ["a[1-4]", "a[1-2],b[1-2]", "a[1-3],b"] {
+            assert!(entries(text, 3).unwrap_err().to_string().contains("hosts in all"), "{text}");
+        }
+        for text in [format!("n[{}1-2]", "0".repeat(70_000)), "n".repeat(400) + "[1-9]"] {
+            assert!(list(&text).unwrap_err().to_string().contains("letters at most"));
+        }
+    }
+
+    #[test]
     fn a_wrong_line_is_named() {
         let wrong = [
             "a:0", "a:", ":4", "a:x", "a b", "a slots=", "a slot=4", "n[4-1]", "n[1-", "n[]", "n1]", "-oX",
             "a;b",
         ];
         for line in wrong.into_iter().chain(["n[0-99999999999]", "n[1-9999]m[1-9999]"]) {
-            let message = lines(&format!("good\r\n\r\n{line}\r\n")).unwrap_err().to_string();
+            let message = lines(format!("good\r\n\r\n{line}\r\n").as_bytes()).unwrap_err().to_string();
             assert!(message.starts_with(&format!("line 3, `{line}`: ")), "{message}");
         }
-        assert!(lines("# none\n").unwrap_err().to_string().contains("no host"));
+        assert!(lines(b"# none\n").unwrap_err().to_string().contains("no host"));
     }
 
     #[test]

@@ -13,13 +13,10 @@ use canele_launch::launcher::{Binding, Plan, Program, Unit};
 use canele_launch::spawning::UNIVERSE_SIZE;
 
 use super::debugging::Debugging;
-use super::hosts::{self, Host};
+use super::hosts::{self, Host, count};
 use super::reach::{Reach, Way};
 use super::spread::{Count, Spread, Wish};
 use crate::{emulator, simulation, usage};
-
-/// More processes than Linux can have.
-pub(super) const MOST_RANKS: usize = 1 << 22;
 
 const INTERFACES: &str = "CANELE_TCP_INTERFACES";
 
@@ -281,11 +278,6 @@ fn variable(name: OsString, value: OsString) -> Result<(OsString, OsString)> {
         return Err(usage(format!("the value {} has no name; write NAME=VALUE", value.display())));
     }
     Ok((name, value))
-}
-
-pub(super) fn count(option: &str, text: &str) -> Result<usize> {
-    let number = text.parse().ok().filter(|number| (1..=MOST_RANKS).contains(number));
-    number.ok_or_else(|| usage(format!("{option} needs a whole number from 1 to {MOST_RANKS}, not `{text}`")))
 }
 
 /// Reads a number of ranks, or `4x2` for four nodes with two each.

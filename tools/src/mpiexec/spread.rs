@@ -5,8 +5,7 @@ use std::iter::repeat_n;
 
 use canele_base::Result;
 
-use super::hosts::Host;
-use super::options::MOST_RANKS;
+use super::hosts::{Host, MOST_RANKS};
 use crate::usage;
 
 /// What the command line says of one program's ranks.
