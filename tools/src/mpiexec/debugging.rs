@@ -46,7 +46,12 @@ impl Debugging {
 
     /// Brings it about for a job, which `is_local` if its ranks are this process's descendants. The consoles are held
     /// until the answer is dropped.
-    pub(super) fn apply(&self, plan: &mut Plan, is_local: bool) -> Result<Option<Consoles>> {
+    pub(super) fn apply(
+        &self,
+        plan: &mut Plan,
+        is_local: bool,
+        emulates_gpu: bool,
+    ) -> Result<Option<Consoles>> {
         if self.uses_gdb && self.uses_valgrind {
             return Err(usage("-d and --padico-valgrind do not go together; choose one"));
         }
@@ -69,6 +74,8 @@ impl Debugging {
             wrapper = [&["gdb", "-q", "-return-child-result"], commands, &["--args"]].concat();
         } else if self.uses_valgrind {
             wrapper.push("valgrind");
+            // The search for leaks would read all of the emulator's sparse memory, and so fill the machine's.
+            wrapper.extend(emulates_gpu.then_some("--leak-check=no"));
         }
         plan.wrapper = wrapper.into_iter().map(OsString::from).collect();
         Ok(consoles)

@@ -64,7 +64,7 @@ pub(crate) fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let threads = plan.programs.iter().filter_map(|program| program.variable("OMP_NUM_THREADS"));
     let threads = threads.filter_map(|list| list.to_str()?.split(',').next()?.trim().parse().ok()).max();
     plan.placement.width = plan.placement.width.or(threads.filter(|&threads| threads > 0));
-    let _consoles = debugging.apply(&mut plan, cluster.is_none())?;
+    let _consoles = debugging.apply(&mut plan, cluster.is_none(), emulate_gpu.is_some())?;
     let status = launch(&plan, cluster);
     simulator.map_or(Ok(status), |simulator| simulator.finish(status))
 }
