@@ -37,7 +37,7 @@ impl Bias {
     pub fn is_still_ours(&self) -> bool {
         compiler_fence(SeqCst);
         let is_ours = self.is_ours();
-        compiler_fence(SeqCst);
+        compiler_fence(SeqCst); // No use of the value may come before the look.
         is_ours
     }
 
