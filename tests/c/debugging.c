@@ -58,6 +58,11 @@ static void overrun(void) {
     free(buffer);
 }
 
+/* The program loses memory. */
+static void leak(void) {
+    for (int round = 0; round < 9; round++) CHECK(strdup("lost") != NULL);
+}
+
 static void late_setting(void) { MPIX_Setting_set("NMAD_STRATEGY", "default"); }
 
 /* SETTING and VALUE in the environment are given to the library first. */
@@ -65,6 +70,7 @@ int main(int argc, char **argv) {
     static const struct test_case cases[] = {
         CASE(deadlock), CASE(native_deadlock), CASE(abandoned_send), CASE(hoard),
         CASE(exchange), CASE(crash),           CASE(overrun),        CASE(late_setting),
+        CASE(leak),
     };
     if (getenv("SETTING")) MPIX_Setting_set(getenv("SETTING"), getenv("VALUE"));
     return run_cases(argc, argv, cases, LENGTH(cases));
