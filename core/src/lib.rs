@@ -58,3 +58,5 @@ mod turns;
 mod waiting;
 
 pub use api::*;
+#[cfg(any(test, fuzzing))]
+pub use engine::fuzzing;

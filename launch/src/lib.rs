@@ -19,6 +19,8 @@ pub mod topology;
 pub use cmdline::{has_launcher_arguments, own_arguments};
 pub use detect::given_rank;
 pub use job::{Job, MOST_RANKS};
+#[cfg(any(test, fuzzing))]
+pub use pmi::fuzzing;
 
 use canele_base::{Error, ErrorKind};
 

@@ -13,6 +13,8 @@ mod conformance;
 mod costs;
 mod direct;
 mod fabric;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod guests;
 mod link;
 mod links;

@@ -76,7 +76,11 @@ impl State {
         if self.is_closed {
             return Appetite::More;
         }
-        match Record::decode(&Packet { source, header, payload }) {
+        let Some(record) = Record::decode(&Packet { source, header, payload }) else {
+            self.refuse_packet(source);
+            return Appetite::Enough;
+        };
+        match record {
             Record::Data { receive, offset, bytes } => self.arrive_slice(receive, offset, bytes),
             Record::Lost(envelope) => self.arrive_lost(envelope),
             Record::Head { offset, bytes } => {
@@ -84,8 +88,11 @@ impl State {
                     self.arrive_slice(receive, offset, bytes);
                 }
             }
-            Record::Batch(batch) => {
-                batch.for_each(|(envelope, bytes)| _ = self.arrive_eager(envelope, bytes))
+            Record::Batch(mut batch) => {
+                batch.by_ref().for_each(|(envelope, bytes)| _ = self.arrive_eager(envelope, bytes));
+                if !batch.is_spent() {
+                    self.refuse_packet(source);
+                }
             }
             Record::Offer(envelope, offer) => {
                 self.arrive_offer(envelope, offer);
@@ -104,6 +111,11 @@ impl State {
             Record::Control(control) => self.obey(source, control),
         }
         Appetite::More
+    }
+
+    #[cold]
+    pub(super) fn refuse_packet(&mut self, source: Rank) {
+        self.chores.push_front(Chore::Refuse(source));
     }
 
     fn obey(&mut self, peer: Rank, control: Control) {
@@ -154,6 +166,45 @@ impl State {
             if let Some(explainer) = &mut self.explainer {
                 explainer.note("sends", &operation.memory, way.route, operation.peer());
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bytemuck::cast_slice;
+    use canele_base::Settings;
+    use canele_transports::simulated;
+
+    use super::*;
+    use crate::simulation::runtime_over;
+
+    #[test]
+    fn a_malformed_packet_is_an_error_that_names_its_sender() {
+        let (offered, routed) = (1 << 32, 8 << 32);
+        let packets: [(&str, u8, &[u64]); 11] = [
+            ("an unknown kind", 99, &[0; 4]),
+            ("a batch that is cut short", 1, &[9, 0, 0]),
+            ("a short offer", 2, &[0; 3]),
+            ("half a span", 4, &[0; 2]),
+            ("an unknown route", 5, &[0, 0, 0, 99 << 3]),
+            ("an unknown kind of store", 5, &[0, 0, 0, 3]),
+            ("a range that runs backwards", 6, &[2, 1, 0, 0]),
+            ("a short export", 14, &[0; 2]),
+            ("a letter without its head", 15, &[0, 0, 9]),
+            ("a letter longer than memory", 15, &[0, 0, offered, 0, u64::MAX, 0, 0]),
+            ("a multicast from no rank", 15, &[0, 0, routed | 4, 2, 0]),
+        ];
+        for (what, kind, words) in packets {
+            let mut links = simulated::network(2, 0);
+            let settings = Settings { gpu_support: Some(false), ..Settings::default() };
+            let receiver = runtime_over(0, 2, links.remove(0), &settings);
+            let link = links[0].link(0);
+            link.connect(0).unwrap();
+            assert!(link.send_bytes(0, Header { kind, narrow: 1, wide: 0 }, cast_slice(words)));
+            let error = (0..1000).find_map(|_| receiver.lock().progress().err()).expect(what);
+            assert!(error.to_string().starts_with("rank 1 sent a malformed packet; run the same"), "{what}");
+            assert_eq!(receiver.lock().progress(), Err(error));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use canele_base::{Rank, Result};
+use canele_base::{Error, ErrorKind, Rank, Result};
 
 use super::Engine;
 use super::iovec::Loan;
@@ -18,6 +18,8 @@ pub(super) enum Chore {
     Copy(Loan),
     /// A guest has said farewell, which is answered once nothing moves between the two.
     Farewell(Rank),
+    /// A peer has sent a malformed packet. What it meant is lost, so every later step fails too.
+    Refuse(Rank),
     Unstage {
         receive: Request,
         range: Range<usize>,
@@ -45,6 +47,10 @@ impl Engine {
                         break;
                     }
                 }
+                Chore::Refuse(peer) => {
+                    self.state.chores.push_front(chore);
+                    return Err(malformed(peer));
+                }
                 Chore::Unstage { receive, range, block, failed } => {
                     let is_on_host = self.state.operations[receive].memory.device().is_none();
                     self.unstage(receive, range, block, failed);
@@ -56,4 +62,10 @@ impl Engine {
         }
         self.flush().map(|_| true)
     }
+}
+
+#[cold]
+fn malformed(peer: Rank) -> Error {
+    let cure = "run the same version of Canelé on every machine";
+    Error::new(ErrorKind::Peer, format!("rank {peer} sent a malformed packet; {cure}"))
 }

@@ -11,6 +11,8 @@ mod audit;
 mod blocks;
 mod chores;
 mod copies;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod guests;
 mod inbox;
 mod inspection;

@@ -1,11 +1,12 @@
 //! The records that engines exchange, and their form in a packet.
 //!
 //! Every rank of a job runs one version on one kind of machine, so words go as they lie in memory.
+//! A record's form is checked here. What it says, such as which request it is for, is believed.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use bytemuck::{Pod, cast_slice, pod_read_unaligned};
+use bytemuck::{Pod, cast_slice, pod_read_unaligned, try_pod_read_unaligned};
 use canele_datatype::Stores;
 use canele_gpu::Export;
 use canele_transports::{Header, Packet, Span, Target};
@@ -251,25 +252,25 @@ impl Control {
         (Header { kind, narrow: request.0, wide: 0 }, words)
     }
 
-    fn decode(Header { kind, narrow, wide }: Header, [a, b, c, d]: [usize; 4]) -> Self {
-        let request = Request(narrow);
-        match kind {
+    fn decode(Header { kind, narrow, wide }: Header, [a, b, c, d]: [usize; 4]) -> Option<Self> {
+        let (request, range) = (Request(narrow), (a <= b).then_some(a..b));
+        Some(match kind {
             WANT => {
-                let way = Way { route: Route::ALL[d >> 3], stores: Stores::ALL[d & 3] };
+                let way = Way { route: *Route::ALL.get(d >> 3)?, stores: *Stores::ALL.get(d & 3)? };
                 Self::Want {
                     send: request,
                     receive: Request(c as u32),
-                    range: a..b,
+                    range: range?,
                     way,
                     keeps_head: d & 4 != 0,
                 }
             }
             ASK => {
                 let target = Target { key: c as u64, address: d as u64 };
-                let order = Order { send: request, range: a..b, target, lies: wide & 1 != 0 };
-                Self::Ask { order, route: Route::ALL[wide as usize >> 1] }
+                let order = Order { send: request, range: range?, target, lies: wide & 1 != 0 };
+                Self::Ask { order, route: *Route::ALL.get(wide as usize >> 1)? }
             }
-            STAGED => Self::Staged { receive: request, range: a..b, block: c as u8, failed: d != 0 },
+            STAGED => Self::Staged { receive: request, range: range?, block: c as u8, failed: d != 0 },
             SETTLED => Self::Settled { request, bytes: a, copied: b != 0 },
             CANCEL => Self::Cancel(request),
             CANCELLED => Self::Cancelled(request),
@@ -277,8 +278,8 @@ impl Control {
             READY => Self::Ready { send: request, receive: Request(a as u32) },
             ADMITTED => Self::Admitted(request),
             PRESS => Self::Press(request),
-            _ => unreachable!("no engine sends a record of kind {kind}"),
-        }
+            _ => return None,
+        })
     }
 }
 
@@ -287,24 +288,27 @@ fn number(route: Route) -> usize {
 }
 
 impl<'a> Record<'a> {
+    /// `None` if no engine would send it.
     #[inline(always)]
-    pub fn decode(packet: &Packet<'a>) -> Self {
+    pub fn decode(packet: &Packet<'a>) -> Option<Self> {
         let Packet { header: Header { kind, narrow, wide }, payload, .. } = *packet;
         let (request, offset) = (Request(narrow), wide as usize);
-        match kind {
+        let words = || try_pod_read_unaligned(payload).ok();
+        Some(match kind {
             DATA => Self::Data { receive: request, offset, bytes: payload },
             HEAD => Self::Head { offset, bytes: payload },
             LOST => Self::Lost(envelope(packet)),
-            OFFER => Self::Offer(envelope(packet), Offer::decode(pod_read_unaligned(payload))),
+            OFFER => Self::Offer(envelope(packet), Offer::decode(words()?)),
             BATCH => Self::Batch(Batch { source: packet.source, rest: payload }),
             LETTERS => Self::Letters { bytes: payload, is_last: narrow != 0 },
             LEND => {
-                let (theirs, spans) = payload.split_at(size_of::<usize>());
+                let (theirs, spans) = payload.split_at_checked(size_of::<usize>())?;
                 let theirs = Request(pod_read_unaligned::<usize>(theirs) as u32);
-                let spans = spans.chunks_exact(size_of::<Span>()).map(pod_read_unaligned).collect();
+                let (spans, []) = spans.as_chunks::<{ size_of::<Span>() }>() else { return None };
+                let spans = spans.iter().copied().map(bytemuck::cast).collect();
                 Self::Lend { ours: request, theirs, offset, spans }
             }
-            SHARE => {
+            SHARE if payload.len() == size_of::<u32>() + size_of::<Export>() => {
                 let (theirs, export) = payload.split_at(size_of::<u32>());
                 Self::Share {
                     ours: request,
@@ -314,8 +318,8 @@ impl<'a> Record<'a> {
                     is_exchanging: offset & 1 != 0,
                 }
             }
-            _ => Self::Control(Control::decode(packet.header, pod_read_unaligned(payload))),
-        }
+            _ => Self::Control(Control::decode(packet.header, words()?)?),
+        })
     }
 }
 
@@ -329,6 +333,11 @@ impl Batch<'_> {
     pub const HEADER: Header = Header { kind: BATCH, narrow: 0, wide: 0 };
     /// What a message takes besides its bytes.
     pub const PREFIX: usize = size_of::<[u64; 2]>();
+
+    /// Whether every message has been taken. One that is cut short never is.
+    pub fn is_spent(&self) -> bool {
+        self.rest.is_empty()
+    }
 
     /// Writes a message's prefix. Returns the room for its bytes, and the room after them.
     pub fn add<'a>(
@@ -347,7 +356,7 @@ impl<'a> Iterator for Batch<'a> {
         let (prefix, rest) = self.rest.split_at_checked(Self::PREFIX)?;
         let [first, tag]: [u64; 2] = pod_read_unaligned(prefix);
         let bytes;
-        (bytes, self.rest) = rest.split_at(first as u32 as usize);
+        (bytes, self.rest) = rest.split_at_checked(first as u32 as usize)?;
         Some((Envelope { space: (first >> 32) as u32, peer: self.source, tag }, bytes))
     }
 }

@@ -7,6 +7,8 @@
 
 mod attachment;
 mod client;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 pub(crate) mod mapping;
 mod server;
 mod session;

@@ -124,7 +124,7 @@ impl Session for Member {
     }
 }
 
-fn pieces(value: &str) -> Vec<String> {
+pub(super) fn pieces(value: &str) -> Vec<String> {
     let (mut pieces, mut rest) = (Vec::new(), value);
     while let Some((piece, after)) = (PIECE..rest.len()).find_map(|at| rest.split_at_checked(at)) {
         pieces.push(format!("{MORE}{piece}"));
@@ -135,7 +135,7 @@ fn pieces(value: &str) -> Vec<String> {
 }
 
 /// Puts a value together again, given a way to get each of its pieces.
-fn whole(mut get: impl FnMut(usize) -> Result<String>) -> Result<String> {
+pub(super) fn whole(mut get: impl FnMut(usize) -> Result<String>) -> Result<String> {
     let (mut value, mut index) = (String::new(), 0);
     loop {
         let piece = get(index)?;

@@ -5,6 +5,8 @@
 
 pub(crate) mod adapter;
 mod courier;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 mod health;
 mod incoming;
 pub(crate) mod mock;

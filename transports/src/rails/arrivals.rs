@@ -36,6 +36,8 @@ impl Ledger {
 /// Stands between one rail and the caller's taker.
 pub(super) struct Arrivals<'a> {
     pub rail: usize,
+    /// How many there are.
+    pub rails: usize,
     pub ledger: &'a mut Ledger,
     pub clock: &'a Clock,
     pub taker: &'a mut dyn Taker,
@@ -52,12 +54,15 @@ impl Arrivals<'_> {
         is_awaited.then(|| stripes::slice(&transfer.regions, rest.start..rest.start + len))
     }
 
+    #[cold]
+    fn refuse(&mut self, source: Rank, what: &str) {
+        let message = format!("rank {source} sent {what}; run the same version of Canelé on every machine");
+        self.ledger.failure.get_or_insert(Error::new(ErrorKind::Peer, message));
+    }
+
     fn take_part(&mut self, Packet { source, header, payload }: Packet<'_>) {
         let Some(room) = self.room(source, header, payload.len()) else {
-            let cure = "run the same version of Canelé on every machine";
-            let message = format!("rank {source} sent bytes that nothing expects; {cure}");
-            self.ledger.failure.get_or_insert(Error::new(ErrorKind::Peer, message));
-            return;
+            return self.refuse(source, "bytes that nothing expects");
         };
         let mut rest = payload;
         for region in room.iter().filter(|region| region.len > 0) {
@@ -74,7 +79,10 @@ unsafe impl Taker for Arrivals<'_> {
     fn take(&mut self, packet: Packet<'_>) -> Appetite {
         let Packet { source, header, payload } = packet;
         match header.kind {
-            PLAN => _ = self.ledger.plans.insert((source, header.narrow), stripes::decode(payload)),
+            PLAN => match stripes::decode(payload, self.rails) {
+                Some(plan) => _ = self.ledger.plans.insert((source, header.narrow), plan),
+                None => self.refuse(source, "a plan that does not fit our rails"),
+            },
             PART => self.take_part(packet),
             _ => return self.taker.take(packet),
         }

@@ -4,6 +4,8 @@
 //! each rail, which go by the rail's own [`Direct`](crate::Direct) or else as packets.
 
 mod arrivals;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 mod gauge;
 mod stripes;
 mod transfers;
@@ -147,9 +149,9 @@ impl Link for Rails {
         let mut any = self.feed(spares_first);
 
         let wants_all = !self.ledger.transfers.is_empty() || self.polls.is_multiple_of(IDLE_POLLS);
-        let Self { links, ledger, clock, .. } = self;
+        let (rails, Self { links, ledger, clock, .. }) = (self.links.len(), &mut *self);
         for (rail, link) in links.iter_mut().enumerate().take(if wants_all { usize::MAX } else { 1 }) {
-            any |= link.poll(&mut Arrivals { rail, ledger, clock, taker })?;
+            any |= link.poll(&mut Arrivals { rail, rails, ledger, clock, taker })?;
         }
         any |= self.report_ends(taker);
         self.ledger.failure.clone().map_or(Ok(any), Err)

@@ -105,13 +105,33 @@ pub(super) fn encode(stripes: &[Stripe]) -> SmallVec<[Words; 4]> {
     stripes.iter().map(words).collect()
 }
 
-pub(super) fn decode(plan: &[u8]) -> Stripes {
-    let mut end = 0;
-    let stripe = |bytes| {
-        let [way, len, key, address]: Words = bytemuck::pod_read_unaligned(bytes);
-        let start = end;
-        end += len as usize;
-        Stripe::new((way >> 1) as usize, start..end, (way & 1 == 1).then_some(Target { key, address }))
-    };
-    plan.chunks_exact(size_of::<Words>()).map(stripe).collect()
+/// `None` if no receiver with so many `rails` would send it.
+pub(super) fn decode(plan: &[u8], rails: usize) -> Option<Stripes> {
+    let (words @ [_, ..], []) = plan.as_chunks::<{ size_of::<Words>() }>() else { return None };
+    let mut stripes = Stripes::new();
+    for [way, len, key, address] in words.iter().copied().map(bytemuck::cast::<_, Words>) {
+        let (rail, start) = ((way >> 1) as usize, stripes.last().map_or(0, |last| last.range.end));
+        if rail >= rails || stripes.iter().any(|earlier| earlier.rail == rail) {
+            return None;
+        }
+        let target = (way & 1 == 1).then_some(Target { key, address });
+        stripes.push(Stripe::new(rail, start..start.checked_add(len as usize)?, target));
+    }
+    Some(stripes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plan_has_whole_stripes_on_rails_of_their_own() {
+        let read = |plan: &[Words]| decode(bytemuck::cast_slice(plan), 2);
+        let stripes = [Stripe::new(1, 0..5, Some(Target { key: 7, address: 8 })), Stripe::new(0, 5..9, None)];
+        assert_eq!(read(&encode(&stripes)).unwrap()[..], stripes);
+        for plan in [&[][..], &[[4, 1, 0, 0]], &[[0, 1, 0, 0]; 2], &[[0, u64::MAX, 0, 0], [2, 1, 0, 0]]] {
+            assert_eq!(read(plan), None, "{plan:?}");
+        }
+        assert_eq!(decode(&[0; 33], 2), None);
+    }
 }

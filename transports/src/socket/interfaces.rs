@@ -47,6 +47,11 @@ pub(super) struct Interface {
 }
 
 impl Interface {
+    #[cfg(any(test, fuzzing))]
+    pub fn imagined(name: &str, subnet: &str, speed: u32) -> Self {
+        Self { name: name.into(), subnet: Subnet::parse(subnet).expect("it is a subnet"), speed }
+    }
+
     fn matches(&self, rule: &str) -> bool {
         match (Subnet::parse(rule), rule.strip_suffix('*')) {
             (Some(subnet), _) => subnet.contains(self.subnet.address),
@@ -107,11 +112,6 @@ mod tests {
     use super::*;
 
     fn machine() -> Vec<Interface> {
-        let interface = |(name, subnet, speed): (&str, _, _)| Interface {
-            name: name.into(),
-            subnet: Subnet::parse(subnet).unwrap(),
-            speed,
-        };
         let all = [
             ("lo", "127.0.0.1/8", 0),
             ("lo", "::1/128", 0),
@@ -120,7 +120,7 @@ mod tests {
             ("eth0", "10.0.0.5/24", 1000),
             ("ib0", "10.1.0.5/16", 100_000),
         ];
-        all.map(interface).into()
+        all.map(|(name, subnet, speed)| Interface::imagined(name, subnet, speed)).into()
     }
 
     #[test]

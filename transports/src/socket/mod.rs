@@ -7,6 +7,8 @@ mod connections;
 mod courier;
 mod endpoint;
 mod frame;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 mod guests;
 mod health;
 mod incoming;

@@ -11,6 +11,8 @@ pub(crate) mod device;
 mod endpoint;
 mod fault;
 mod fragment;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 mod inbox;
 mod keys;
 mod ladder;

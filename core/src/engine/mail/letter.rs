@@ -68,6 +68,15 @@ pub(super) struct Route<'a> {
     pub onward: &'a [u8],
 }
 
+impl Route<'_> {
+    /// Whether its branches are whole, and lead to some of so many `ranks`. Each later relay checks its own.
+    fn is_sound(&self, ranks: usize) -> bool {
+        let branches = branches(self.onward).filter(|(stop, _)| (stop.rank as usize) < ranks);
+        let len: usize = branches.map(|(_, onward)| size_of::<Stop>() + onward.len()).sum();
+        (self.root as usize) < ranks && len == self.onward.len()
+    }
+}
+
 /// What lies between a letter's offer and its body.
 pub(super) fn front(route: Option<Route<'_>>, head: &[u8]) -> Vec<u8> {
     let Some(Route { root, depth, onward }) = route else { return head.into() };
@@ -77,8 +86,8 @@ pub(super) fn front(route: Option<Route<'_>>, head: &[u8]) -> Vec<u8> {
 /// The first stops of a route, each with the route that goes on from it.
 pub(super) fn branches(mut route: &[u8]) -> impl Iterator<Item = (Stop, &[u8])> {
     std::iter::from_fn(move || {
-        let stop: Stop = (!route.is_empty()).then(|| value(&mut route))?;
-        Some((stop, take(&mut route, stop.descendants as usize * size_of::<Stop>())))
+        let stop: Stop = value(&mut route)?;
+        Some((stop, route.split_off(..stop.descendants as usize * size_of::<Stop>())?))
     })
 }
 
@@ -96,15 +105,20 @@ pub(super) struct Opened<'a> {
 }
 
 impl<'a> Opened<'a> {
-    /// Takes the first letter of a packet.
-    pub fn read(packet: &mut &'a [u8]) -> Self {
-        let cover: Cover = value(packet);
-        let offer = cover.marks().contains(Marks::OFFERED).then(|| Offer::decode(value(packet)));
-        let route = cover.marks().contains(Marks::ROUTED).then(|| {
-            let [root, depth, len]: [u32; 3] = value(packet);
-            Route { root, depth, onward: take(packet, len as usize) }
-        });
-        Self { cover, offer, route, bytes: take(packet, cover.head as usize + cover.body()) }
+    /// Takes the first letter of a packet. `None` if no engine with so many `ranks` would send it.
+    pub fn read(packet: &mut &'a [u8], ranks: usize) -> Option<Self> {
+        let (cover, mut offer, mut route): (Cover, _, _) = (value(packet)?, None, None);
+        if cover.marks().contains(Marks::OFFERED) {
+            offer = Some(Offer::decode(value(packet)?));
+        }
+        if cover.marks().contains(Marks::ROUTED) {
+            let [root, depth, len]: [u32; 3] = value(packet)?;
+            route = Some(Route { root, depth, onward: packet.split_off(..len as usize)? });
+        }
+        let bytes = packet.split_off(..cover.head as usize + cover.body())?;
+        let is_sound = offer.is_none_or(|offer| cover.body() == 0 && isize::try_from(offer.len).is_ok())
+            && route.as_ref().is_none_or(|route| route.is_sound(ranks));
+        is_sound.then_some(Self { cover, offer, route, bytes })
     }
 
     pub fn len(&self) -> usize {
@@ -112,10 +126,6 @@ impl<'a> Opened<'a> {
     }
 }
 
-fn take<'a>(bytes: &mut &'a [u8], len: usize) -> &'a [u8] {
-    bytes.split_off(..len).expect("a letter is whole")
-}
-
-fn value<T: Pod>(bytes: &mut &[u8]) -> T {
-    pod_read_unaligned(take(bytes, size_of::<T>()))
+fn value<T: Pod>(bytes: &mut &[u8]) -> Option<T> {
+    bytes.split_off(..size_of::<T>()).map(pod_read_unaligned)
 }

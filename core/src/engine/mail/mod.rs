@@ -10,6 +10,8 @@
 mod admission;
 mod backlog;
 mod exchange;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzzing;
 mod inspection;
 mod letter;
 mod notices;

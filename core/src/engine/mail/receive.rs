@@ -136,7 +136,10 @@ impl State {
         let joined = self.mail.fragments.remove(&carrier).map(|start| [&start, packet].concat());
         let mut rest = joined.as_deref().unwrap_or(packet);
         while !rest.is_empty() {
-            self.arrive_letter(carrier, Opened::read(&mut rest));
+            let Some(letter) = Opened::read(&mut rest, self.peers.len()) else {
+                return self.refuse_packet(carrier);
+            };
+            self.arrive_letter(carrier, letter);
         }
     }
 

@@ -4,6 +4,8 @@
 //! [lanes]; whatever does not land in its place there is sent again by the stream.
 
 mod deliveries;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzzing;
 mod intakes;
 mod lanes;
 mod note;
