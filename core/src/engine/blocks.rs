@@ -72,7 +72,9 @@ impl Blocks {
 
     /// How many are counted as held, and how many of those in host memory are really away.
     pub fn in_use(&self) -> [usize; 2] {
-        let all = (self.slabs.len() - self.refused_slabs.len()) * SLAB + usize::from(!self.slabs.is_empty());
+        let backing = |slab: &MmapRaw| Backing::Pool { start: slab.as_ptr() as usize, len: slab.len() };
+        let kept = self.slabs.iter().filter(|slab| !self.refused_slabs.contains(&backing(slab)));
+        let all: usize = kept.map(|slab| slab.len() / BLOCK).sum();
         [self.held.iter().sum::<u32>() as usize, all - self.free.len() - usize::from(self.spare.is_some())]
     }
 

@@ -42,8 +42,11 @@ pub fn run(seed: u64, scale: Scale) -> Result<Report, String> {
     let mut program = Program::new(World::new(size, &mut dice, &fate), dice);
     mappings::expose_to(&fate);
     let verdict = catch_unwind(AssertUnwindSafe(|| run_and_judge(&mut program, acts)));
-    let verdict =
-        verdict.map_err(|panic| format!("{}\nIn use: {:?}", words(&*panic), program.world.holdings()));
+    let verdict = verdict.map_err(|panic| {
+        // The failure may have left an engine unfit even for this.
+        let holdings = catch_unwind(AssertUnwindSafe(|| program.world.holdings())).unwrap_or_default();
+        format!("{}\nIn use: {holdings:?}", words(&*panic))
+    });
     let (gpus, description) = (program.world.gpus.clone(), program.world.description.clone());
     drop(program);
 
