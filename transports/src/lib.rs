@@ -25,6 +25,7 @@ mod portals;
 mod psm;
 mod rails;
 mod registrations;
+mod secret;
 mod selector;
 pub mod shm;
 pub mod simgrid;

@@ -4,9 +4,8 @@ use std::io;
 
 use bytemuck::{Pod, Zeroable};
 use canele_base::Rank;
-use rustix::rand::{GetRandomFlags, getrandom};
 
-use crate::{Header, Limits, Target};
+use crate::{Header, Limits, Target, secret};
 
 pub(super) const LIMITS: Limits = Limits { short: 32, packet: 64 << 10, block: 512 << 10, is_network: true };
 pub(crate) const LONGEST_MESSAGE: usize = Label::SIZE + Frame::SIZE + LIMITS.packet;
@@ -110,9 +109,7 @@ pub(super) struct Keys {
 
 impl Keys {
     pub fn draw() -> io::Result<Self> {
-        let mut keys = Self::default();
-        getrandom(bytemuck::bytes_of_mut(&mut keys), GetRandomFlags::empty())?;
-        Ok(keys)
+        secret::draw()
     }
 
     /// The text that a rank publishes.

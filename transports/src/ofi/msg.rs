@@ -9,7 +9,6 @@ use std::ptr::{null, null_mut};
 use std::time::{Duration, Instant};
 
 use canele_base::Rank;
-use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::domain::Domain;
 use super::endpoint::{ANYONE, Wiring};
@@ -18,9 +17,9 @@ use super::library::Info;
 use super::object::{Object, call, name};
 use super::queue::Queue;
 use super::sys::*;
-use crate::Watch;
 use crate::fabric::adapter::Snag;
 use crate::selector::Opening;
+use crate::{Watch, secret};
 
 const SECRET: usize = 16;
 const CROSSED: &[u8] = b"crossed";
@@ -71,8 +70,7 @@ impl Wiring for Msg {
     unsafe fn open(domain: &Domain, queue: &Queue, opening: &Opening<'_>) -> io::Result<Self> {
         let (library, info, fabric, raw) =
             (domain.library, &domain.info, domain.fabric.raw(), domain.domain.raw());
-        let mut address = vec![0; SECRET];
-        getrandom(&mut address[..], GetRandomFlags::empty())?;
+        let mut address = secret::draw::<[u8; SECRET]>()?.to_vec();
         // SAFETY: the events outlive the listener, both here and as a field, and the caller vouches for the rest.
         let (events, receives, listener) = unsafe {
             let events = Events::open(domain)?;

@@ -8,14 +8,13 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use canele_base::{Backing, Counter, Counters, Rank, Region};
-use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::puts::{self, Puts};
 use super::seal;
 use super::shim::{Address, Entry, Event, Kind, Lane, Parcel, Port, Table};
 use super::slabs::{self, Slabs};
-use crate::Target;
 use crate::fabric::adapter::{Abilities, Adapter, Completion, Deliveries, Snag, Ticket};
+use crate::{Target, secret};
 
 /// The library searches its entries one by one.
 const EXPECTATIONS: usize = 256;
@@ -61,15 +60,13 @@ impl Endpoint {
         if port.facts.entries <= slabs::COUNT {
             return Err(io::Error::other(format!("the library allows only {} entries", port.facts.entries)));
         }
-        let mut random = [0; 8];
-        getrandom(&mut random, GetRandomFlags::empty())?;
         let mut this = Self {
             port,
             slabs: Slabs::new()?,
             receives: Vec::new(),
             puts: Puts::default(),
             expectations: HashMap::new(),
-            last_key: u64::from_ne_bytes(random),
+            last_key: secret::draw()?,
             ended: Vec::new(),
             peers: vec![Address::default(); size as usize],
             seals,

@@ -7,7 +7,8 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Resource, getrlimit};
 
-use super::{handover, random};
+use super::handover;
+use crate::secret;
 
 pub(super) fn nameless(len: u64) -> io::Result<File> {
     // Going past the limit would raise a fatal signal.
@@ -34,7 +35,7 @@ enum End {
 impl SharedFile {
     /// Makes a file of `len` zeros.
     pub fn create(len: u64) -> io::Result<Self> {
-        let key = random()?;
+        let key = secret::draw()?;
         Ok(Self { key, end: End::Maker(nameless(len)?, handover::listen(&socket_name(key))?) })
     }
 

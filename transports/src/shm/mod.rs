@@ -30,7 +30,7 @@ use segment::{Channel, Segment};
 use shuttles::{Shuttle, TICKET, unload};
 
 use crate::cma::{Cma, Identity};
-use crate::{Appetite, Block, Costs, Header, Limits, Link, Packet, Taker};
+use crate::{Appetite, Block, Costs, Header, Limits, Link, Packet, Taker, secret};
 
 /// The most packets taken from one peer in one poll, so that none can starve the others.
 const BATCH: usize = 32;
@@ -69,7 +69,7 @@ impl Shm {
         let rank = directory.rank();
         let ranks: Arc<[Rank]> = if is_shared { directory.local_ranks().into() } else { [rank].into() };
         let member = ranks.binary_search(&rank).expect("a rank is on its own machine");
-        let proof = Box::new(random().map_err(failed("draw a random name for"))?);
+        let proof = Box::new(secret::draw::<u64>().map_err(failed("draw a random name for"))?);
         let open = |file| Segment::open(file, ranks.len());
         let segment = if member == 0 {
             let segment = Segment::create(ranks.len()).and_then(open).map_err(failed("make"))?;
@@ -361,12 +361,6 @@ impl Alarm {
 
 fn ringer(segment: Arc<Segment>, member: usize) -> impl Fn() + Send {
     move || segment.mailbox(member).doorbell.ring(Event::Packet)
-}
-
-fn random() -> io::Result<u64> {
-    let mut bytes = [0; 8];
-    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
-    Ok(u64::from_ne_bytes(bytes))
 }
 
 fn failed(action: &'static str) -> impl Fn(io::Error) -> Error {

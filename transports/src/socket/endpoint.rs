@@ -13,7 +13,7 @@ use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, 
 
 use super::interfaces::{self, Interface};
 use super::relay;
-use crate::SharedDirectory;
+use crate::{SharedDirectory, secret};
 
 pub(super) const FLAGS: SocketFlags = SocketFlags::NONBLOCK.union(SocketFlags::CLOEXEC);
 /// It keeps a record under 500 characters.
@@ -62,7 +62,7 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub fn unix() -> io::Result<Self> {
-        let name = format!("canele-{:032x}", random()?);
+        let name = format!("canele-{:032x}", secret::draw::<u128>()?);
         let listener = listen(AddressFamily::UNIX, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
         Self::new(Family::Unix, vec![(listener, name)])
     }
@@ -99,7 +99,11 @@ impl Endpoint {
 
     fn new(family: Family, open: Vec<(OwnedFd, String)>) -> io::Result<Self> {
         let (listeners, places) = open.into_iter().unzip();
-        Ok(Self { family, listeners, record: Record { knock: random()?, answer: random()?, places } })
+        Ok(Self {
+            family,
+            listeners,
+            record: Record { knock: secret::draw()?, answer: secret::draw()?, places },
+        })
     }
 }
 
@@ -188,10 +192,4 @@ fn call(family: AddressFamily, address: &impl SocketAddrArg) -> io::Result<Owned
 
 fn family_of(address: SocketAddr) -> AddressFamily {
     if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 }
-}
-
-fn random() -> io::Result<u128> {
-    let mut bytes = [0; 16];
-    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
-    Ok(u128::from_ne_bytes(bytes))
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use canele_base::{Rank, Settings};
-use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::segment::Head;
+use crate::secret;
 use crate::verbs::area::Area;
 use crate::verbs::device::*;
 use crate::verbs::fault;
@@ -66,10 +66,8 @@ pub(super) struct Socket {
 impl Socket {
     /// Its completion queue has room for `spare` entries of others.
     pub fn new(device: &Arc<dyn Device>, size: u32, spare: usize, settings: &Settings) -> io::Result<Self> {
-        let mut key = 0u32;
-        getrandom(bytemuck::bytes_of_mut(&mut key), GetRandomFlags::empty())?;
-        let (key, stride) =
-            (key >> 1, (ROUTING_HEADER + usize::from(device.traits().route.mtu)).next_multiple_of(64));
+        let key = secret::draw::<u32>()? >> 1;
+        let stride = (ROUTING_HEADER + usize::from(device.traits().route.mtu)).next_multiple_of(64);
         let area = Area::new(device, (RECEIVES + SENDS + 1) * stride, settings.ibverbs_memalign.0)?;
         let completions = device.completion_queue(RECEIVES + SENDS + spare)?;
         let (service, receives) = (Service::Datagrams { key }, Receives::Own { depth: RECEIVES });
