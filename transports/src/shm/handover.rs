@@ -6,14 +6,14 @@
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
-use rustix::io::retry_on_intr;
+use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags, recvmsg, sendmsg, sockopt::socket_peercred,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg, sockopt::socket_peercred,
 };
 
 /// Listens under `name`.
@@ -50,16 +50,26 @@ pub(crate) fn call(name: &str) -> io::Result<UnixStream> {
 
 /// The second half.
 pub(super) fn receive(giver: &UnixStream) -> io::Result<File> {
+    match retry_on_intr(|| next_descriptor(giver)) {
+        Ok(Some(file)) => Ok(file.into()),
+        Ok(None) | Err(Errno::MFILE) => {
+            Err(io::Error::other("the first rank ended, or `ulimit -n` is too low"))
+        }
+        Err(cause) => Err(cause.into()),
+    }
+}
+
+/// Reads one byte, and gives the descriptor that came with it. `MFILE` means that there was no room for that.
+pub(crate) fn next_descriptor(socket: impl AsFd) -> Result<Option<OwnedFd>, Errno> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    retry_on_intr(|| {
-        recvmsg(giver, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)
-    })?;
-    let file = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut files) => files.next(),
+    let received = recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    let descriptor = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
         _ => None,
     });
-    file.map(File::from).ok_or_else(|| io::Error::other("the first rank ended, or `ulimit -n` is too low"))
+    let is_dropped = descriptor.is_none() && received.flags.contains(ReturnFlags::CTRUNC);
+    if is_dropped { Err(Errno::MFILE) } else { Ok(descriptor) }
 }
 
 /// Whether the other end is a process of this user.

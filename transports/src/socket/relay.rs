@@ -3,19 +3,16 @@
 //! A caller makes a pair of sockets, and hands one to the launcher. The callee gets a socket on its inbox, with one
 //! byte. From then on they are connections like any other.
 
-use std::io::{self, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::OwnedFd;
 
 use canele_base::Rank;
 use rustix::io::Errno;
-use rustix::net::{
-    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SocketType, recvmsg,
-    socketpair,
-};
+use rustix::net::{AddressFamily, SocketType, socketpair};
 
 use super::endpoint::FLAGS;
 use crate::SharedDirectory;
+use crate::shm::handover;
 
 /// Asks the launcher for this rank's calls, and returns the inbox on which they come.
 pub(super) fn listen(directory: &SharedDirectory) -> io::Result<OwnedFd> {
@@ -34,12 +31,5 @@ fn hand_over(directory: &SharedDirectory, peer: Option<Rank>) -> io::Result<Owne
 
 /// Takes a call from the inbox, as `accept` would from a listener.
 pub(super) fn accept(inbox: &OwnedFd) -> Result<OwnedFd, Errno> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut attached = RecvAncillaryBuffer::new(&mut space);
-    let received = recvmsg(inbox, &mut [IoSliceMut::new(&mut [0])], &mut attached, RecvFlags::CMSG_CLOEXEC)?;
-    let socket = attached.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    });
-    socket.ok_or(if received.flags.contains(ReturnFlags::CTRUNC) { Errno::MFILE } else { Errno::AGAIN })
+    handover::next_descriptor(inbox)?.ok_or(Errno::AGAIN)
 }
