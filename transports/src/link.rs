@@ -219,3 +219,12 @@ pub(crate) fn copy(bytes: &[u8], room: &mut [MaybeUninit<u8>]) {
     // SAFETY: the lengths are equal, and `room` is exclusive.
     unsafe { room.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
 }
+
+/// The `len` bytes that `fill` writes, for a link that keeps each packet in a vector.
+pub(crate) fn filled(len: usize, fill: &mut dyn FnMut(&mut [MaybeUninit<u8>])) -> Vec<u8> {
+    let mut payload = Vec::with_capacity(len);
+    fill(&mut payload.spare_capacity_mut()[..len]);
+    // SAFETY: `fill` writes every byte that it is given.
+    unsafe { payload.set_len(len) };
+    payload
+}

@@ -13,6 +13,7 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 
 pub use crate::fabric::mock::fabric;
+use crate::link::filled;
 use crate::loopback::Loopback;
 pub use crate::verbs::simulated::{Card, Clock, Cluster, Landing, Switch, Usage};
 use crate::{Block, Bulk, Costs, Direction, Header, Limits, Link, Links, Packet, Refused, Span, Taker};
@@ -102,10 +103,7 @@ impl Link for Port {
             if wire.packets.len() >= room {
                 return false;
             }
-            let mut payload = Vec::with_capacity(len);
-            fill(&mut payload.spare_capacity_mut()[..len]);
-            // SAFETY: `fill` writes every byte that it is given.
-            unsafe { payload.set_len(len) };
+            let payload = filled(len, fill);
             wire.packets.push_back(InFlight { due: now + delay, header, payload });
             true
         })

@@ -10,6 +10,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use canele_base::{Error, ErrorKind, Result, Settings, VendorLibrary, report};
+use rustix::fs::{Access, access};
 
 use super::table::Table;
 
@@ -17,7 +18,7 @@ use super::table::Table;
 const STEM: &str = "libamdhip64";
 
 /// The device file through which ROCm reaches its GPUs.
-const KERNEL_DRIVER: &CStr = c"/dev/kfd";
+const KERNEL_DRIVER: &str = "/dev/kfd";
 
 /// A loaded runtime, which may not have started.
 pub(super) struct Runtime {
@@ -73,12 +74,8 @@ impl Watch {
             (None, Some(path)) if path.contains('/') && !Path::new(path).exists() => {
                 unusable(format!("{path} does not exist"))
             }
-            // SAFETY: the path is a C string.
-            (None, None) if unsafe { libc::access(KERNEL_DRIVER.as_ptr(), libc::R_OK | libc::W_OK) } != 0 => {
-                unusable(format!(
-                    "the program has not loaded it, and cannot open {}",
-                    KERNEL_DRIVER.to_string_lossy()
-                ))
+            (None, None) if access(KERNEL_DRIVER, Access::READ_OK | Access::WRITE_OK).is_err() => {
+                unusable(format!("the program has not loaded it, and cannot open {KERNEL_DRIVER}"))
             }
             _ => Ok(watch),
         }

@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use canele_base::{Error, ErrorKind, Rank, Result};
 
 use super::{Over, Parcel, member};
+use crate::link::filled;
 use crate::{Costs, Header, Limits, Link, Packet, Taker};
 
 const LIMITS: Limits = Limits { short: 0, packet: 128 << 10, block: 0, is_network: true };
@@ -36,10 +37,7 @@ impl Link for Simulated {
         if !member().has_room_for(peer) {
             return false;
         }
-        let mut payload = Vec::with_capacity(len);
-        fill(&mut payload.spare_capacity_mut()[..len]);
-        // SAFETY: `fill` writes every byte that it is given.
-        unsafe { payload.set_len(len) };
+        let payload = filled(len, fill);
         member().send(Parcel::new(self.rank, peer, header, payload));
         true
     }
