@@ -45,7 +45,7 @@ struct End<T> {
 }
 
 /// This process's place in the machine's shared memory.
-pub struct Shm {
+pub(crate) struct Shm {
     segment: Arc<Segment>,
     /// The rank of each member, in increasing order.
     ranks: Arc<[Rank]>,
@@ -65,7 +65,7 @@ pub struct Shm {
 impl Shm {
     /// Joins the other ranks of this machine if it `is_shared`, and otherwise reaches only this process. Every
     /// rank of the job calls it, and it passes one fence.
-    pub fn join(directory: &mut dyn Directory, is_shared: bool) -> Result<Self> {
+    pub(crate) fn join(directory: &mut dyn Directory, is_shared: bool) -> Result<Self> {
         let rank = directory.rank();
         let ranks: Arc<[Rank]> = if is_shared { directory.local_ranks().into() } else { [rank].into() };
         let member = ranks.binary_search(&rank).expect("a rank is on its own machine");
