@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use canele_base::Result;
 
 use crate::tree::{self, CURE};
-use crate::{failure, usage};
+use crate::{failure, lists, usage};
 
 /// A face of the emulated GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,11 +70,7 @@ impl Face {
     /// The variables that put a process on it, given the `LD_LIBRARY_PATH` that it would have had.
     pub(crate) fn variables(self, library_path: Option<OsString>) -> Result<Vec<(OsString, OsString)>> {
         let folder = self.folder()?;
-        let mut path = OsString::from(&folder);
-        if let Some(rest) = library_path.filter(|rest| !rest.is_empty()) {
-            path.extend([":".into(), rest]);
-        }
-        let mut variables = vec![("LD_LIBRARY_PATH".into(), path)];
+        let mut variables = vec![("LD_LIBRARY_PATH".into(), lists::joined([&folder], library_path))];
         if self != Self::Cuda {
             variables.push(("CANELE_HIP_LIBRARY".into(), folder.join(self.soname()).into()));
         }

@@ -5,6 +5,7 @@ mod consoles;
 mod demo;
 mod emulator;
 mod info;
+mod lists;
 mod manual;
 mod memory_series;
 mod modules;

@@ -11,7 +11,7 @@ use std::process::{Command, ExitCode, Stdio};
 
 use canele_base::Result;
 
-use crate::wrapper::words;
+use crate::lists::words;
 use crate::{failure, tree};
 
 /// Each uses only those before it.

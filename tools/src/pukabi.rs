@@ -7,8 +7,8 @@ use canele_base::{Error, Result, Settings, report};
 use canele_launch::launcher::Program;
 use canele_pukabi::{LIBRARY, NAME};
 
-use crate::failure;
 use crate::tree::{self, CURE};
+use crate::{failure, lists};
 
 const POLICY: &str = "NMAD_RCACHE_POLICY";
 
@@ -27,11 +27,8 @@ pub(crate) fn preload(program: &mut Program) -> Result<()> {
         return Ok(());
     }
     // It goes last, since a sanitizer's library must be first.
-    let mut list = program.variable("LD_PRELOAD").unwrap_or_default();
-    if !list.to_string_lossy().contains(NAME) {
-        list.push(if list.is_empty() { "" } else { ":" });
-        list.push(library);
-        program.environment.push(("LD_PRELOAD".into(), list));
+    if !program.variable("LD_PRELOAD").is_some_and(|list| list.to_string_lossy().contains(NAME)) {
+        lists::append(program, "LD_PRELOAD", [library]);
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use std::{fs, io};
 use canele_base::Result;
 use canele_launch::launcher::Program;
 
-use crate::{failure, tree, usage};
+use crate::{failure, lists, tree, usage};
 
 const LIBRARY: &str = "lib/libmpi.so.12";
 const STANDARD: &str = "lib/libmpi_abi.so.1";
@@ -38,9 +38,7 @@ pub(crate) fn preload(program: &mut Program) -> Result<()> {
         )));
     }
     // The user's own go first: they may be a sanitizer, or a profiler that wraps MPI's functions.
-    let own = program.variable("LD_PRELOAD").filter(|own| !own.is_empty());
-    let list: Vec<OsString> = own.into_iter().chain(libraries.into_iter().map(Into::into)).collect();
-    program.environment.push(("LD_PRELOAD".into(), list.join(":".as_ref())));
+    lists::append(program, "LD_PRELOAD", libraries);
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! `mpicc`, `mpicxx` and `mpifort`: the system's compiler, with the flags that find Canelé.
 
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -9,6 +9,7 @@ use std::process::{Command, ExitCode};
 
 use canele_base::{Result, report};
 
+use crate::lists::words;
 use crate::{VERSION, emulator, failure, modules, print, sanitizer, tree, usage};
 
 pub(crate) const HELP: &str = include_str!("wrapper_help.txt");
@@ -239,9 +240,4 @@ fn quote(word: &[u8]) -> Vec<u8> {
     }
     quoted.push(b'"');
     quoted
-}
-
-pub(crate) fn words(command: &OsStr) -> Vec<OsString> {
-    let words = command.as_bytes().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
-    words.map(|word| OsStr::from_bytes(word).into()).collect()
 }

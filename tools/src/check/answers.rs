@@ -4,7 +4,6 @@
 //! its own, since some reset the device or fork.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -17,7 +16,7 @@ use canele_gpu::Vendor;
 
 use super::say;
 use crate::emulator::Face;
-use crate::failure;
+use crate::{failure, lists};
 
 /// The questions for CUDA that Canelé's design rests on, which are always printed. So are all of HIP's.
 const VITAL: [&str; 4] = [
@@ -144,9 +143,7 @@ impl Probe {
         // hipRTC lies beside its runtime.
         let folder = driver.parent().filter(|&folder| folder != Path::new(""));
         if let Some(folder) = folder {
-            let mut path = OsString::from(folder);
-            path.extend(std::env::var_os("LD_LIBRARY_PATH").into_iter().flat_map(|rest| [":".into(), rest]));
-            command.env("LD_LIBRARY_PATH", path);
+            command.env("LD_LIBRARY_PATH", lists::joined([folder], std::env::var_os("LD_LIBRARY_PATH")));
         }
         // A preloaded driver serves whatever its name, but its path may have no space.
         if folder.is_none() || !driver.ends_with(&self.soname) {

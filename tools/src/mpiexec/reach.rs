@@ -14,7 +14,7 @@ use canele_launch::spawning::{UNIVERSE_HOSTS, UNIVERSE_SIZE};
 use super::hosts::{self, Host};
 use super::spread::Spread;
 use super::{DAEMON, variable};
-use crate::{tree, usage};
+use crate::{lists, tree, usage};
 
 /// How the variables begin that describe a machine or a login, and so would be false on another node.
 const NOT_FORWARDED: [&str; 11] = [
@@ -191,11 +191,7 @@ fn command(way: Way, shell: Option<&OsStr>, node: &str, executable: &Path) -> Ve
 
 /// A command's words: one if it is a file, whose path may hold spaces.
 fn words(command: &OsStr) -> Vec<OsString> {
-    if Path::new(command).is_file() {
-        return vec![command.into()];
-    }
-    let words = command.as_bytes().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
-    words.map(|word| OsStr::from_bytes(word).into()).collect()
+    if Path::new(command).is_file() { vec![command.into()] } else { lists::words(command) }
 }
 
 /// `word`, for the login shell at the other end, be it of the Bourne or the C family.

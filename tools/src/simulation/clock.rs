@@ -7,6 +7,7 @@ use canele_base::Result;
 use canele_launch::launcher::Program;
 
 use super::MemoryFile;
+use crate::lists;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/clock.so"));
 
@@ -16,12 +17,9 @@ pub(super) fn preload(programs: &mut [Program], libraries: &[OsString]) -> Resul
     let names = libraries.iter().filter_map(|library| Path::new(library).file_name());
     let names = OsString::from_iter(names.flat_map(|name| [name, ":".as_ref()]));
     for program in programs {
+        lists::append(program, "LD_PRELOAD", [file.path()]);
         // AddressSanitizer insists on coming first, which matters only for the functions that allocate.
-        for (name, item) in [("LD_PRELOAD", file.path()), ("ASAN_OPTIONS", "verify_asan_link_order=0".into())]
-        {
-            let list = Vec::from_iter(program.variable(name).into_iter().chain([item]));
-            program.environment.push((name.into(), list.join(":".as_ref())));
-        }
+        lists::append(program, "ASAN_OPTIONS", ["verify_asan_link_order=0"]);
         program.environment.push(("CANELE_SIMULATED_LIBRARIES".into(), names.clone()));
     }
     Ok(file)
