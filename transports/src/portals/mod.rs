@@ -51,6 +51,8 @@ pub(crate) fn networks() -> Vec<(String, DriverChoice)> {
 
 fn start(opening: &Opening<'_>, cards: &[u8], size: u32) -> io::Result<Endpoint> {
     let card = choose(opening, cards)?;
+    // Left to itself, the library is taken to open the first.
+    opening.locate_card(|| address(card.or(cards.first().copied())?));
     let installation = Installation::find(opening.settings)?;
     let shim = installation.shim(opening.settings)?;
     let table = Table::load(&installation.library, &shim)?;
@@ -72,11 +74,15 @@ fn cards() -> Vec<u8> {
     cards
 }
 
+/// Where a card is plugged in.
+fn address(card: u8) -> Option<PciAddress> {
+    PciAddress::of_class_member(&Path::new(CLASS).join(format!("bxi{card}")))
+}
+
 /// The card that the attribute or the policy asks for. With none, the library chooses.
 fn choose(opening: &Opening<'_>, cards: &[u8]) -> io::Result<Option<u8>> {
     let Some(text) = opening.attribute("iface") else {
-        let address = |card| PciAddress::of_class_member(&Path::new(CLASS).join(format!("bxi{card}")));
-        let card = opening.pick.among(cards.iter().map(address)).map(|place| cards[place]);
+        let card = opening.pick.among(cards.iter().copied().map(address)).map(|place| cards[place]);
         return Ok(card.inspect(|card| opening.display_card(&format!("bxi{card}"))));
     };
     let refusal = |_| io::Error::other(format!("iface={text} is not allowed; cards are numbered from 0"));
