@@ -28,10 +28,11 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, Timespec, poll};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use placement::split_in_order;
-pub use placement::{Binding, Placement, Unit, core_count};
+pub use placement::{Binding, Placement};
 pub(crate) use signals::{block_all as block_all_signals, status_of};
 pub use terminal::give_up as give_up_terminal;
+
+pub use crate::topology::kernel::Unit;
 
 /// A job to run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

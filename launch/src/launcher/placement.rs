@@ -1,24 +1,10 @@
 //! Chooses the processors of each rank, among those that the launcher may use.
 
-use std::fs;
-
 use rustix::thread::CpuSet;
 use serde::{Deserialize, Serialize};
 
 use crate::topology::Processors;
-
-/// A part of the machine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Unit {
-    /// A hardware thread.
-    Thread,
-    /// A core, with all its hardware threads.
-    Core,
-    /// A NUMA node.
-    Numa,
-    /// A socket.
-    Package,
-}
+use crate::topology::kernel::{Machine, Unit};
 
 /// What each rank is confined to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,7 +33,7 @@ impl Placement {
     /// The processors of each of `ranks`, or nothing if they are not to be bound or do not fit.
     pub(super) fn assign(&self, ranks: usize) -> Vec<CpuSet> {
         let as_set = |processors| Processors::from_iter(processors).mask();
-        self.choose(ranks, &Machine { allowed: allowed(), siblings }).into_iter().map(as_set).collect()
+        self.choose(ranks, &Machine::of(&Processors::of(None))).into_iter().map(as_set).collect()
     }
 
     fn choose(&self, ranks: usize, machine: &Machine) -> Vec<Vec<usize>> {
@@ -88,78 +74,13 @@ impl Placement {
     }
 }
 
-/// How many cores this process may use.
-pub fn core_count() -> usize {
-    let machine = Machine { allowed: allowed(), siblings };
-    machine.split(&machine.allowed, Unit::Core).count().max(1)
-}
-
-/// `processors`, grouped by `unit`, and ordered by socket and then by core.
-pub(crate) fn split_in_order(processors: &Processors, unit: Unit) -> Vec<Vec<usize>> {
-    let machine = Machine { allowed: processors.iter().collect(), siblings };
-    let mut ordered = Vec::new();
-    for package in machine.split(&machine.allowed, Unit::Package) {
-        ordered.extend(machine.split(&package, Unit::Core).flatten());
-    }
-    machine.split(&ordered, unit).collect()
-}
-
-struct Machine {
-    allowed: Vec<usize>,
-    /// The processors that share a unit with the given one. Only what a job needs is asked for.
-    siblings: fn(usize, Unit) -> Option<Vec<usize>>,
-}
-
-impl Machine {
-    /// The allowed processors in the `unit` that holds `processor`.
-    fn around(&self, processor: usize, unit: Unit) -> Vec<usize> {
-        let siblings = match (self.siblings)(processor, unit) {
-            Some(siblings) => siblings,
-            None if matches!(unit, Unit::Numa | Unit::Package) => return self.allowed.clone(),
-            None => Vec::new(),
-        };
-        self.allowed.iter().copied().filter(|each| *each == processor || siblings.contains(each)).collect()
-    }
-
-    /// `processors`, grouped by `unit`.
-    fn split(&self, processors: &[usize], unit: Unit) -> impl Iterator<Item = Vec<usize>> {
-        let mut left = processors.to_vec();
-        std::iter::from_fn(move || {
-            let first = *left.first()?;
-            let group = self.around(first, unit);
-            Some(left.extract_if(.., |each| group.contains(each)).collect())
-        })
-    }
-}
-
-fn allowed() -> Vec<usize> {
-    Processors::of(None).iter().collect()
-}
-
-fn siblings(processor: usize, unit: Unit) -> Option<Vec<usize>> {
-    let directory = format!("/sys/devices/system/cpu/cpu{processor}");
-    let file = match unit {
-        Unit::Thread => return None,
-        Unit::Core => format!("{directory}/topology/thread_siblings_list").into(),
-        Unit::Package => format!("{directory}/topology/core_siblings_list").into(),
-        Unit::Numa => {
-            let mut entries = fs::read_dir(directory).ok()?.flatten();
-            entries
-                .find(|entry| entry.file_name().as_encoded_bytes().starts_with(b"node"))?
-                .path()
-                .join("cpulist")
-        }
-    };
-    parse_list(&fs::read_to_string(file).ok()?)
-}
-
-fn parse_list(text: &str) -> Option<Vec<usize>> {
-    Some(Processors::parse(text)?.iter().collect())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn parse_list(text: &str) -> Option<Vec<usize>> {
+        Some(Processors::parse(text)?.iter().collect())
+    }
 
     /// Two sockets of two cores. Processors `n` and `n + 4` are the threads of one core.
     fn machine(allowed: &str) -> Machine {

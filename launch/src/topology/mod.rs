@@ -3,16 +3,15 @@
 //! hwloc numbers them, as it does for the programs that name them. Without it, the kernel's files stand in.
 
 mod hwloc;
+pub(crate) mod kernel;
 mod processors;
-
-use std::fs;
 
 use canele_base::settings::{Distribution, Level};
 use canele_base::{Error, ErrorKind, Result};
+pub use kernel::core_count;
 pub use processors::Processors;
 
 use self::hwloc::Hwloc;
-use crate::launcher::{Unit, split_in_order};
 
 /// How an index names a part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +42,7 @@ impl Parts {
             Ok(hwloc) => return Ok(Self { level, parts: hwloc.parts(level), absence: None }),
             Err(absence) => absence,
         };
-        let parts = by_the_kernel(level).ok_or_else(|| {
+        let parts = kernel::parts(level).ok_or_else(|| {
             refusal(format!(
                 "the level {level} needs hwloc 2 ({absence}); install it, or name it in CANELE_HWLOC_LIBRARY"
             ))
@@ -86,37 +85,6 @@ impl Parts {
                 self.level
             ))
         })
-    }
-}
-
-/// The job's parts of a level, if the kernel's files are read for that level.
-fn by_the_kernel(level: Level) -> Option<Vec<Part>> {
-    let unit = match level {
-        Level::Machine => return Some(vec![Part { os_index: Some(0), processors: Processors::of_job() }]),
-        Level::Package => Unit::Package,
-        Level::NumaNode => Unit::Numa,
-        Level::Core => Unit::Core,
-        Level::Pu => Unit::Thread,
-        Level::Die | Level::L3Cache | Level::L2Cache | Level::L1Cache => return None,
-    };
-    let describe = |processors: Vec<usize>| Part {
-        os_index: os_index(processors[0], unit),
-        processors: processors.into_iter().collect(),
-    };
-    Some(split_in_order(&Processors::of_job(), unit).into_iter().map(describe).collect())
-}
-
-/// The kernel's number for the unit that holds a processor.
-fn os_index(processor: usize, unit: Unit) -> Option<usize> {
-    let folder = format!("/sys/devices/system/cpu/cpu{processor}");
-    let read = |name| fs::read_to_string(format!("{folder}/topology/{name}")).ok()?.trim().parse().ok();
-    match unit {
-        Unit::Thread => Some(processor),
-        Unit::Core => read("core_id"),
-        Unit::Package => read("physical_package_id"),
-        Unit::Numa => fs::read_dir(&folder)
-            .ok()?
-            .find_map(|entry| entry.ok()?.file_name().to_str()?.strip_prefix("node")?.parse().ok()),
     }
 }
 

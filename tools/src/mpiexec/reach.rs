@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use canele_base::Result;
 use canele_launch::launcher::cluster::{Cluster, Node, PATIENCE};
-use canele_launch::launcher::{Binding, Plan, core_count};
+use canele_launch::launcher::{Binding, Plan};
 use canele_launch::spawning::{UNIVERSE_HOSTS, UNIVERSE_SIZE};
+use canele_launch::topology::core_count;
 
 use super::hosts::{self, Host};
 use super::spread::Spread;
