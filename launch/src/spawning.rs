@@ -25,7 +25,7 @@ use crate::{c_streams, error};
 pub const OPTION: &str = "--spawned-job";
 
 /// The variable in which a spawned process finds its [`Parent`].
-pub const PARENT: &str = "PMI_PARENT";
+pub(crate) const PARENT: &str = "PMI_PARENT";
 
 /// The variable in which Canelé's launcher gives the number of slots of a job.
 pub const UNIVERSE_SIZE: &str = "MPIEXEC_UNIVERSE_SIZE";

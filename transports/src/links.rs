@@ -81,7 +81,7 @@ impl Links {
     }
 
     /// The drivers of a rank that reaches everyone through `link`.
-    pub fn over(rank: Rank, link: Box<dyn Link>, peers_memory: Option<Box<dyn Bulk>>) -> Self {
+    pub(crate) fn over(rank: Rank, link: Box<dyn Link>, peers_memory: Option<Box<dyn Bulk>>) -> Self {
         let (networks, neighbours) = (vec![link], Box::default());
         Self {
             rank,
