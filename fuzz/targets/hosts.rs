@@ -11,7 +11,8 @@ mod spread;
 
 use canele_base::{Error, ErrorKind};
 use canele_fuzz::assert_says;
-use hosts::{Host, MOST_HOSTS, MOST_RANKS};
+use canele_launch::MOST_RANKS;
+use hosts::{Host, MOST_HOSTS};
 use spread::{Count, Spread, Wish};
 
 fn usage(message: impl Into<String>) -> Error {

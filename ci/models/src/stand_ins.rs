@@ -103,7 +103,8 @@ pub fn uptime() -> Duration {
     Duration::ZERO
 }
 
-pub type Request = ();
+#[derive(Clone, Copy)]
+pub struct Request;
 pub type Status = ();
 
 pub struct FloatMode;
@@ -147,7 +148,10 @@ impl Runtime {
         unreachable!("no model has an operation")
     }
 
-    pub fn begin_task(&self) {}
+    pub fn begin_task(&self) -> Request {
+        Request
+    }
+
     pub fn end_task(&self, _: Request) {}
     pub fn wake_sleepers(&self) {}
     pub fn flush(&self) {}

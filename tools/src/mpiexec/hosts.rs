@@ -5,11 +5,10 @@ use std::net::{IpAddr, UdpSocket};
 use std::path::Path;
 
 use canele_base::Result;
+use canele_launch::MOST_RANKS;
 
 use crate::usage;
 
-/// More processes than Linux can have.
-pub(super) const MOST_RANKS: usize = 1 << 22;
 /// More than any cluster has. It stops a slip in a range from filling memory. A fuzzer has no time for so many.
 pub(super) const MOST_HOSTS: usize = if cfg!(fuzzing) { 1 << 8 } else { 1 << 20 };
 /// More than a user's name and a domain name together.

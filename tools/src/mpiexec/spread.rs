@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::iter::repeat_n;
 
 use canele_base::Result;
+use canele_launch::MOST_RANKS;
 
-use super::hosts::{Host, MOST_RANKS};
+use super::hosts::Host;
 use crate::usage;
 
 /// What the command line says of one program's ranks.
