@@ -1,5 +1,6 @@
 /* The library is a guest in this process: it leaves its signals alone, gives its children no descriptor, and lets
- * it fork at any time. With SPAWN in the environment, so many processes of a second job take part. */
+ * it fork at any time. With SPAWN in the environment, so many processes of a second job take part. With
+ * SESSIONS, a session and the native interface are open too. */
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <fcntl.h>
@@ -10,6 +11,9 @@
 #include <unistd.h>
 
 #include "mpi_check.h"
+
+/* The library of the standard ABI lacks them. */
+__attribute__((weak)) int nm_launcher_init(int *argc, char **argv), nm_launcher_exit(void);
 
 enum { DESCRIPTORS = 1024, THREADS = 2, LONG = 1 << 17, ROUNDS = 4, CHILD_STATUS = 42 };
 
@@ -98,8 +102,11 @@ struct lane {
 
 static atomic_int has_forked;
 
+static MPI_Session session = MPI_SESSION_NULL;
+
 static void finalize(void) {
     int has_ended;
+    if (session != MPI_SESSION_NULL && (MPI_Session_finalize(&session) || nm_launcher_exit())) _exit(1);
     MPI_Finalized(&has_ended);
     if (!has_ended && MPI_Finalize() != MPI_SUCCESS) _exit(1);
 }
@@ -173,6 +180,8 @@ int main(int argc, char **argv) {
     int provided, release;
     check_handlers();
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
+    if (getenv("SESSIONS"))
+        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session), nm_launcher_init(&argc, argv);
     atexit(finalize);
     /* A child that exits before any peer has been met must take away nothing that they will need. */
     fork_in_every_way();
@@ -191,7 +200,7 @@ int main(int argc, char **argv) {
 
     pid_t worker = fork_a_worker(&release);
     MPI_Win_free(&window);
-    MPI_Finalize();
+    finalize();
     check_all();
     fork_in_every_way();
     close(release);

@@ -31,6 +31,7 @@ fn so_they_are_in_each_library_and_however_a_job_is_made() {
     passes(Job::new(compile_standard("guest")));
     passes(guest().env("LD_PRELOAD", tree().join("lib/libmpifort.so.12")));
     passes(guest().without_launcher());
+    passes(guest().env("SESSIONS", "1"));
     passes(guest().ranks(1).env("SPAWN", "2"));
     passes(guest().options(["-launcher", "fork", "-H", "a:2,b:1"]));
     passes(Job::shell("\"$0\"; exit").arg(compile("guest")));
