@@ -47,6 +47,8 @@ static void unexpected_messages(void) { offer(), take(), wait_for(sends); }
 
 static void cancelled_receives(void) { post(), cancel(receives); }
 
+static void cancelled_sends(void) { offer(), cancel(sends); }
+
 static void freed_sends(void) {
     offer();
     DOWN MPI_Request_free(&sends[i]);
@@ -149,13 +151,18 @@ static void native_sends(void) {
     UP CHECK(nm_sr_swait(session, &letters[i]) == NM_ESUCCESS);
 }
 
+static void native_cancelled_receives(void) {
+    UP nm_sr_irecv(session, self, i, &values[i], sizeof *values, &letters[i]);
+    DOWN CHECK(nm_sr_rcancel(session, &letters[i]) == NM_ESUCCESS);
+}
+
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
         CASE(waitall),         CASE(waitsome),        CASE(unexpected_messages), CASE(cancelled_receives),
-        CASE(freed_sends),     CASE(claimed_messages),    CASE(persistent_requests),
+        CASE(cancelled_sends), CASE(freed_sends),     CASE(claimed_messages),    CASE(persistent_requests),
         CASE(buffered_sends),  CASE(partitions),      CASE(collectives),         CASE(duplicates),
         CASE(attributes),      CASE(accesses),        CASE(nested_datatypes),    CASE(communicators_freed_in_use),
-        CASE(native_sends),    CASE(native_receives),
+        CASE(native_sends),    CASE(native_receives), CASE(native_cancelled_receives),
     };
     MPI_Init(&argc, &argv);
     nm_launcher_init(&argc, argv);

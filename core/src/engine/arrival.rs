@@ -12,7 +12,7 @@ use super::operation::Stage;
 use super::outbox::Transfer;
 use super::receive::Content;
 use super::wire::{self, Control, Record};
-use crate::message::Request;
+use crate::message::{Envelope, Request};
 use crate::route::{Route, Way};
 use crate::trace::Flight;
 
@@ -141,8 +141,12 @@ impl State {
                 self.settle(request, bytes);
             }
             Control::Cancel(send) => {
-                let is_meant = |content: &_| matches!(content, Content::Offer(offer) if offer.send == send);
-                if self.arrived.withdraw(|from, content| from.peer == peer && is_meant(content)).is_some() {
+                let name = |peer: Rank, send: Request| u64::from(peer) << 32 | u64::from(send.0);
+                let name_of = |from: &Envelope, content: &Content| match content {
+                    Content::Offer(offer) => Some(name(from.peer, offer.send)),
+                    _ => None,
+                };
+                if self.arrived.cancel(name(peer, send), name_of).is_some() {
                     self.tell(peer, Control::Cancelled(send));
                 }
             }

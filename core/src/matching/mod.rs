@@ -59,12 +59,6 @@ impl<T> Posted<T> {
         self.queue.iter()
     }
 
-    /// Removes the oldest receive that `is_meant`. It costs a scan.
-    pub fn withdraw(&mut self, is_meant: impl Fn(&T) -> bool) -> Option<T> {
-        let place = self.queue.scan(|(_, receive)| is_meant(receive))?;
-        Some(self.queue.remove(place).1)
-    }
-
     /// Removes the receive that `name_of` gives this name, which no other may have.
     pub fn cancel(&mut self, name: u64, name_of: impl Fn(&T) -> u64) -> Option<T> {
         let place = self.queue.named(name, |(_, receive)| Some(name_of(receive)))?;

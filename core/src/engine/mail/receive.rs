@@ -110,7 +110,7 @@ impl Engine {
     pub fn cancel_letter(&mut self, ticket: Ticket) -> bool {
         let state = &mut self.state;
         let is_posted = state.exchange(ticket).is_some()
-            && state.mail.posted.withdraw(|&key| key == ticket.key).is_some();
+            && state.mail.posted.cancel(ticket.key as u64, |&key| key as u64).is_some();
         if is_posted {
             let exchange = &mut state.mail.exchanges[ticket.key];
             (exchange.is_served, exchange.status.cancelled) = (true, true);
