@@ -51,6 +51,10 @@ impl Guarded {
     }
 
     fn protect(&mut self, pages: Range<usize>, access: libc::c_int) {
+        // qemu-user refuses an empty range.
+        if pages.is_empty() {
+            return;
+        }
         // SAFETY: the pages lie within the mapping, and `&mut self` shows that nothing borrows them.
         assert_eq!(unsafe { libc::mprotect(self.mapping.add(pages.start).cast(), pages.len(), access) }, 0);
     }
