@@ -5,7 +5,7 @@
 use std::fs;
 use std::process::Command;
 
-use canele_tests::{Job, Outcome, scratch, skip};
+use canele_tests::{Job, Outcome, has, scratch, skip};
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
@@ -111,6 +111,9 @@ pub fn confined(job: Job, script: &str) -> Option<Job> {
         .is_ok_and(|run| run.status.success())
     {
         skip("user namespaces");
+        return None;
+    }
+    if script.contains("ip link") && !has("ip") {
         return None;
     }
     Some(job.under(unshare).under(["sh", "-ec", &format!("{script}; exec \"$@\""), "sh"]))

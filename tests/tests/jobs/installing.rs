@@ -1,4 +1,4 @@
-//! What an installation has beside the library: man pages and completions. `ci/dist` tries the packages.
+//! An installation's man pages and completions, and what it says of a missing part. `ci/dist` tries the packages.
 
 use std::fs;
 
@@ -60,4 +60,10 @@ fn the_command_alone_says_how_to_get_the_library_even_beside_another_mpi() {
     wrapper.clone().run().exited(1).reported("include/mpi.h is missing").reported("make install PREFIX=DIR");
     fs::write(prefix.path().join("include/mpi.h"), "").unwrap();
     wrapper.run().exited(1).reported("`cargo install` builds the command alone");
+}
+
+#[test]
+fn the_emulated_slingshot_asks_for_libfabric_where_there_is_none() {
+    let demo = Job::tool("canele").args(["demo", "-n", "2", "--emulate-network", "cxi"]);
+    demo.env("CANELE_OFI_LIBRARY", "/no/libfabric.so").run().failed().reported("install libfabric");
 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use canele_tests::{Job, compile, compile_for_emulator, repository, tool, tree};
+use canele_tests::{Job, compile, compile_for_emulator, has, repository, tool, tree};
 
 /// The programs that also run with their buffers in device memory.
 const ON_DEVICE: [&str; 8] = [
@@ -161,7 +161,8 @@ fn gpu_queries_answer_for_this_run_before_and_after_init() {
 #[test]
 fn the_header_suits_old_c_and_cxx() {
     let source = "#include <mpi.h>\n#include <mpi-ext.h>\nint cuda = MPIX_CUDA_AWARE_SUPPORT;\n";
-    for (language, standard) in [("-xc", "-std=c89"), ("-xc++", "-std=c++98")] {
+    let cxx = has("c++").then_some(("-xc++", "-std=c++98"));
+    for (language, standard) in [("-xc", "-std=c89")].into_iter().chain(cxx) {
         let flags = [language, standard, "-pedantic", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "-"];
         for wrapper in ["mpicc", "mpicc_abi"] {
             Job::new(tool(wrapper)).without_launcher().args(flags).stdin(source).run().succeeded();

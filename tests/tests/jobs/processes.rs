@@ -145,7 +145,7 @@ unshare --net sh -ec 'ip link add far type veth peer name near netns $1; sh -ec 
 fn jobs_on_different_machines_connect_by_tcp() {
     let job = Job::shell(TWO_MACHINES).without_launcher().env("MPIEXEC", tool("mpiexec"));
     let job = private(job).env("CANELE_TCP_INTERFACES", "near,far").env("PROGRAM", compile("mpi_processes"));
-    let Some(job) = confined(job, "true") else { return };
+    let Some(job) = confined(job, "ip link set lo up") else { return };
     job.run().succeeded().reported("through tcp");
 }
 

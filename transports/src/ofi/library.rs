@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Deref;
 use std::{io, ptr};
 
-use canele_base::{PciAddress, VendorLibrary};
+use canele_base::{Error, ErrorKind, PciAddress, VendorLibrary};
 
 use super::object::Object;
 use super::sys::{self, fi_fabric_attr, fi_info, fid_fabric};
@@ -28,10 +28,22 @@ impl Library {
     pub fn open(name: &str) -> io::Result<Self> {
         // SAFETY: it is the system's libfabric, or the one that the user named.
         let library = unsafe { VendorLibrary::open(name) };
-        library.and_then(|library| Self::find(&library)).map_err(|cause| {
+        library.and_then(|library| Self::find(&library)).and_then(Self::answering).map_err(|cause| {
             let cure = "install libfabric, or set CANELE_OFI_LIBRARY to the path of libfabric.so.1";
             io::Error::other(format!("{name} cannot be loaded ({cause}); {cure}"))
         })
+    }
+
+    /// Refuses one that allocates nothing, as the emulated network does when it finds no library to go beneath it.
+    fn answering(self) -> canele_base::Result<Self> {
+        // SAFETY: null asks for an empty description.
+        let empty = unsafe { (self.dupinfo)(ptr::null()) };
+        if empty.is_null() {
+            return Err(Error::new(ErrorKind::Resource, "fi_dupinfo fails"));
+        }
+        // SAFETY: the library has just given it away.
+        drop(unsafe { Info::own(self, empty) });
+        Ok(self)
     }
 
     /// A description that asks for nothing. The library allocates it, since later ones have more fields.
