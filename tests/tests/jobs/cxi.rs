@@ -3,6 +3,7 @@
 use canele_tests::{Gpu, Job, Outcome};
 
 use crate::conformance::{Carriage, conform, gpu_direct, gpu_direct_on, layouts};
+use crate::hardships::confined;
 use crate::ofi::{has_library, with_library};
 
 pub fn on_cxi(job: Job) -> Job {
@@ -89,6 +90,19 @@ fn two_nodes_choose_cxi_where_it_is_offered_and_never_another_provider() {
         assert_drivers(drivers_of(|job| on_cxi(job).env("FI_PROVIDER", "cxi"), "a:1,b:1"), "self, cxi");
         assert_drivers(drivers_of(|job| on_cxi(job).env("FI_PROVIDER", "tcp"), "a:1,b:1"), "self, tcp");
         assert_drivers(drivers_of(with_library, "a:1,b:1"), "self, tcp");
+    }
+}
+
+#[test]
+fn a_job_that_falls_back_to_tcp_beside_a_card_says_why_once() {
+    for (card, warnings) in [("true", 0), ("mkdir /sys/class/cxi", 1)] {
+        let job = Job::c("transport").arg("all_pairs").options(["-v", "-launcher", "fork", "-H", "a:1,b:1"]);
+        let job = job.env("CANELE_OFI_LIBRARY", "libnothing.so").env("CANELE_TCP_INTERFACES", "lo");
+        let script = format!("ip link set lo up; mount -t tmpfs tmpfs /sys/class; {card}");
+        let Some(outcome) = confined(job, &script).map(Job::run) else { return };
+        let warning = "rank 0: Slingshot is not used: libnothing.so cannot be loaded";
+        assert_eq!(outcome.stderr.matches(warning).count(), warnings, "{outcome}");
+        assert_drivers(outcome, "self, tcp");
     }
 }
 

@@ -30,7 +30,7 @@ use std::io;
 use std::path::Path;
 
 use canele_base::settings::{Driver, DriverChoice};
-use canele_base::{Settings, politely};
+use canele_base::{Settings, politely, report};
 
 use self::endpoint::{Endpoint, Wiring};
 use self::library::Library;
@@ -53,13 +53,24 @@ pub(crate) fn cxi(opening: &Opening<'_>) -> io::Result<Opened> {
     if opening.settings.driver.is_none() && !may_have_cxi(opening.settings) {
         return Err(io::Error::other("this machine has no Slingshot device"));
     }
-    fabric::open("cxi", "cxi", adapter::<Rdm>(Some("cxi"), opening)?, opening)
+    let opened =
+        adapter::<Rdm>(Some("cxi"), opening).and_then(|cxi| fabric::open("cxi", "cxi", cxi, opening));
+    opened.inspect_err(|cause| {
+        // Nobody expects a job to run by TCP beside a card.
+        let is_unasked = opening.settings.driver.is_none() && !opening.is_one_machine;
+        if is_unasked && has_card() && opening.directory.lock().rank() == 0 {
+            report(format_args!("rank 0: Slingshot is not used: {cause}"));
+        }
+    })
 }
 
 /// It is asked in every job on several machines, and libfabric can take long to load.
 fn may_have_cxi(settings: &Settings) -> bool {
-    settings.ofi_library != Settings::default().ofi_library
-        || ["/sys/class/cxi", "/dev/cxi0"].iter().any(|path| Path::new(path).exists())
+    settings.ofi_library != Settings::default().ofi_library || has_card()
+}
+
+fn has_card() -> bool {
+    ["/sys/class/cxi", "/dev/cxi0"].iter().any(|path| Path::new(path).exists())
 }
 
 /// The names of the Slingshot cards, and how each is asked for.
