@@ -5,12 +5,12 @@
 
 use std::sync::LazyLock;
 
-use canele::raw::Runtime;
+use canele::raw::{Runtime, zeroed};
 use canele_datatype::Primitive;
 
 use super::items::{self, Batch, Batches};
 use super::pack::window;
-use super::stream::{Stream, room};
+use super::stream::Stream;
 use super::{PREDEFINED, Predefined, Type};
 use crate::arguments::Checked;
 use crate::{Class, Data, Error, Mpi, Result, TypeHandle};
@@ -157,7 +157,7 @@ pub(crate) fn size(definition: &Type, count: usize) -> Result<usize> {
 
 /// All of a buffer, converted.
 pub(crate) fn encode(runtime: &Runtime, data: &Checked<'_>) -> Result<Vec<u8>> {
-    let mut encoded = room(size(&data.definition, data.count)?)?;
+    let mut encoded = zeroed(size(&data.definition, data.count)?)?;
     let (stream, mut spare) = (Stream::source(runtime, data, true)?, Vec::new());
     let mut batches = Batches::new(&data.definition, data.count, encoded.len(), size_of_item);
     while let Some(Batch { stretches, native, foreign, .. }) = batches.next(BATCH)? {
@@ -224,7 +224,7 @@ pub fn unpack_external(
     check_name(datarep)?;
     let data = data.check(mpi)?;
     let packed = window(mpi, packed, *position, size(&data.definition, data.count)?)?;
-    let mut encoded = room(packed.count)?;
+    let mut encoded = zeroed(packed.count)?;
     mpi.runtime.pack(packed.buffer(), &mut encoded).map_err(Error::of_buffer)?;
     decode(&mpi.runtime, &encoded, &data)?;
     *position += encoded.len() as i64;

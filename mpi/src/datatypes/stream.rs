@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use canele::raw::{Buffer, HostMemory, Residence, Runtime};
+use canele::raw::{Buffer, HostMemory, Residence, Runtime, zeroed};
 
 use crate::arguments::Checked;
-use crate::{Class, Error, Result};
+use crate::{Error, Result};
 
 /// A device copies whole elements of a sparse type. A buffer with larger ones than this is copied once, whole.
 const LARGEST_ELEMENT: usize = 1 << 20;
@@ -15,17 +15,6 @@ pub(crate) enum Stream {
     Device(Checked<'static>, Residence),
     /// A copy, and where the buffer lives; or bytes that belong to no buffer.
     Staged(Vec<u8>, Residence),
-}
-
-/// Zeroed host memory, for as many bytes as the program asked to move.
-pub(crate) fn room(len: usize) -> Result<Vec<u8>> {
-    // Asking first turns a refusal into an error. Zeroed memory then comes from the system untouched.
-    Vec::<u8>::new().try_reserve_exact(len).map_err(|_| {
-        let message =
-            format!("the system refused {len} bytes for a copy of the data; pass less in each call");
-        Error::new(Class::NoMem, message)
-    })?;
-    Ok(vec![0; len])
 }
 
 impl Stream {
@@ -46,7 +35,7 @@ impl Stream {
         Ok(match runtime.on_host(buffer).map_err(Error::of_buffer)? {
             Some(host) => Self::Host(host),
             None if has_ranges && may_wait => Self::Device(data.clone().into_owned(), residence),
-            None => Self::Staged(room(buffer.len())?, residence),
+            None => Self::Staged(zeroed(buffer.len())?, residence),
         })
     }
 
@@ -107,7 +96,7 @@ impl Stream {
             Self::Staged(bytes, _) => to.copy_from_slice(&bytes[range]),
             Self::Device(data, residence) => match covering(data, residence, range) {
                 (part, 0) if part.len() == to.len() => _ = runtime.pack(part, to)?,
-                (part, skip) => to.copy_from_slice(&packed(runtime, part)?[skip..][..to.len()]),
+                (part, skip) => to.copy_from_slice(&runtime.packed(part)?[skip..][..to.len()]),
             },
         }
         Ok(())
@@ -123,7 +112,7 @@ impl Stream {
                 (part, 0) => _ = runtime.unpack(from, part)?,
                 // A copy may end within an element, but not begin there: the start of that one is put back.
                 (part, skip) => {
-                    let first = packed(runtime, covering(data, residence, offset..offset + 1).0)?;
+                    let first = runtime.packed(covering(data, residence, offset..offset + 1).0)?;
                     runtime.unpack(&[&first[..skip], from].concat(), part)?;
                 }
             },
@@ -142,10 +131,4 @@ fn covering<'a>(data: &'a Checked<'_>, residence: &'a Residence, range: Range<us
             range.start % size,
         ),
     }
-}
-
-fn packed(runtime: &Runtime, part: Buffer<'_>) -> Result<Vec<u8>> {
-    let mut bytes = vec![0; part.len()];
-    runtime.pack(part, &mut bytes)?;
-    Ok(bytes)
 }

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use canele::raw::zeroed;
 use canele_datatype::Datatype;
 
 use crate::arguments::Checked;
 use crate::constants::{MAX_DATAREP_STRING, SUCCESS};
 use crate::datatypes::items::{self, Batch, Batches, Sizes};
-use crate::datatypes::stream::room;
 use crate::datatypes::{Predefined, Type, external32, type_free};
 use crate::{Class, Error, Mpi, Result, TypeHandle};
 
@@ -89,7 +89,7 @@ impl Representation {
             Self::External32 => external32::encode(&mpi.runtime, data).map(Some),
             Self::Registered(registered) => {
                 let Some(write) = &registered.write else { return Ok(None) };
-                let mut encoded = room(items::size(&data.definition, data.count, registered.sizes())?)?;
+                let mut encoded = zeroed(items::size(&data.definition, data.count, registered.sizes())?)?;
                 registered.convert(mpi, write, data, &mut encoded, false)?;
                 Ok(Some(encoded))
             }
@@ -106,7 +106,7 @@ impl Representation {
             }
             _ => return Ok(None),
         };
-        room(size).map(Some)
+        Ok(Some(zeroed(size)?))
     }
 
     /// Stores in a buffer the whole items of what was read into such room, and tells how many bytes they take.

@@ -21,7 +21,7 @@ use canele::raw::collective::Team;
 use canele::raw::{self, Buffer, Engine, Mode, Receipt};
 
 use crate::constants::ANY_SOURCE;
-use crate::{Class, CommHandle, Data, Error, Mpi, RequestHandle, Result, Status};
+use crate::{CommHandle, Data, Error, Mpi, RequestHandle, Result, Status};
 use peer::{Destination, Origin};
 use request::{Request, State};
 use watch::Addressee;
@@ -154,20 +154,9 @@ fn withdraw(mpi: &Mpi, started: Option<raw::Request>, error: impl Into<Error>) -
     error.into()
 }
 
-/// Host memory for a copy of a message.
-fn zeroed(len: usize) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let refused = |_| Error::new(Class::NoMem, format!("no memory to copy {len} bytes; send less at a time"));
-    bytes.try_reserve_exact(len).map_err(refused)?;
-    bytes.resize(len, 0);
-    Ok(bytes)
-}
-
 /// A buffer's bytes, in host memory.
 fn packed(mpi: &Mpi, buffer: Buffer) -> Result<Vec<u8>> {
-    let mut bytes = zeroed(buffer.len())?;
-    mpi.runtime.pack(buffer, &mut bytes).map_err(Error::of_buffer)?;
-    Ok(bytes)
+    mpi.runtime.packed(buffer).map_err(Error::of_buffer)
 }
 
 #[inline(always)]

@@ -8,12 +8,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use canele::raw::{self, Buffer, Engine, Envelope};
+use canele::raw::{self, Buffer, Engine, Envelope, zeroed};
 use parking_lot::Mutex;
 
 use super::{Partitions, Terms};
 use crate::point_to_point::request::outcome;
-use crate::point_to_point::zeroed;
 use crate::{Class, Error, Mpi, Result, Status};
 
 pub(crate) struct Receiver {
@@ -177,7 +176,7 @@ impl Receiver {
         for index in 0..terms.partitions {
             let from = terms.envelope_of(index, from).into();
             let space = zeroed(terms.len).unwrap_or_else(|error| {
-                result = Err(error);
+                result = Err(error.into());
                 Vec::new()
             });
             let receive = mpi.runtime.lock().start_owned_receive(space, from);
