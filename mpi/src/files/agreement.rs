@@ -5,6 +5,7 @@ use canele::raw::collective::{Meeting, Team};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::errors::Codes;
 use crate::{Class, Error, Result};
 
 /// The exchanges of one collective call. They are made in call order, and may then be used in any.
@@ -26,8 +27,7 @@ impl Agreement {
         let all = self.meeting.allgather(self.runtime, said).await?;
         failure.map_or(Ok(()), Err)?;
         let heard = |rank, (code, message)| {
-            let class = Class::ALL.iter().copied().find(|&class| class as i32 == code);
-            Error::new(class.unwrap_or(Class::Io), format!("at rank {rank}: {message}"))
+            Error::new(Codes::class(code).unwrap_or(Class::Io), format!("at rank {rank}: {message}"))
         };
         all.into_iter().enumerate().map(|(rank, said)| said.map_err(|failure| heard(rank, failure))).collect()
     }

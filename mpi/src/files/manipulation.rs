@@ -162,7 +162,7 @@ pub fn file_get_size(mpi: &Mpi, fh: FileHandle) -> Result<i64> {
 /// `MPI_File_get_group`
 pub fn file_get_group(mpi: &Mpi, fh: FileHandle) -> Result<GroupHandle> {
     let team = &find(mpi, fh)?.team;
-    groups::add(mpi, (0..team.size()).map(|index| team.rank(index)).collect())
+    groups::add(mpi, team.ranks().collect())
 }
 
 /// `MPI_File_get_amode`

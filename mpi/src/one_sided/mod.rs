@@ -115,7 +115,7 @@ fn advance(runtime: &Runtime) {
 /// `MPI_Win_get_group`
 pub fn win_get_group(mpi: &Mpi, win: WinHandle) -> Result<GroupHandle> {
     let team = &find(mpi, win)?.team;
-    groups::add(mpi, (0..team.size()).map(|index| team.rank(index)).collect())
+    groups::add(mpi, team.ranks().collect())
 }
 
 /// The value for a predefined key of windows; `None` for any other key.
