@@ -60,3 +60,9 @@ mod waiting;
 pub use api::*;
 #[cfg(any(test, fuzzing))]
 pub use engine::fuzzing;
+
+/// The error for a caller's mistake.
+#[cold]
+fn argument(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Argument, message)
+}

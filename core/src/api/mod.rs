@@ -26,7 +26,4 @@ pub use split::Split;
 pub use stream::StreamScope;
 pub use view::{View, ViewMut};
 
-#[cold]
-fn argument(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Argument, message)
-}
+use crate::argument;

@@ -46,9 +46,4 @@ pub use prepared::Prepared;
 pub use spaces::Spaces;
 pub use team::Team;
 
-use canele_base::{Error, ErrorKind};
-
-#[cold]
-fn argument(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Argument, message)
-}
+use crate::argument;

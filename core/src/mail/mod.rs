@@ -15,12 +15,13 @@ use std::sync::Arc;
 use std::task::Poll;
 
 pub use canele_base::settings::Tree;
-use canele_base::{Error, ErrorKind, Rank, Result};
+use canele_base::{Rank, Result};
 pub use circle::Circle;
 pub use data::Data;
 use parking_lot::Mutex;
 pub use service::{Call, Reception, Service};
 
+use crate::argument;
 use crate::engine::Engine;
 pub use crate::engine::mail::{Arrival, Events, Listener, Target, Ticket, Wanted, Watch};
 use crate::engine::mail::{Contents, Notice};
@@ -69,11 +70,6 @@ impl From<Data> for Outgoing {
     fn from(body: Data) -> Self {
         Self { head: Data::EMPTY, body }
     }
-}
-
-#[cold]
-fn argument(message: String) -> Error {
-    Error::new(ErrorKind::Argument, message)
 }
 
 /// A listener that keeps the latest status.
