@@ -65,6 +65,11 @@ impl Memory {
         Self { address, count, layout, device: None, kind: MemoryKind::Host }
     }
 
+    /// For a trace of `len` bytes that lie in no buffer. They must not be touched.
+    pub fn stand_in(len: usize) -> Self {
+        Self::on_host(Buffer::bytes(Buffer::EMPTY.address(), len))
+    }
+
     /// Whether dropping it does anything.
     #[inline(always)]
     pub fn owns_anything(&self) -> bool {

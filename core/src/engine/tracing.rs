@@ -132,9 +132,7 @@ impl State {
     /// An inbox has given out a note that came whole.
     pub(super) fn trace_note(&mut self, from: Envelope, len: usize) {
         self.trace(|recorder| {
-            // Only its length is looked at.
-            let memory = Memory::on_host(Buffer::bytes(Buffer::EMPTY.address(), len));
-            recorder.receive(Request::DONE, &memory, from, len, false);
+            recorder.receive(Request::DONE, &Memory::stand_in(len), from, len, false);
             recorder.end(Request::DONE, &Status { route: route_of(len), ..Status::default() });
         });
     }

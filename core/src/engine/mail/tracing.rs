@@ -2,7 +2,6 @@
 //! recipient, whatever its tree.
 
 use super::exchange::Events;
-use crate::buffer::Buffer;
 use crate::engine::State;
 use crate::engine::receive::route_of;
 use crate::memory::Memory;
@@ -18,23 +17,18 @@ fn apart(envelope: Envelope) -> Envelope {
     Envelope { space: (envelope.space | 1 << 31) & !1, ..envelope }
 }
 
-/// Only its length is looked at.
-fn stand_in(len: usize) -> Memory {
-    Memory::on_host(Buffer::bytes(Buffer::EMPTY.address(), len))
-}
-
 impl State {
     /// A letter is sent, by an exchange that will end later if there is one.
     pub(super) fn trace_letter(&mut self, exchange: Option<usize>, to: Envelope, len: usize) {
         if let Some(recorder) = &mut self.operations.recorder {
-            let start = recorder.start(&stand_in(len), true);
+            let start = recorder.start(&Memory::stand_in(len), true);
             recorder.send(exchange.map_or(Request::DONE, alias), start, apart(to), route_of(len), 0);
         }
     }
 
     pub(super) fn trace_meeting(&mut self, receive: usize, from: Envelope, len: usize) {
         if let Some(recorder) = &mut self.operations.recorder {
-            recorder.receive(alias(receive), &stand_in(len), apart(from), len, false);
+            recorder.receive(alias(receive), &Memory::stand_in(len), apart(from), len, false);
         }
     }
 
