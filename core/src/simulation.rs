@@ -24,18 +24,16 @@ pub fn runtimes_over(
     mut gpu: impl FnMut(Rank) -> Gpu,
 ) -> Vec<Runtime> {
     let size = links.len() as u32;
-    let runtime = |(rank, links)| {
-        let engine =
-            Engine::new(rank, size, links, gpu(rank), settings, Tuning::default(), Duration::default);
-        Runtime::over(engine, None, Threads::any())
-    };
-    (0..).zip(links).map(runtime).collect()
+    (0..).zip(links).map(|(rank, links)| runtime(rank, size, links, gpu(rank), settings)).collect()
 }
 
 /// One rank of a job, for a simulation whose ranks do not all live at once.
 pub fn runtime_over(rank: Rank, size: u32, links: Links, settings: &Settings) -> Runtime {
-    let engine =
-        Engine::new(rank, size, links, Gpu::new(settings), settings, Tuning::default(), Duration::default);
+    runtime(rank, size, links, Gpu::new(settings), settings)
+}
+
+fn runtime(rank: Rank, size: u32, links: Links, gpu: Gpu, settings: &Settings) -> Runtime {
+    let engine = Engine::new(rank, size, links, gpu, settings, Tuning::default(), Duration::default);
     Runtime::over(engine, None, Threads::any())
 }
 
