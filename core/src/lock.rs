@@ -37,7 +37,7 @@ impl Threads {
 
     /// Whether they may.
     #[inline(always)]
-    pub fn are_concurrent(self) -> bool {
+    pub(crate) fn are_concurrent(self) -> bool {
         self.concurrent | HAS_OTHERS.load(Ordering::Relaxed)
     }
 

@@ -17,7 +17,7 @@ pub struct Envelope {
 
 impl Envelope {
     /// The space that the runtime keeps for itself.
-    pub const RESERVED_SPACE: u32 = u32::MAX;
+    pub(crate) const RESERVED_SPACE: u32 = u32::MAX;
     /// The tag of the messages that go to their space's [inbox](crate::engine::Engine::open_inbox), if it has one.
     pub const NOTE_TAG: u64 = 1 << 63;
 }

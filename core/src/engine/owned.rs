@@ -20,7 +20,7 @@ impl Engine {
         Ok(send)
     }
 
-    /// [`start_receive`](Self::start_receive), into `room`, which [`poll_owned`](Self::poll_owned) gives back.
+    /// [`start_receive`](Self::start_receive), into `room`, which [`received`](crate::raw::Runtime::received) gives back.
     pub fn start_owned_receive(&mut self, mut room: Vec<u8>, from: Pattern) -> Result<Request> {
         self.state.check(from.source.unwrap_or(0))?;
         // SAFETY: the operation keeps the room.
@@ -30,7 +30,7 @@ impl Engine {
     }
 
     /// [`poll_ended`](Self::poll_ended), which also gives the bytes that an owned receive stored.
-    pub fn poll_owned(&mut self, receive: Request, waker: &Waker) -> Poll<(Status, Vec<u8>)> {
+    pub(crate) fn poll_owned(&mut self, receive: Request, waker: &Waker) -> Poll<(Status, Vec<u8>)> {
         let room = if self.is_done(receive) { self.state.operations[receive].scratch.take() } else { None };
         self.poll_ended(receive, waker).map(|status| {
             let mut bytes = room.unwrap_or_default();

@@ -134,7 +134,7 @@ impl Engine {
     }
 
     /// Lets a send end whether or not it is ever received: its recipients take its body into memory of their own.
-    pub fn press_letter(&mut self, ticket: Ticket) {
+    pub(crate) fn press_letter(&mut self, ticket: Ticket) {
         let state = &mut self.state;
         if state.exchange(ticket).is_none() {
             return;
