@@ -81,18 +81,16 @@ impl Engine {
     }
 
     /// Where every counter stands, with those that the drivers keep.
-    pub(crate) fn all_counters(&self) -> Counters {
+    pub fn all_counters(&self) -> Counters {
         let mut counters = self.state.counters.clone();
-        count_process(&mut counters);
-        self.links.count(&mut counters);
+        canele_transports::count_registrations(&mut counters);
+        counters[Counter::PeakMemory] = usage().ru_maxrss as u64 * 1024;
+        // Closing has added in the drivers' counts.
+        if !self.state.is_closed {
+            self.links.count(&mut counters);
+        }
         counters
     }
-}
-
-/// Brings up to date the counters that belong to the whole process.
-pub(super) fn count_process(counters: &mut Counters) {
-    canele_transports::count_registrations(counters);
-    counters[Counter::PeakMemory] = usage().ru_maxrss as u64 * 1024;
 }
 
 impl Wait {

@@ -204,12 +204,6 @@ impl Engine {
         &self.state.counters
     }
 
-    /// Where a counter stands, even one that a driver keeps.
-    pub fn current(&mut self, counter: Counter) -> u64 {
-        inspection::count_process(&mut self.state.counters);
-        self.state.counters[counter]
-    }
-
     /// The settings in force.
     pub fn settings(&self) -> &Settings {
         &self.state.settings
@@ -428,6 +422,8 @@ impl Engine {
 
     /// Lets go of every buffer and of the devices.
     pub(crate) fn close(&mut self) {
+        // Some drivers forget their counts as they close.
+        self.state.counters = self.all_counters();
         self.links.close();
         let state = &mut self.state;
         state.gpu.finalize();
@@ -441,11 +437,9 @@ impl Engine {
 
     /// Prints the counters that were asked for, and explains no more: what follows is not the program's.
     pub(crate) fn end_reports(&mut self) {
-        let state = &mut self.state;
+        let (counters, state) = (self.all_counters(), &mut self.state);
         state.explainer = None;
-        inspection::count_process(&mut state.counters);
-        self.links.count(&mut state.counters);
-        for (counter, value) in state.counters.matching(&state.settings.profile.take().unwrap_or_default()) {
+        for (counter, value) in counters.matching(&state.settings.profile.take().unwrap_or_default()) {
             report(format_args!("rank {}: {} = {value}", state.rank, counter.name()));
         }
     }

@@ -29,9 +29,10 @@ pub(super) struct Watch {
 impl Watch {
     /// Brings the value up to date, and gives where the counter stands.
     fn update(&mut self, process: &Process) -> u64 {
-        let now = process.started().map_or(0, |mpi| mpi.runtime.lock().current(self.counter));
+        let now = process.started().map_or(0, |mpi| mpi.runtime.lock().all_counters()[self.counter]);
         if let Some(since) = &mut self.since {
-            self.value = self.value.wrapping_add(now - std::mem::replace(since, now));
+            // A driver forgets the counts of a peer that has gone.
+            self.value = self.value.wrapping_add(now.saturating_sub(std::mem::replace(since, now)));
         }
         now
     }

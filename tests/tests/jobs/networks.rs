@@ -55,6 +55,11 @@ fn a_small_reduction_crosses_the_network_from_one_rank_of_each_node() {
 }
 
 #[test]
+fn a_tool_reads_the_counters_that_a_driver_keeps() {
+    over("local", Job::c("mpi_driver_counters").ranks(2)).run().succeeded().quietly();
+}
+
+#[test]
 fn a_send_that_is_done_needs_no_later_call() {
     for driver in ["tcp", "local"] {
         over(driver, Job::c("networks").arg("done_means_gone")).run().succeeded().quietly();
