@@ -144,7 +144,7 @@ impl Runtime {
         let count = self.tasks.woken.queue.lock().len();
         std::iter::from_fn(|| self.tasks.woken.pop()).take(count).for_each(|task| self.resume(task));
         // Another thread may wait for what a task has just done.
-        self.lock().wake_sleepers();
+        self.lock().wake();
         // A task that only pauses may be waiting for a rank that needs this core.
         if self.is_crowded() && self.tasks.are_due() {
             std::thread::yield_now();

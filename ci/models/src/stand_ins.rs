@@ -153,6 +153,6 @@ impl Runtime {
     }
 
     pub fn end_task(&self, _: Request) {}
-    pub fn wake_sleepers(&self) {}
+    pub fn wake(&self) {}
     pub fn flush(&self) {}
 }

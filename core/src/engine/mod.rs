@@ -337,11 +337,6 @@ impl Engine {
         }
     }
 
-    /// Wakes the threads that sleep in a wait, so that they look again.
-    pub fn wake_sleepers(&self) {
-        self.links.wake();
-    }
-
     /// Wakes this process's sleeping threads, when a task has done what one may wait for.
     pub fn wake(&mut self) {
         self.links.wake();
