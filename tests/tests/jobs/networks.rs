@@ -158,8 +158,6 @@ fn nodes_that_have_no_network_in_common_stop_the_start() {
     lacking.run().failed().reported("matches none0");
     let unlike = with_odd_node("export NMAD_DRIVER=control").env("NMAD_DRIVER", "tcp");
     let outcome = unlike.run();
-    assert!(
-        outcome.failed().stderr.contains("give every rank the same NMAD_DRIVER") && outcome.stdout.is_empty(),
-        "{outcome}"
-    );
+    outcome.failed().reported("is control here, but tcp at rank 0; give every rank the same");
+    assert!(outcome.stdout.is_empty(), "{outcome}");
 }
