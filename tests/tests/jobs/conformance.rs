@@ -160,6 +160,7 @@ fn shm_conforms() {
 }
 
 #[test]
+#[ignore = "it is long; .ci/run has it"]
 fn cma_conforms() {
     conform(Carriage::SingleCopy, |job| job.env("NMAD_DRIVER", "cma"));
 }

@@ -21,6 +21,7 @@ pub fn available_gib() -> u64 {
 
 /// ompi#4829 and mpich#2317. One test, so that its jobs do not need their memory at the same time.
 #[test]
+#[ignore = "it is long; .ci/run has it"]
 fn byte_counts_may_pass_two_gib() {
     if available_gib() < 6 {
         return skip("6 GiB of free memory");

@@ -38,6 +38,7 @@ fn cut(command: &str) -> Job {
 }
 
 #[test]
+#[ignore = "it is long; .ci/run has it"]
 fn rdm_conforms() {
     if has_library() {
         conform(Carriage::HostDirect, |job| over("ofi", job));
