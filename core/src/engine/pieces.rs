@@ -129,7 +129,7 @@ impl Engine {
                     let order = Order { send, range, target, lies: cut.sender_lies };
                     return Ok(Some(Control::Ask { order, route: state.operations[receive].status.route }));
                 }
-                Err(declined) if state.may_pass(declined, block) => {
+                Err(declined) if state.may_pass(Role::Receive, declined, block) => {
                     block.into_iter().for_each(|block| state.give_block(receive, block));
                     break;
                 }
@@ -190,7 +190,7 @@ impl Engine {
             Ok(()) => self.state.trace_flight(Flight::Piece(token), Activity::Outbound, peer),
             Err(declined) => {
                 let order = order.clone();
-                if self.state.may_pass(declined, Some(block)) {
+                if self.state.may_pass(Role::Send, declined, Some(block)) {
                     return Ok(false);
                 }
                 self.state.pieces.remove(token as usize);
@@ -296,12 +296,19 @@ impl State {
 
     /// Whether a link that has declined is to be tried again. A block that the pool cannot do without may have been
     /// refused just because the program's own memory has taken all that can be pinned, until those pieces end.
-    fn may_pass(&self, declined: Declined, block: Option<Region>) -> bool {
-        let lies = |(_, piece): (_, &Piece)| {
-            matches!(piece, Piece::Expected { block: None, .. } | Piece::Delivered { block: None, .. })
+    ///
+    /// An expected piece ends only when its sender delivers, and that sender may be waiting here too. So a sender waits
+    /// only for those of lower ranks, which leaves no cycle.
+    fn may_pass(&self, role: Role, declined: Declined, block: Option<Region>) -> bool {
+        let will_unpin = |(_, piece): (_, &Piece)| match piece {
+            Piece::Delivered { block: None, .. } => true,
+            Piece::Expected { intake, block: None } => {
+                role == Role::Receive || self.operations[intake.receive].peer() < self.rank
+            }
+            _ => false,
         };
         let is_needed = |block| !self.blocks.can_forgo(block);
-        declined == Declined::Busy || (block.is_some_and(is_needed) && self.pieces.iter().any(lies))
+        declined == Declined::Busy || (block.is_some_and(is_needed) && self.pieces.iter().any(will_unpin))
     }
 
     /// Notes that the link has refused a block, or else the operation's own memory.

@@ -130,6 +130,20 @@ fn each_run_ends_with_the_right_bytes_or_a_clear_error() {
     }
 }
 
+/// In each, ranks expect pieces in place from one another, while the network refuses the blocks that they send from.
+#[test]
+fn senders_of_refused_blocks_do_not_wait_for_each_other() {
+    set_up();
+    for seed in [27229, 44074, 47824] {
+        let refusals = [Fault::RefusedPool, Fault::RefusedDeviceMemory];
+        let faults = pass(seed, None).faults;
+        assert!(
+            refusals.iter().any(|&fault| faults[fault as usize] > 0),
+            "seed {seed} has changed its story"
+        );
+    }
+}
+
 #[test]
 fn so_it_does_among_hundreds_of_ranks() {
     set_up();
