@@ -33,6 +33,7 @@ def faults(pages: list[Page], tree: Path) -> Iterator[str]:
     settings, info = (subprocess.check_output([tree / "bin/canele", word], text=True) for word in ("settings", "info"))
     named = {page.name: page for page in pages}
     yield from links(pages)
+    yield from installed_links(tree)
     yield from files(pages)
     yield from variables(pages, set(re.findall(r"^\| `([\w.]+)`", settings, re.MULTILINE)))
     yield from functions(pages, tree)
@@ -59,6 +60,15 @@ def links(pages: list[Page]) -> Iterator[str]:
                 target = (page.path.parent / name).resolve() if name else page.path
                 if "://" not in link and not (anchor in anchors.get(target, ()) if anchor else target.exists()):
                     yield f"{place}: the link to {link} leads nowhere"
+
+
+def installed_links(tree: Path) -> Iterator[str]:
+    installed = sorted(tree.glob("share/doc/canele/*.md"))
+    assert installed, "the tree has no manual"
+    for path in installed:
+        for link in LINK.findall(path.read_text()):
+            if "://" not in link and not (path.parent / link.partition("#")[0]).exists():
+                yield f"{path}: the link to {link} leads nowhere"
 
 
 def files(pages: list[Page]) -> Iterator[str]:
