@@ -296,6 +296,8 @@ end module
 program sections
   use calls
   implicit none
+  type(c_ptr) :: pool
+  integer :: pool_size
   call check(MPI_SUBARRAYS_SUPPORTED .and. MPI_ASYNC_PROTECTS_NONBLOCKING, 'the two promises')
   call get_command_argument(1, path)
   call MPI_Init()
@@ -313,6 +315,8 @@ program sections
   call MPI_Comm_set_errhandler(world, MPI_ERRORS_RETURN)
   call components()
   call refusals()
+  call MPI_Buffer_detach(pool, pool_size)
+  call check(c_associated(pool, c_loc(MPI_BUFFER_AUTOMATIC)), 'the automatic buffer is detached')
   call MPI_Finalize()
   print '(a)', 'passed'
 end program

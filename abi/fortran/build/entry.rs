@@ -160,6 +160,9 @@ impl Body {
                 self.pass("*mut u8", format!("pool_at({name})"))
             }
             (Role::Data | Role::Location, _) => self.pass("*mut u8", format!("buffer_at({name})")),
+            (Role::Pointer, _) if name == "buffer_addr" => {
+                self.through(name, "i64", format!("*{name}"), "detached($)")
+            }
             (Role::Logical, "pointer" | "value") => self.pass("*mut i32", name.clone()),
             (Role::Procedure, _) => self.pass("*mut u8", name.clone()),
             (Role::Status, _) => self.pass("*mut i32", format!("statuses_at({name})")),

@@ -83,11 +83,22 @@ pub fn buffer_at(address: *mut u8) -> *mut u8 {
     translate(address, constants)
 }
 
+/// `MPI_BUFFER_AUTOMATIC`, and its value in C.
+fn automatic() -> (Places, usize) {
+    let places =
+        places!(__mpi_f08_link_constants_MOD_mpi_buffer_automatic, 0 in mpifcmba_ | mpifcmba | MPIFCMBA);
+    (places, usize::MAX - 1)
+}
+
 /// A buffer that is to be attached.
 pub fn pool_at(address: *mut u8) -> *mut u8 {
-    let automatic =
-        places!(__mpi_f08_link_constants_MOD_mpi_buffer_automatic, 0 in mpifcmba_ | mpifcmba | MPIFCMBA);
-    translate(buffer_at(address), [(automatic, usize::MAX - 1)])
+    translate(buffer_at(address), [automatic()])
+}
+
+/// The address that `mpi_f08` gives for a buffer that has been detached.
+pub fn detached(address: i64) -> i64 {
+    let ([in_f08, ..], in_c) = automatic();
+    if address as usize == in_c { in_f08.addr() as i64 } else { address }
 }
 
 /// Those of `MPI_STATUS_IGNORE` and `MPI_STATUSES_IGNORE`.
