@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Neighbours, Shape, Topology, balance, find};
+use super::{Neighbours, Shape, Topology, balance, check_least, find};
 use crate::arguments::bad_rank;
 use crate::communicators::{comm_rank, comm_size, require_intra, split};
 use crate::constants::{PROC_NULL, UNDEFINED};
@@ -28,9 +28,7 @@ impl Axis {
 impl Cartesian {
     /// A grid of at most `processes` cells.
     fn new(dims: &[i32], periods: &[i32], processes: i32) -> Result<Self> {
-        if let Some(i) = dims.iter().position(|&length| length < 1) {
-            return Err(Error::argument(Class::Dims, format_args!("dims[{i}]"), dims[i], "1 or more"));
-        }
+        check_least(dims, "dims", 1, Class::Dims)?;
         if dims
             .iter()
             .try_fold(1i32, |cells, &length| cells.checked_mul(length))
@@ -101,9 +99,7 @@ pub fn dims_create(_: &Mpi, nnodes: i32, dims: &mut [i32]) -> Result<()> {
     if nnodes < 1 {
         return Err(Error::argument(Class::Arg, "nnodes", nnodes, "1 or more"));
     }
-    if let Some(i) = dims.iter().position(|&length| length < 0) {
-        return Err(Error::argument(Class::Dims, format_args!("dims[{i}]"), dims[i], "0 or more"));
-    }
+    check_least(dims, "dims", 0, Class::Dims)?;
     let mut fixed = dims.iter().filter(|&&length| length > 0);
     let rest = fixed.try_fold(nnodes, |rest, length| (rest % length == 0).then(|| rest / length));
     match (rest, dims.iter().filter(|&&length| length == 0).count()) {

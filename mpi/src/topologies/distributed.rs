@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Neighbours, Shape, Topology, check_ranks, fill, find};
+use super::{Neighbours, Shape, Topology, check_least, check_ranks, fill, find};
 use crate::communicators::{comm_rank, comm_size, duplicate_as, hints, require_intra};
 use crate::info::Info;
 use crate::{Array, Class, CommHandle, Error, InfoHandle, Mpi, OutArray, Result};
@@ -35,14 +35,7 @@ impl<A: Array<Item = i32>> Weights<A> {
             }
             Self::Listed(array) => array.first(edges)?,
         };
-        check_natural(weights, argument).map(|()| Some(weights.into()))
-    }
-}
-
-fn check_natural(values: &[i32], argument: &str) -> Result<()> {
-    match values.iter().position(|&value| value < 0) {
-        Some(i) => Err(Error::argument(Class::Arg, format_args!("{argument}[{i}]"), values[i], "0 or more")),
-        None => Ok(()),
+        check_least(weights, argument, 0, Class::Arg).map(|()| Some(weights.into()))
     }
 }
 
@@ -101,7 +94,7 @@ pub fn dist_graph_create(
     let given = mpi.info(info)?;
     let (giver, size) = (comm_rank(mpi, comm)?, comm_size(mpi, comm)?);
     check_ranks(sources, "sources", size)?;
-    check_natural(degrees, "degrees")?;
+    check_least(degrees, "degrees", 0, Class::Arg)?;
     let destinations = destinations.first(degrees.iter().map(|&degree| degree as usize).sum())?;
     check_ranks(destinations, "destinations", size)?;
     let weights = weights.checked(destinations.len(), "weights")?;

@@ -5,7 +5,6 @@ pub mod cartesian;
 pub mod distributed;
 pub mod graph;
 
-use std::fmt::Display;
 use std::sync::Arc;
 
 use crate::arguments::bad_rank;
@@ -52,11 +51,17 @@ pub(crate) fn neighbours(mpi: &Mpi, comm: CommHandle) -> Result<Arc<Neighbours>>
 }
 
 /// Checks that each element of the array `argument` is one of `size` ranks.
-fn check_ranks(ranks: &[i32], argument: impl Display, size: i32) -> Result<()> {
+fn check_ranks(ranks: &[i32], argument: &str, size: i32) -> Result<()> {
     match ranks.iter().position(|rank| !(0..size).contains(rank)) {
         Some(i) => Err(bad_rank(Class::Rank, format_args!("{argument}[{i}]"), ranks[i], size as u32)),
         None => Ok(()),
     }
+}
+
+/// Checks that no element of the array `argument` is below `least`.
+fn check_least(values: &[i32], argument: &str, least: i32, class: Class) -> Result<()> {
+    let Some(i) = values.iter().position(|&value| value < least) else { return Ok(()) };
+    Err(Error::argument(class, format_args!("{argument}[{i}]"), values[i], format_args!("{least} or more")))
 }
 
 /// Copies as many values as there is room for.
