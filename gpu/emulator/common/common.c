@@ -1,9 +1,13 @@
-/* Messages, memory for records, variables and random numbers. */
+/* Messages, memory for records, variables, random numbers, and what is asked of the system. */
 #include <errno.h>
 #include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "common.h"
@@ -87,4 +91,30 @@ uint64_t random_below(uint64_t bound) {
     x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
     x = (x ^ x >> 27) * 0x94d049bb133111eb;
     return (x ^ x >> 31) % bound;
+}
+
+uint64_t now_ns(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+size_t page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
+
+bool is_mapped(const void *start, size_t size) {
+    size_t in_page = (uintptr_t)start % page_size();
+    return msync((char *)start - in_page, in_page + size, MS_ASYNC) == 0;
+}
+
+bool start_thread(void *(*run)(void *)) {
+    sigset_t outside, previous;
+    sigfillset(&outside);
+    /* A fault of its own must still reach the handler that names it. */
+    sigdelset(&outside, SIGSEGV);
+    pthread_sigmask(SIG_BLOCK, &outside, &previous);
+    pthread_t thread;
+    bool started = pthread_create(&thread, NULL, run, NULL) == 0;
+    if (started) pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return started;
 }

@@ -35,3 +35,12 @@ bool read_number(char **text, uint64_t *value);
 
 /* The next of the numbers that CANELE_EMULATOR_SEED gives. */
 uint64_t random_below(uint64_t bound);
+
+static inline size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
+
+uint64_t now_ns(void);
+size_t page_size(void);
+/* Whether the process has every page of a range that is not empty. */
+bool is_mapped(const void *start, size_t size);
+/* Starts a detached thread that takes none of the program's signals. False if it cannot. */
+bool start_thread(void *(*run)(void *));

@@ -1,7 +1,6 @@
 /* Gives the NIC its turns. A real one works while the program does not call it, so a thread takes the turns that
  * the program's reads of its completion queues leave. */
 #include <pthread.h>
-#include <signal.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -18,11 +17,7 @@ void lock(void) { pthread_mutex_lock(&mutex); }
 
 void unlock(void) { pthread_mutex_unlock(&mutex); }
 
-uint64_t now_ms(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_nsec / 1000000;
-}
+uint64_t now_ms(void) { return now_ns() / 1000000; }
 
 static void nap_for(long microseconds) {
     unlock();
@@ -77,18 +72,8 @@ void progress_add(struct endpoint *endpoint) {
     LIST_INSERT_HEAD(&endpoints, endpoint, link);
     if (!watches_exit) watches_exit = !atexit(stop_at_exit);
     if (thread_runs_in) return;
-    sigset_t outside, previous;
-    sigfillset(&outside);
-    sigdelset(&outside, SIGSEGV);
-    pthread_sigmask(SIG_BLOCK, &outside, &previous);
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, run_nic, NULL)) {
-        say("cannot start a thread, so data moves only while a completion queue is read");
-    } else {
-        pthread_detach(thread);
-        thread_runs_in = getpid();
-    }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (start_thread(run_nic)) thread_runs_in = getpid();
+    else say("cannot start a thread, so data moves only while a completion queue is read");
 }
 
 void progress_remove(struct endpoint *endpoint) {

@@ -1,7 +1,4 @@
 /* Memory: its registration, the descriptors and keys that name it, and the NIC's way to its bytes. */
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include "cxi.h"
 
 #define REMOTE (FI_REMOTE_READ | FI_REMOTE_WRITE)
@@ -130,7 +127,6 @@ static int control_region(struct fid *public, int command, void *argument) {
 
 static void check_interface(struct canele_emulator_memory memory, const struct fi_mr_attr *attributes, uint64_t flags) {
     struct iovec bytes = attributes->mr_iov[0];
-    size_t in_page = (uintptr_t)bytes.iov_base % (size_t)sysconf(_SC_PAGESIZE);
     if (!bytes.iov_len) return;
     if (memory.allocation && gpu_is_hip()) {
         if (attributes->iface != FI_HMEM_ROCR) breach("hmem", "fi_mr_reg", "%p is HIP's; give fi_mr_regattr FI_HMEM_ROCR", bytes.iov_base);
@@ -141,7 +137,7 @@ static void check_interface(struct canele_emulator_memory memory, const struct f
     if (memory.allocation) return;
     if (attributes->iface != FI_HMEM_SYSTEM && !(flags & FI_HMEM_HOST_ALLOC))
         breach("hmem", "fi_mr_reg", "%p is host memory, but its iface is not FI_HMEM_SYSTEM", bytes.iov_base);
-    if (msync((char *)bytes.iov_base - in_page, in_page + bytes.iov_len, MS_ASYNC))
+    if (!is_mapped(bytes.iov_base, bytes.iov_len))
         breach("allocated", "fi_mr_reg", "not all of the %zu bytes at %p are mapped", bytes.iov_len, bytes.iov_base);
 }
 

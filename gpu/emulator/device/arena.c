@@ -19,8 +19,6 @@ static char *hidden;
 static int file = -1;
 static struct ranges taken;
 
-size_t page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
-
 static bool map_arena(size_t size) {
     void *addresses = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (addresses == MAP_FAILED) return false;
@@ -48,8 +46,6 @@ status arena_open(void) {
 bool in_arena(address at) { return at - arena < arena_size; }
 
 char *arena_bytes(address at) { return hidden + (at - arena); }
-
-static address round_up(address at, size_t unit) { return (at + unit - 1) & -unit; }
 
 static address first_gap(address from, size_t size, size_t alignment) {
     for (address at = round_up(from, alignment); at + size <= arena + arena_size;) {

@@ -55,8 +55,6 @@ static status run_launch(struct operation *operation) {
     return launch->fault;
 }
 
-static size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
-
 /* Only a parameter's size is known, so it is taken to be aligned to the largest power of two, up to 8, that
  * divides that. */
 static size_t packed_offset(size_t end_of_previous, size_t size) {

@@ -66,7 +66,7 @@ status memory_allocate_pitched(address *start, size_t *pitch, size_t width, size
     REQUIRE(start && pitch && width && height && width <= LARGEST_PITCH);
     struct allocation *made;
     size_t size;
-    *pitch = (width + PITCH_UNIT - 1) / PITCH_UNIT * PITCH_UNIT;
+    *pitch = round_up(width, PITCH_UNIT);
     TRY(__builtin_mul_overflow(*pitch, height, &size) ? NO_MEMORY : memory_allocate(PLAIN, size, &made));
     *start = made->start;
     return OK;
@@ -90,9 +90,8 @@ status memory_register(address start, size_t size, struct allocation **made) {
     REQUIRE(start && size && start + size > start && !in_arena(start));
     const struct allocation *present = memory_overlap(start, size);
     if (present) return present->kind == REGISTERED ? ALREADY_REGISTERED : BAD_VALUE;
+    REQUIRE(is_mapped((void *)start, size));
     size_t in_page = start % page_size();
-    /* This fails if any of the range is not mapped. */
-    REQUIRE(msync((void *)(start - in_page), in_page + size, MS_ASYNC) == 0);
     address alias = arena_take(in_page + size, 0);
     if (!alias) return NO_MEMORY;
     struct allocation *host = add(REGISTERED, start, size, (char *)start, context_current());
@@ -133,7 +132,8 @@ static void forget(struct allocation *allocation) {
     free(allocation);
 }
 
-void memory_remove(struct allocation *allocation) {
+/* Removes an allocation at once. */
+static void memory_remove(struct allocation *allocation) {
     if (allocation->kind == REGISTERED_ALIAS) allocation = allocation->other_view;
     watch_excuse(allocation->bytes, allocation->size);
     if (allocation->kind == MAPPED || allocation->imported) arena_alias(allocation->start, allocation->start, allocation->size);

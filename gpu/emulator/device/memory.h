@@ -23,7 +23,6 @@ struct share {
 struct share arena_share(address at, size_t size);
 /* Shows another process's bytes at `at`. arena_alias undoes it. */
 status arena_import(address at, struct share share);
-size_t page_size(void);
 
 /* ---- store.c ---- */
 
@@ -108,8 +107,6 @@ status memory_allocate_pooled(address *start, struct pool *pool, size_t size);
 status memory_register(address start, size_t size, struct allocation **made);
 status memory_map(address at, size_t size, struct store *store, size_t offset, struct allocation **made);
 status memory_import(struct share share, struct allocation **made);
-/* Removes an allocation at once. */
-void memory_remove(struct allocation *allocation);
 /* Removes an allocation after running what work can run, so that any of it that uses it is reported. */
 void memory_retire(struct allocation *allocation);
 /* Frees the allocation at `start`, which must be of one of `kinds` (a bit each), as a blocking call does. */

@@ -40,12 +40,9 @@ struct stream {
 extern struct stream *streams;
 
 struct stream *stream_create(struct context *context, bool blocking);
-struct stream *stream_of_this_thread(struct context *context);
 /* Work that is queued still runs. */
 void stream_destroy(void *stream);
 struct mark stream_end(struct stream *stream);
-/* Queues the waits that new work in `stream` implies: for the gate, and between the legacy and blocking streams. */
-void stream_order(struct stream *stream);
 /* Queues an operation and gives the schedule a turn. */
 struct mark stream_submit(struct stream *stream, struct operation *operation);
 void stream_await(struct stream *stream, struct mark mark);
@@ -66,7 +63,6 @@ status exchange_capture_mode(unsigned *mode);
 
 /* ---- schedule.c ---- */
 
-uint64_t now_ns(void);
 bool passed(struct mark mark);
 void schedule_after_submit(struct stream *stream, bool tells_host);
 void wait_for(struct mark mark);

@@ -1,7 +1,5 @@
 /* Decides when queued work runs. It runs on the thread of whichever call gives it a turn, so that one seed
  * gives one order to a program of one thread. */
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -13,12 +11,6 @@ enum {
     PAUSE_US = 50,
     COURIER_US = 20000,
 };
-
-uint64_t now_ns(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
 
 static void pause_unlocked(long microseconds) {
     unlock();
@@ -157,15 +149,8 @@ static void *courier(void *unused) {
 }
 
 static void send_courier(void) {
-    sigset_t outside, previous;
-    sigfillset(&outside);
-    sigdelset(&outside, SIGSEGV);
-    pthread_sigmask(SIG_BLOCK, &outside, &previous);
-    pthread_t thread;
-    courier_is_out = pthread_create(&thread, NULL, courier, NULL) == 0;
-    if (courier_is_out) pthread_detach(thread);
-    else say("cannot start a thread, so callbacks run only when their stream is waited for");
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    courier_is_out = start_thread(courier);
+    if (!courier_is_out) say("cannot start a thread, so callbacks run only when their stream is waited for");
 }
 
 void schedule_after_submit(struct stream *stream, bool tells_host) {

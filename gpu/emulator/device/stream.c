@@ -16,7 +16,7 @@ struct stream *stream_create(struct context *context, bool blocking) {
     return stream;
 }
 
-struct stream *stream_of_this_thread(struct context *context) {
+static struct stream *stream_of_this_thread(struct context *context) {
     static uint64_t newest_thread;
     static _Thread_local uint64_t thread;
     if (!thread) thread = ++newest_thread;
@@ -59,7 +59,8 @@ static void follow(struct stream *stream, struct mark mark, uint64_t *awaited) {
     append(stream, waiter(mark));
 }
 
-void stream_order(struct stream *stream) {
+/* Queues the waits that new work in `stream` implies: for the gate, and between the legacy and blocking streams. */
+static void stream_order(struct stream *stream) {
     struct stream *legacy = stream->context->legacy;
     follow(stream, stream->context->gate, &stream->awaits_gate);
     if (stream != legacy) {

@@ -1,10 +1,7 @@
 /* Sends and receives. The real library sees only copies of the buffers: a send's is taken as it begins and compared as
  * it ends, and a receive's is delivered as late as is legal. */
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "layer.h"
 
@@ -25,10 +22,8 @@ void check_progress(const char *call) {
     if (on_device) require_context(call);
 }
 
-static void require_mapped(const char *call, void *buffer, size_t bytes) {
-    uintptr_t lead = (uintptr_t)buffer % (uintptr_t)getpagesize();
-    if (bytes && msync((char *)buffer - lead, lead + bytes, MS_ASYNC) && errno == ENOMEM)
-        breach("buffer", call, "the %zu bytes at %p are not mapped", bytes, buffer);
+static void require_mapped(const char *call, const void *buffer, size_t bytes) {
+    if (bytes && !is_mapped(buffer, bytes)) breach("buffer", call, "the %zu bytes at %p are not mapped", bytes, buffer);
 }
 
 static struct request *begin(const char *call, bool is_send, const void *buffer, uint32_t bytes, void *context) {
@@ -37,7 +32,7 @@ static struct request *begin(const char *call, bool is_send, const void *buffer,
     if (bytes) memory = gpu_find(buffer, bytes);
     if (memory.kind == CANELE_EMULATOR_DEVICE) require_gpu_direct(call, memory.device);
     if (memory.kind == CANELE_EMULATOR_MANAGED) breach("buffer", call, "the buffer is managed memory, which a card cannot reach");
-    if (memory.kind == CANELE_EMULATOR_HOST) require_mapped(call, (void *)buffer, bytes);
+    if (memory.kind == CANELE_EMULATOR_HOST) require_mapped(call, buffer, bytes);
 
     if (!spares) {
         spares = make(sizeof *spares);
