@@ -125,6 +125,11 @@ impl Job {
         self
     }
 
+    /// Deals the ranks out to `hosts`, such as `a:2,b:1`. Each is a node on this machine, and loopback joins them.
+    pub fn on_nodes(self, hosts: &str) -> Self {
+        self.options(["-launcher", "fork", "-H", hosts]).env("CANELE_TCP_INTERFACES", "lo")
+    }
+
     /// Runs the whole job, launcher included, under a command such as `taskset -c 0`.
     pub fn under(mut self, command: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         self.prefix.extend(owned(command));
@@ -216,6 +221,12 @@ impl Job {
         command.args(&words[1..]).envs(self.environment.iter().cloned());
         command
     }
+}
+
+/// Runs a job that checks its own results. It must succeed, and report nothing.
+#[track_caller]
+pub fn passes(job: Job) {
+    job.run().succeeded().quietly();
 }
 
 fn owned(words: impl IntoIterator<Item: AsRef<OsStr>>) -> impl Iterator<Item = OsString> {

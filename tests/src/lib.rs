@@ -12,33 +12,14 @@
 
 mod gpu;
 mod job;
+mod machine;
 mod outcome;
 mod tree;
 
 pub use gpu::Gpu;
-pub use job::{Job, Running};
+pub use job::{Job, Running, passes};
+pub use machine::{available_gib, confined, has, processors, skip};
 pub use outcome::Outcome;
 pub use tree::{
     compile, compile_for, compile_for_emulator, compile_standard, repository, scratch, tool, tree,
 };
-
-/// Says that a test is skipped for want of `what`. In CI, which must have everything, it fails instead.
-#[track_caller]
-pub fn skip(what: &str) {
-    use std::io::Write;
-    assert!(std::env::var_os("CI").is_none(), "this test needs {what}");
-    // Unlike `eprintln!`, this is shown for a test that passes.
-    let test = std::thread::current();
-    let _ = writeln!(std::io::stderr(), "{} is skipped: it needs {what}", test.name().unwrap_or("a test"));
-}
-
-/// Whether `program` is on `PATH`. If not, the test is [skipped](skip).
-#[track_caller]
-pub fn has(program: &str) -> bool {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let is_found = std::env::split_paths(&path).any(|folder| folder.join(program).is_file());
-    if !is_found {
-        skip(program);
-    }
-    is_found
-}

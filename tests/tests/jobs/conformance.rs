@@ -29,7 +29,7 @@ const BRIEF_CASES: [(&str, &[&str]); 2] = [
 ];
 
 /// Keeps device messages within a machine on the driver that is being tested.
-const NO_IPC: (&str, &str) = ("CANELE_GPU_IPC_CACHE", "0");
+pub const NO_IPC: (&str, &str) = ("CANELE_GPU_IPC_CACHE", "0");
 
 /// What a driver does with long messages.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,9 +1,8 @@
 //! Whole jobs on the emulated Slingshot network. `TEST_OFI_LIBRARY` names another libfabric to go beneath it.
 
-use canele_tests::{Gpu, Job, Outcome};
+use canele_tests::{Gpu, Job, Outcome, confined};
 
 use crate::conformance::{Carriage, conform, gpu_direct, gpu_direct_on, layouts};
-use crate::hardships::confined;
 use crate::ofi::{has_library, with_library};
 
 pub fn on_cxi(job: Job) -> Job {
@@ -74,7 +73,7 @@ fn device_memory_is_registered_once_for_each_allocation() {
 
 /// Runs one rank on each of two nodes, or both on one, and has them name their drivers.
 pub fn drivers_of(job: impl Fn(Job) -> Job, hosts: &str) -> Outcome {
-    let all_pairs = Job::c("transport").arg("all_pairs").options(["-v", "-launcher", "fork", "-H", hosts]);
+    let all_pairs = Job::c("transport").arg("all_pairs").on_nodes(hosts).options(["-v"]);
     job(all_pairs).run()
 }
 
@@ -96,8 +95,8 @@ fn two_nodes_choose_cxi_where_it_is_offered_and_never_another_provider() {
 #[test]
 fn a_job_that_falls_back_to_tcp_beside_a_card_says_why_once() {
     for (card, warnings) in [("true", 0), ("mkdir /sys/class/cxi", 1)] {
-        let job = Job::c("transport").arg("all_pairs").options(["-v", "-launcher", "fork", "-H", "a:1,b:1"]);
-        let job = job.env("CANELE_OFI_LIBRARY", "libnothing.so").env("CANELE_TCP_INTERFACES", "lo");
+        let job = Job::c("transport").arg("all_pairs").on_nodes("a:1,b:1").options(["-v"]);
+        let job = job.env("CANELE_OFI_LIBRARY", "libnothing.so");
         let script = format!("ip link set lo up; mount -t tmpfs tmpfs /sys/class; {card}");
         let Some(outcome) = confined(job, &script).map(Job::run) else { return };
         let warning = "rank 0: Slingshot is not used: libnothing.so cannot be loaded";

@@ -124,7 +124,7 @@ fn a_program_makes_settings_before_it_starts() {
 #[test]
 fn a_log_is_named_for_its_user_host_and_rank() {
     let logs = scratch();
-    let job = Job::new("true").options(["-launcher", "fork", "-H", "a,b", "--log"]).options([logs.path()]);
+    let job = Job::new("true").on_nodes("a,b").options(["--log"]).options([logs.path()]);
     job.env("USER", "ada").run().succeeded();
     let names: Vec<_> = fs::read_dir(&logs).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     assert!(names.iter().any(|name| name.to_string_lossy().ends_with("-ada-b-rank-1.log")), "{names:?}");
@@ -193,7 +193,7 @@ fn a_console_shows_the_output_of_a_rank_on_another_node_and_closes_with_the_job(
     }
     let folder = scratch();
     let tmux = Tmux(folder.path());
-    let job = Job::shell("echo rank $PMI_RANK; sleep 100").options(["-launcher", "fork", "-H", "a,b"]);
+    let job = Job::shell("echo rank $PMI_RANK; sleep 100").on_nodes("a,b");
     let mut job = tmux.serves(job).start();
     tmux.answer(1, "rank 1", &[]);
     job.signal(rustix::process::Signal::TERM);

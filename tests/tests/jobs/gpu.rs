@@ -2,17 +2,12 @@
 //!
 //! A test that names a report, such as `ompi#8720`, shows that Canelé lacks the fault which users met there.
 
-use canele_tests::{Gpu, Job};
+use canele_tests::{Gpu, Job, passes};
 
 pub const SCHEDULES: [&str; 3] = ["late", "eager", "shuffled"];
 
 /// The driver refuses to pin any area but the first, which is the pool.
 const RINGS_REFUSED: &str = "cuMemHostRegister=712@2+";
-
-#[track_caller]
-fn passes(job: Job) {
-    job.run().succeeded().quietly();
-}
 
 /// Runs a job of two ranks, and again with one that sends to itself.
 #[track_caller]

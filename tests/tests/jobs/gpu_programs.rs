@@ -3,16 +3,10 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use canele_tests::{Gpu, Job, scratch};
+use canele_tests::{Gpu, Job, confined, passes, scratch};
 
 use crate::cxi::on_cxi;
-use crate::hardships::confined;
 use crate::ofi::has_library;
-
-#[track_caller]
-fn passes(job: Job) {
-    job.run().succeeded().quietly();
-}
 
 /// Jobs of some cases on each vendor's GPU, with what MPI calls its memory.
 fn kinds(cases: &[&str]) -> impl Iterator<Item = (Job, &'static str)> {

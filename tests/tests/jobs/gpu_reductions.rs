@@ -37,8 +37,8 @@ fn every_collective_gives_the_same_bits_wherever_each_buffer_lives() {
 
 #[test]
 fn two_tiers_of_nodes_give_the_same_bits_too() {
-    let job = cases(Gpu::BOTH[0], 4, &["pairs_with_padding"]).options(["-launcher", "fork", "-H", "a:2,b:2"]);
-    assert!(kernels(job.env("CANELE_TCP_INTERFACES", "lo").env("BY_HOST", "1")) > 0);
+    let job = cases(Gpu::Cuda, 4, &["pairs_with_padding"]).on_nodes("a:2,b:2");
+    assert!(kernels(job.env("BY_HOST", "1")) > 0);
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn broadcasts_swaps_and_windows_work_on_the_device() {
 
 #[test]
 fn the_host_does_what_the_device_cannot() {
-    let job = cases(Gpu::BOTH[0], 3, &["maxima_in_one_segment"]).env("BY_HOST", "1");
+    let job = cases(Gpu::Cuda, 3, &["maxima_in_one_segment"]).env("BY_HOST", "1");
     let all = kernels(job.clone());
     assert!(kernels(job.clone().env("CANELE_GPU_SCRATCH", "0")) < all);
     // The test's two buffers and the context's own memory come first.

@@ -4,18 +4,13 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use canele_tests::{Gpu, Job, compile, compile_standard, tree};
+use canele_tests::{Gpu, Job, compile, compile_standard, passes, tree};
 
 use crate::{ofi, psm, ucx};
 
 /// With three ranks, each has a peer to which it sends first, and one that sends first.
 fn guest() -> Job {
     Job::c("guest").ranks(3).env("CANELE_TCP_INTERFACES", "lo")
-}
-
-#[track_caller]
-fn passes(job: Job) {
-    job.run().succeeded().quietly();
 }
 
 /// MPI.jl#409
@@ -33,7 +28,7 @@ fn so_they_are_in_each_library_and_however_a_job_is_made() {
     passes(guest().without_launcher());
     passes(guest().env("SESSIONS", "1"));
     passes(guest().ranks(1).env("SPAWN", "2"));
-    passes(guest().options(["-launcher", "fork", "-H", "a:2,b:1"]));
+    passes(guest().on_nodes("a:2,b:1"));
     passes(Job::shell("\"$0\"; exit").arg(compile("guest")));
     passes(guest().env("NMAD_PWSEND_TIMEOUT", "1").env("NMAD_SHM_CMA", "1"));
     Gpu::BOTH.into_iter().for_each(|gpu| passes(Job::gpu(gpu, "guest").env("PIOM_ENABLE_PROGRESSION", "1")));

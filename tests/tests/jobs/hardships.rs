@@ -3,20 +3,12 @@
 //! A test that names a report, such as `ompi#4829`, shows that Canelé lacks the fault which users met there.
 
 use std::fs;
-use std::process::Command;
 
-use canele_tests::{Job, Outcome, has, scratch, skip};
+use canele_tests::{Job, Outcome, available_gib, confined, processors, scratch, skip};
 use rustix::process::{Pid, Signal, kill_process};
-use rustix::thread::{CpuSet, sched_getaffinity};
 
 fn case(words: &str) -> Job {
     Job::c("transport").args(words.split(' '))
-}
-
-pub fn available_gib() -> u64 {
-    let text = fs::read_to_string("/proc/meminfo").unwrap();
-    let line = text.lines().find_map(|line| line.strip_prefix("MemAvailable:")).unwrap();
-    line.split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 20
 }
 
 /// ompi#4829 and mpich#2317. One test, so that its jobs do not need their memory at the same time.
@@ -102,24 +94,6 @@ fn either_end_or_both_may_lose_cma_midway() {
     }
 }
 
-/// The job with its own mounts, host name and network, after a script has changed them.
-pub fn confined(job: Job, script: &str) -> Option<Job> {
-    let unshare = ["unshare", "--map-root-user", "--mount", "--uts", "--net"];
-    if !Command::new(unshare[0])
-        .args(&unshare[1..])
-        .arg("true")
-        .output()
-        .is_ok_and(|run| run.status.success())
-    {
-        skip("user namespaces");
-        return None;
-    }
-    if script.contains("ip link") && !has("ip") {
-        return None;
-    }
-    Some(job.under(unshare).under(["sh", "-ec", &format!("{script}; exec \"$@\""), "sh"]))
-}
-
 /// mpich#7530
 #[test]
 fn eight_ranks_and_a_window_of_256_mib_fit_in_one_mib_of_dev_shm() {
@@ -175,9 +149,6 @@ fn ranks_that_exit_with_3_always_give_3() {
 /// ompi#10426. Ranks that kept their cores while waiting would take several minutes.
 #[test]
 fn eight_ranks_share_two_cores() {
-    let mask = sched_getaffinity(None).unwrap();
-    let cores: Vec<_> =
-        (0..CpuSet::MAX_CPU).filter(|&each| mask.is_set(each)).map(|each| each.to_string()).collect();
-    let two = cores[..cores.len().min(2)].join(",");
+    let two = processors().iter().take(2).map(usize::to_string).collect::<Vec<_>>().join(",");
     case("allreduces").ranks(8).under(["taskset", "-c", &two]).timeout(120).run().succeeded().quietly();
 }

@@ -34,11 +34,13 @@ fn a_man_page_has_every_word_of_the_help() {
 
 #[test]
 fn mpiexec_takes_every_option_that_is_offered() {
+    const REFUSAL: &str = "is not an option";
     for name in ["mpiexec", "nm_simgrid_run"] {
+        Job::tool(name).arg("--no-such-option").run().exited(2).reported(REFUSAL);
         let offers = Job::tool("canele").args(["complete", &format!("{name} -")]).run();
         for offer in offers.succeeded().printed("-np\t").stdout.lines() {
             let outcome = Job::tool(name).args(offer.split('\t').next()).run();
-            assert!(!outcome.stderr.contains("is not an option"), "{outcome}");
+            assert!(!outcome.stderr.contains(REFUSAL), "{outcome}");
         }
     }
 }

@@ -131,8 +131,7 @@ fn ranks_whose_settings_must_agree_and_do_not_are_refused_by_name() {
 #[test]
 fn ranks_on_two_nodes_that_differ_in_their_rails_are_refused() {
     for variable in ["NMAD_DRIVER=tcp+tcp", "PADICO_NETSELECTOR_LIST=multirail,defaults"] {
-        let job =
-            with_odd_rank(2, variable, compile("joining")).options(["-launcher", "fork", "-H", "a:2,b:1"]);
+        let job = with_odd_rank(2, variable, compile("joining")).on_nodes("a:2,b:1");
         job.run().failed().reported("rank 2 cannot join its job: the choice of drivers");
     }
 }

@@ -3,9 +3,8 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use canele_tests::{Job, scratch, skip, tool};
+use canele_tests::{Job, processors, scratch, skip, tool};
 use rustix::process::Signal;
-use rustix::thread::{CpuSet, sched_getaffinity};
 
 const PRINT_PROCESSORS: &str = "sed -n 's/^Cpus_allowed_list:\\s*//p' /proc/self/status";
 
@@ -60,9 +59,7 @@ fn a_bad_setting_is_reported_once() {
 
 #[test]
 fn ranks_are_bound_apart_unless_they_outnumber_the_processors_or_ask_not_to_be() {
-    let mask = sched_getaffinity(None).unwrap();
-    let allowed: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&each| mask.is_set(each)).collect();
-    let [.., first, second] = allowed[..] else { return skip("two processors") };
+    let [.., first, second] = processors()[..] else { return skip("two processors") };
     let both = ["taskset".into(), "-c".into(), format!("{first},{second}")];
     let job = Job::shell(PRINT_PROCESSORS).under(both);
     let free = job.clone().without_launcher().run().stdout;
@@ -154,7 +151,7 @@ fn signals_reach_every_rank() {
 fn one_request_to_stop_reaches_a_program_under_a_wrapper() {
     let program = "trap 'echo interrupted; exit 0' INT; echo ready; while :; do sleep 0.05; done";
     let job = Job::shell("trap : INT; sh -c \"$PROGRAM\"; echo after").env("PROGRAM", program).ranks(1);
-    for job in [job.clone(), job.options(["-launcher", "fork", "-H", "a"])] {
+    for job in [job.clone(), job.on_nodes("a")] {
         let mut job = job.start();
         job.lines(1);
         job.signal(Signal::INT);

@@ -3,10 +3,9 @@
 use canele_tests::{Gpu, Job, tree};
 use rustix::thread::sched_getcpu;
 
+use crate::conformance::NO_IPC;
 use crate::cxi::on_cxi;
 use crate::ofi::{has_library, over};
-
-const NO_IPC: (&str, &str) = ("CANELE_GPU_IPC_CACHE", "0");
 
 #[track_caller]
 fn passes(job: Job) {

@@ -5,9 +5,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use canele_tests::{Gpu, Job, Outcome, compile, scratch, skip, tool};
-
-use crate::hardships::available_gib;
+use canele_tests::{Gpu, Job, Outcome, available_gib, compile, scratch, skip, tool};
 
 fn case(name: &str) -> Job {
     Job::c("limits").arg(name).timeout(300)

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use canele_tests::{Job, compile, compile_for_emulator, has, repository, tool, tree};
+use canele_tests::{Job, compile, compile_for_emulator, has, passes, repository, tool, tree};
 
 /// The programs that also run with their buffers in device memory.
 const ON_DEVICE: [&str; 8] = [
@@ -18,10 +18,6 @@ const ON_DEVICE: [&str; 8] = [
     "mpi_one_sided",
     "mpi_errors",
 ];
-
-fn passes(job: Job) {
-    job.run().succeeded().quietly();
-}
 
 #[test]
 fn point_to_point_on_the_host() {

@@ -5,16 +5,12 @@ use std::fs;
 use std::io::Cursor;
 use std::process::Command;
 
-use canele_tests::{Job, repository, scratch, tree};
+use canele_tests::{Job, passes, repository, scratch, tree};
 use canele_trace::{Event, Reader};
 
 /// What StarPU sets.
 fn as_starpu(job: Job) -> Job {
     job.env("NMAD_STRATEGY", "prio").env("PIOM_DEDICATED", "1").env("PIOM_DEDICATED_WAIT", "1")
-}
-
-fn passes(job: Job) {
-    job.run().succeeded().quietly();
 }
 
 fn on(driver: &str, job: Job) -> Job {

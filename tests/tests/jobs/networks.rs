@@ -1,9 +1,8 @@
 //! Whole jobs over sockets, on loopback.
 
-use canele_tests::{Job, compile};
+use canele_tests::{Job, compile, confined};
 
 use crate::conformance::{Carriage, conform};
-use crate::hardships::confined;
 
 fn over(driver: &str, job: Job) -> Job {
     job.env("NMAD_DRIVER", driver)
@@ -11,7 +10,7 @@ fn over(driver: &str, job: Job) -> Job {
 
 /// Two ranks on each of two nodes, which are both this machine.
 fn on_two_nodes(job: Job) -> Job {
-    job.ranks(4).options(["-launcher", "fork", "-H", "a:2,b:2"]).env("CANELE_TCP_INTERFACES", "lo")
+    job.ranks(4).on_nodes("a:2,b:2")
 }
 
 #[test]
@@ -105,7 +104,7 @@ fn control_works_on_one_node_and_across_nodes() {
 #[test]
 #[ignore = "it is slow, so .ci/run has a step for it"]
 fn control_conforms() {
-    conform(Carriage::Stream, |job| over("control", job).options(["-launcher", "fork", "-H", "a,b"]));
+    conform(Carriage::Stream, |job| over("control", job).on_nodes("a,b"));
 }
 
 #[test]

@@ -4,10 +4,9 @@
 use std::env;
 use std::path::Path;
 
-use canele_tests::{Job, skip};
+use canele_tests::{Job, confined, skip};
 
 use crate::conformance::{Carriage, conform, gpu_direct};
-use crate::hardships::confined;
 
 pub fn with_library(job: Job) -> Job {
     let job = job.env("FI_TCP_IFACE", "lo").env("CANELE_TCP_INTERFACES", "lo");
@@ -71,7 +70,7 @@ fn with_nothing_set_libfabric_is_not_loaded_and_no_other_provider_stands_in_for_
     if Path::new("/sys/class/cxi").exists() {
         return skip("a machine without Slingshot");
     }
-    let job = all_pairs().options(["-launcher", "fork", "-H", "a:1,b:1"]).env("CANELE_TCP_INTERFACES", "lo");
+    let job = all_pairs().on_nodes("a:1,b:1");
     let job = job.env("NMAD_DISPLAY_DRIVERS", "1").env("LD_DEBUG", "files").env("FI_TCP_IFACE", "lo");
     // The library's usual name is no request for it.
     for (library, is_loaded) in [("libfabric.so.1", false), ("libfabric.so", true)] {

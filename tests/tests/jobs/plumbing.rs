@@ -6,6 +6,8 @@ use std::process::Command;
 
 use canele_tests::{Job, has, scratch, tool, tree};
 
+use crate::standard_abi::build;
+
 const PROGRAM: &str = r#"
 int MPI_Get_library_version(char *, int *), puts(const char *);
 int main(void) {
@@ -20,20 +22,13 @@ const OTHER_MPI: &str = r#"
 __attribute__((constructor)) static void greet(void) { puts("another MPI is loaded"); }
 int MPI_Get_library_version(char *version, int *length) { return *length = sprintf(version, "Other"); }"#;
 
-/// Compiles `source` as the file `name` of `folder`.
-fn build(folder: &Path, name: &str, source: &str, flags: &[&str]) -> PathBuf {
-    let job = Job::new("env").without_launcher().arg("-C").arg(folder);
-    job.args(["cc", "-xc", "-", "-xnone", "-o", name]).args(flags).stdin(source).run().succeeded();
-    folder.join(name)
-}
-
 /// A program that asks for `sonames`, and whose RPATH leads to another MPI by those names.
 fn prebuilt(folder: &Path, sonames: &[&str]) -> PathBuf {
     for soname in sonames {
-        build(folder, soname, OTHER_MPI, &["-shared", "-fPIC", &format!("-Wl,-soname,{soname}")]);
+        build("cc", folder, soname, OTHER_MPI, &format!("-shared -Wl,-soname,{soname}"));
     }
-    let flags = [&["-Wl,--no-as-needed,--disable-new-dtags,-rpath,$ORIGIN"], sonames].concat();
-    build(folder, "program", PROGRAM, &flags)
+    let flags = format!("-Wl,--no-as-needed,--disable-new-dtags,-rpath,$ORIGIN {}", sonames.join(" "));
+    build("cc", folder, "program", PROGRAM, &flags)
 }
 
 #[track_caller]
@@ -74,7 +69,7 @@ fn a_swap_answers_to_crays_and_debians_sonames_whether_or_not_they_exist() {
 fn the_users_own_preload_comes_before_a_swap() {
     let folder = scratch();
     let job = Job::new(prebuilt(folder.path(), &["libmpi.so.12"])).ranks(1);
-    let profiler = build(folder.path(), "profiler.so", OTHER_MPI, &["-shared", "-fPIC"]);
+    let profiler = build("cc", folder.path(), "profiler.so", OTHER_MPI, "-shared");
     job.options(["--swap", "-env", "LD_PRELOAD"]).options([profiler]).run().succeeded().printed("Other");
 }
 
@@ -124,6 +119,5 @@ fn pkg_config_knows_the_library_by_the_names_that_tools_try() {
         assert_eq!(ask(name), flags);
     }
     let (folder, source) = (scratch(), format!("#include <mpi.h>{PROGRAM}"));
-    let flags: Vec<_> = flags.split_whitespace().collect();
-    runs_on_canele_alone(Job::new(build(folder.path(), "program", &source, &flags)).without_launcher());
+    runs_on_canele_alone(Job::new(build("cc", folder.path(), "program", &source, &flags)).without_launcher());
 }

@@ -3,10 +3,9 @@
 use std::io::Write;
 use std::sync::LazyLock;
 
-use canele_tests::Job;
+use canele_tests::{Job, confined};
 
 use crate::conformance::{Carriage, conform};
-use crate::hardships::confined;
 
 /// The variable is that of Sandia's implementation.
 fn over_portals(job: Job) -> Job {
@@ -54,7 +53,7 @@ fn it_is_tried_only_where_there_is_a_card_or_on_request() {
             .map(Job::run)
     };
     let info = || Job::tool("canele").arg("info");
-    let nodes = || Job::c("transport").arg("all_pairs").options(["-launcher", "fork", "-H", "a,b"]);
+    let nodes = || Job::c("transport").arg("all_pairs").on_nodes("a,b");
     let Some(outcome) = with_cards(info(), "") else { return };
     outcome.printed("by BXI: unusable: this machine has no BXI card");
     with_cards(nodes(), "").unwrap().succeeded().quietly();

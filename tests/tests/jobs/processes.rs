@@ -2,10 +2,9 @@
 
 use std::thread::available_parallelism;
 
-use canele_tests::{Job, Outcome, Running, compile, scratch, tool};
+use canele_tests::{Job, Outcome, Running, compile, confined, scratch, tool};
 use rustix::process::Signal;
 
-use crate::hardships::confined;
 use crate::nodes::Site;
 use crate::ofi;
 

@@ -1,7 +1,6 @@
 //! Background progress: what ends while a rank makes no call, and where the thread runs.
 
-use canele_tests::{Gpu, Job, Outcome, scratch};
-use rustix::thread::{CpuSet, sched_getaffinity};
+use canele_tests::{Gpu, Job, Outcome, processors, scratch, skip};
 
 use crate::ofi;
 
@@ -71,9 +70,7 @@ fn there_is_no_thread_unless_one_is_asked_for() {
 
 #[test]
 fn a_dedicated_thread_is_placed_with_or_without_hwloc() {
-    let mask = sched_getaffinity(None).unwrap();
-    let own: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&processor| mask.is_set(processor)).take(2).collect();
-    let [first, last] = own[..] else { return canele_tests::skip("two processors") };
+    let [first, last, ..] = processors()[..] else { return skip("two processors") };
     let job = |distribution| {
         let job = Job::c("progress").arg("its_place").under(["taskset", "-c", &format!("{first},{last}")]);
         job.env("PIOM_DEDICATED_LEVEL", "pu")

@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use canele_tests::{Gpu, Job, repository, scratch, skip, tool};
+use canele_tests::{Gpu, Job, available_gib, repository, scratch, skip, tool};
 
 use crate::conformance::{Carriage, conform, gpu_direct};
-use crate::hardships::available_gib;
 
 const PSM2: &str = "libpsm2.so.2";
 const PSM: &str = "libpsm_infinipath.so.1";
@@ -66,7 +65,7 @@ fn on_the_layer(job: Job) -> Job {
 
 /// On two nodes, between which ranks connect only for their first message.
 fn apart(job: Job) -> Job {
-    job.options(["-launcher", "fork", "-H", "a,b"]).env("CANELE_TCP_INTERFACES", "lo")
+    job.on_nodes("a,b")
 }
 
 /// With all that GPU Direct needs.
@@ -240,8 +239,7 @@ fn psm2_is_chosen_between_machines_that_have_a_card_and_gives_way_if_it_fails() 
     if !has_psm2_with_a_card() {
         return;
     }
-    let job = case("exchange").ranks(4).options(["-launcher", "fork", "-H", "a:2,b:2"]);
-    let job = job.env("CANELE_TCP_INTERFACES", "lo").env("NMAD_DISPLAY_DRIVERS", "1");
+    let job = case("exchange").ranks(4).on_nodes("a:2,b:2").env("NMAD_DISPLAY_DRIVERS", "1");
     for (job, driver) in [
         (with_a_card(job.clone()), "psm2"),
         (with_a_card(job.clone()).env("PADICO_NETSELECTOR_LIST", "^psm2,defaults"), "tcp"),

@@ -53,9 +53,7 @@ fn verbs_sends_the_new_bytes_under_each_policy() {
 #[test]
 fn mpiexec_preloads_the_library_on_every_node_if_the_list_names_it() {
     let library = tree().canonicalize().unwrap().join("lib/canele/libcanele-pukabi.so").display().to_string();
-    let job = Job::shell("echo \"[$LD_PRELOAD]\"")
-        .options(["-launcher", "fork", "-H", "a,b"])
-        .env("LD_PRELOAD", "");
+    let job = Job::shell("echo \"[$LD_PRELOAD]\"").on_nodes("a,b").env("LD_PRELOAD", "");
     for (policies, before, after) in [
         ("iodp,pukabi", "", &*library),
         ("pukabi", "libm.so.6", &format!("libm.so.6:{library}")),

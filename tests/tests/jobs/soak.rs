@@ -20,7 +20,7 @@ const ROUTES: [&str; 6] = ["short", "eager", "copy", "iovec", "staged", "ipc"];
 
 fn soak(seconds: u64, laps: u64) -> Job {
     let job = Job::cuda("soak").args([seconds.to_string(), laps.to_string()]).timeout(seconds + 120);
-    job.ranks(8).options(["-launcher", "fork", "-H", "a:4,b:4"]).env("CANELE_TCP_INTERFACES", "lo").profiled()
+    job.ranks(8).on_nodes("a:4,b:4").profiled()
 }
 
 /// A figure after each lap, for each rank.

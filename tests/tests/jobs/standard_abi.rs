@@ -35,7 +35,7 @@ int MPI_Get_library_version(char *version, int *length) {
 }"#;
 
 /// Compiles `source` as the file `name` of `folder`.
-fn build(compiler: impl AsRef<Path>, folder: &Path, name: &str, source: &str, flags: &str) -> PathBuf {
+pub fn build(compiler: impl AsRef<Path>, folder: &Path, name: &str, source: &str, flags: &str) -> PathBuf {
     let job = Job::new("env").without_launcher().arg("-C").arg(folder).arg(compiler.as_ref());
     let job = job.args(["-xc", "-", "-xnone", "-fPIC", "-o", name]).args(flags.split_whitespace());
     job.stdin(source).run().succeeded();

@@ -1,14 +1,11 @@
 //! Communication in the order of a GPU stream, on each vendor's emulated GPU.
 
-use canele_tests::{Gpu, Job};
+use canele_tests::{Gpu, Job, passes};
+
+use crate::gpu::SCHEDULES;
 
 fn cases(gpu: Gpu, names: &[&str]) -> Job {
     Job::gpu(gpu, "gpu_streams").args(names)
-}
-
-#[track_caller]
-fn passes(job: Job) {
-    job.run().succeeded().quietly();
 }
 
 #[track_caller]
@@ -21,7 +18,7 @@ fn pass_on_both(names: &[&str], variables: &[(&str, &str)]) {
 #[test]
 fn kernels_and_messages_alternate_with_no_wait_under_every_schedule() {
     let names = ["blocking_rounds", "nonblocking_rounds", "the_legacy_stream", "two_streams", "allreduce"];
-    for schedule in ["late", "eager", "shuffled"] {
+    for schedule in SCHEDULES {
         pass_on_both(&names, &[("CANELE_EMULATOR_SCHEDULE", schedule)]);
     }
 }

@@ -148,7 +148,6 @@ fn a_file_is_never_replaced_and_a_job_that_could_not_be_traced_does_not_start() 
     job("many", "link", &file).options(only_rank_0).run().failed().reported("NMAD_TRACE is off here");
 }
 
-/// The sample was written by `everything`, with `CANELE_TRACE_EVENTS=60`. It must always be read.
 #[test]
 fn a_trace_that_cannot_be_written_does_not_fail_its_job() {
     let folder = scratch();
@@ -156,6 +155,7 @@ fn a_trace_that_cannot_be_written_does_not_fail_its_job() {
     job.env("PIOM_ENABLE_PROGRESSION", "1").run().succeeded().reported("longer than `ulimit -f` allows");
 }
 
+/// The sample was written by `everything`, with `CANELE_TRACE_EVENTS=60`. It must always be read.
 #[test]
 fn a_trace_of_format_1_becomes_a_page_and_a_timeline() {
     let (folder, sample) = (scratch(), repository().join("trace/samples/format-1.paje"));

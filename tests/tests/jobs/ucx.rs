@@ -2,10 +2,9 @@
 
 use std::sync::LazyLock;
 
-use canele_tests::{Job, skip};
+use canele_tests::{Job, confined, skip};
 
 use crate::conformance::{Carriage, conform};
-use crate::hardships::confined;
 
 /// `TEST_UCX_LIBRARY` names another build than the system's.
 pub fn over(transport: &str, job: Job) -> Job {
@@ -75,9 +74,7 @@ fn the_program_keeps_its_signals() {
 #[test]
 fn it_is_used_only_on_request_and_says_why_it_cannot_be() {
     let job = || Job::c("transport").arg("all_pairs");
-    let nodes = job()
-        .options(["-launcher", "fork", "-H", "a,b"])
-        .env("PADICO_NETSELECTOR_LIST", "^tcp_epoll,^tcp,^control,defaults");
+    let nodes = job().on_nodes("a,b").env("PADICO_NETSELECTOR_LIST", "^tcp_epoll,^tcp,^control,defaults");
     let outcome = nodes.env("LD_DEBUG", "files").run();
     assert!(!outcome.failed().stderr.contains("libucp"), "{outcome}");
     let missing = over("tcp", job()).env("CANELE_UCX_LIBRARY", "libnothing.so");

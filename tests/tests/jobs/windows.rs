@@ -1,12 +1,8 @@
 //! One-sided communication from C. The programs check their own results.
 
-use canele_tests::Job;
+use canele_tests::{Job, passes};
 
 use crate::ofi;
-
-fn passes(job: Job) {
-    job.run().succeeded().quietly();
-}
 
 #[test]
 fn windows_on_one_node() {
@@ -29,8 +25,7 @@ fn device_windows_over_libfabric() {
 
 #[test]
 fn windows_across_nodes() {
-    let job = Job::c("mpi_one_sided").ranks(3).options(["-launcher", "fork", "-H", "a:2,b:1"]);
-    passes(job.env("CANELE_TCP_INTERFACES", "lo"));
+    passes(Job::c("mpi_one_sided").ranks(3).on_nodes("a:2,b:1"));
 }
 
 #[test]
