@@ -1,35 +1,29 @@
-//! Where the leaders of two groups of processes find each other: a port, and the line that a call to it makes.
+//! Where the leaders of two groups of processes find each other: a port, and the call that makes a [`Line`] to it.
 //!
 //! A port's name holds its addresses and two secrets. A caller says the first, the owner answers with the second,
 //! and the caller confirms that it is still there. Nothing else that a stranger sends is read.
 
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind::*};
-use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::io;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
 use canele_base::{Error, ErrorKind, Result, Settings};
 use parking_lot::Mutex;
 use rustix::io::Errno;
-use rustix::net::{RecvFlags, SendFlags, Shutdown, SocketType, accept_with, recv, send, shutdown, sockopt};
+use rustix::net::{RecvFlags, Shutdown, accept_with, recv, shutdown};
 
 use super::connections::STRANGERS;
 use super::endpoint::{Endpoint, FLAGS, Family, Record};
-use super::{health, interfaces};
+use super::interfaces;
+use super::line::{Line, Pause, peer};
 use crate::Watch;
 
 const SCHEME: &str = "canele:";
 /// What MPI has room for.
 const LONGEST_NAME: usize = 255;
 const SECRET: usize = size_of::<u128>();
-
-/// What each message on a line begins with, padded with zeros. Its length follows.
-const SIGN: &str = concat!("Canele ", env!("CARGO_PKG_VERSION"));
-const SIGN_ROOM: usize = 32;
-
-/// What a caller does while none of these is ready. It may return early, and ends the wait by failing.
-pub type Pause<'a> = &'a mut dyn FnMut(&[Watch]) -> Result<()>;
 
 /// Sockets that listen for calls from other jobs.
 pub struct Port {
@@ -146,16 +140,7 @@ impl Caller {
     }
 }
 
-/// A connection on which two processes swap messages.
-pub struct Line(Arc<OwnedFd>);
-
 impl Line {
-    fn new(socket: Arc<OwnedFd>, timeout: Duration) -> Self {
-        // A Unix socket refuses, and has no need of it.
-        let _ = health::tune(&socket, timeout);
-        Self(socket)
-    }
-
     /// Calls the port `name` from `machine`, and waits until its owner accepts.
     pub fn call(name: &str, machine: u64, settings: &Settings, pause: Pause<'_>) -> Result<Self> {
         let (its_machine, record) = parse(name).ok_or_else(|| {
@@ -182,64 +167,6 @@ impl Line {
         }
         line.transfer(&[0], &mut [], pause).map(|()| line)
     }
-
-    /// A line over a connected stream socket of the program's. The socket's settings stay as they are, and no byte
-    /// is read but the line's own.
-    pub fn over(socket: RawFd) -> io::Result<Self> {
-        // SAFETY: the call takes any number, and changes nothing of the descriptor that it may be.
-        let copy = match unsafe { libc::fcntl(socket, libc::F_DUPFD_CLOEXEC, 0) } {
-            -1 => return Err(io::Error::last_os_error()),
-            // SAFETY: the descriptor is new, so nothing else owns it.
-            copy => unsafe { OwnedFd::from_raw_fd(copy) },
-        };
-        if sockopt::socket_type(&copy)? != SocketType::STREAM {
-            return Err(Errno::SOCKTNOSUPPORT.into());
-        }
-        rustix::net::getpeername(&copy)?;
-        Ok(Self(Arc::new(copy)))
-    }
-
-    /// Sends `message`, and returns the one that the other end sends meanwhile.
-    pub fn swap(&self, message: &[u8], pause: Pause<'_>) -> Result<Vec<u8>> {
-        let [mut ours, mut theirs] = [[0; SIGN_ROOM + size_of::<u32>()]; 2];
-        ours[..SIGN.len()].copy_from_slice(SIGN.as_bytes());
-        ours[SIGN_ROOM..].copy_from_slice(&(message.len() as u32).to_le_bytes());
-        self.transfer(&ours, &mut theirs, pause)?;
-        let (sign, len) = theirs.split_last_chunk().expect("the length is last");
-        if *sign != ours[..SIGN_ROOM] {
-            let name = sign.split(|&byte| byte == 0).next().unwrap_or_default().escape_ascii();
-            return Err(peer(format!(
-                "this end is {SIGN}, but the other says `{name}`; run one version at both"
-            )));
-        }
-        let mut answer = vec![0; u32::from_le_bytes(*len) as usize];
-        self.transfer(message, &mut answer, pause).map(|()| answer)
-    }
-
-    /// Writes all of `bytes` while it fills `room`.
-    fn transfer(&self, mut bytes: &[u8], mut room: &mut [u8], pause: Pause<'_>) -> Result<()> {
-        let moved = |outcome: Result<usize, Errno>| match outcome {
-            Err(Errno::AGAIN | Errno::INTR) => Ok(0),
-            Ok(0) => Err(lost(UnexpectedEof.into())),
-            outcome => outcome.map_err(|cause| lost(cause.into())),
-        };
-        loop {
-            if !bytes.is_empty() {
-                bytes = &bytes[moved(send(&self.0, bytes, SendFlags::NOSIGNAL | SendFlags::DONTWAIT))?..];
-            }
-            if !room.is_empty() {
-                let count = moved(recv(&self.0, &mut *room, RecvFlags::DONTWAIT).map(|got| got.0))?;
-                room = &mut room[count..];
-            }
-            let wanted = [(bytes.len(), true), (room.len(), false)].into_iter().filter(|&(left, _)| left > 0);
-            let watches: Vec<_> =
-                wanted.map(|(_, is_for_room)| Watch { file: self.0.clone(), is_for_room }).collect();
-            if watches.is_empty() {
-                return Ok(());
-            }
-            pause(&watches)?;
-        }
-    }
 }
 
 /// The machine and the record in a port's name. The record's first place is a Unix socket.
@@ -250,19 +177,6 @@ fn parse(name: &str) -> Option<(u64, Record)> {
 
 fn timeout(settings: &Settings) -> Duration {
     Duration::from_secs(settings.tcp_timeout.0 as u64)
-}
-
-fn lost(cause: io::Error) -> Error {
-    match cause.kind() {
-        UnexpectedEof | ConnectionReset | BrokenPipe => peer(
-            "the other end has hung up; check that it is running, and that its port is open and rightly named",
-        ),
-        _ => peer(format!("the connection to the other end is lost: {cause}")),
-    }
-}
-
-fn peer(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Peer, message)
 }
 
 #[cfg(all(test, not(loom)))]
@@ -315,14 +229,6 @@ mod tests {
         let mut impatient = |_: &[Watch]| Err(peer("enough"));
         assert!(Line::call(port.name(), ELSEWHERE, &settings(), &mut impatient).is_err());
         converse(&port, ELSEWHERE);
-    }
-
-    #[test]
-    fn a_job_of_another_version_is_refused_with_both_versions() {
-        let (ours, mut theirs) = std::os::unix::net::UnixStream::pair().unwrap();
-        theirs.write_all(format!("{:\0<36}", "Canele 99.0.0").as_bytes()).unwrap();
-        let error = Line(Arc::new(ours.into())).swap(b"", &mut nap).unwrap_err().to_string();
-        assert!(error.contains(SIGN) && error.contains("`Canele 99.0.0`"), "{error}");
     }
 
     #[test]

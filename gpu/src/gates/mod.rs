@@ -6,45 +6,24 @@
 //! While a stream may wait at a gate, a call that waits for the whole device would never return. Those that can be
 //! made beforehand are made as the gate opens; the others ask [`Contexts::is_awaited`].
 
-use std::cell::Cell;
-use std::ffi::c_void;
+mod pages;
+mod presence;
+mod stream;
+
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
 use canele_base::{Error, ErrorKind, Result};
-use memmap2::{Advice, MmapMut};
+use pages::Counters;
+pub(crate) use pages::Pages;
+pub use presence::Presence;
+use stream::PER_THREAD;
+pub(crate) use stream::is_in_stream_order;
+pub use stream::{Stream, in_stream_order};
 
-use crate::contexts::{ContextKey, Contexts, find};
-use crate::driver::{self, Context, Driver, Outside, within};
-use crate::{Gpu, Vendor, finalized};
-
-/// One of the program's own GPU streams.
-#[derive(Clone, Copy, Debug)]
-pub struct Stream {
-    vendor: Vendor,
-    handle: driver::Stream,
-}
-
-/// Both vendors' name for whichever stream is the calling thread's own.
-const PER_THREAD: driver::Stream = driver::Stream(2);
-
-impl Stream {
-    /// A `cudaStream_t` or `CUstream`. A null one is the legacy stream of the current context.
-    ///
-    /// # Safety
-    /// The stream must exist whenever Canelé is asked to use it.
-    pub unsafe fn cuda(handle: *mut c_void) -> Self {
-        Self { vendor: Vendor::Cuda, handle: driver::Stream(handle.expose_provenance()) }
-    }
-
-    /// A `hipStream_t`. A null one is the legacy stream of the current device.
-    ///
-    /// # Safety
-    /// As for [`cuda`](Self::cuda).
-    pub unsafe fn hip(handle: *mut c_void) -> Self {
-        Self { vendor: Vendor::Hip, handle: driver::Stream(handle.expose_provenance()) }
-    }
-}
+use crate::contexts::{ContextKey, Contexts};
+use crate::driver::{self, Context, Driver, within};
+use crate::{Gpu, finalized};
 
 /// What a gate asks of a driver. Any thread may ask, with the engine unlocked.
 pub(crate) trait Signals: Driver + Sync {
@@ -60,60 +39,6 @@ pub(crate) trait Signals: Driver + Sync {
     fn drain_context(&self);
 }
 
-/// A page of these is never unmapped, since a stream may read it at any later time. The counters only rise, so
-/// another stream can have it meanwhile.
-#[repr(C)]
-struct Counters {
-    reached: AtomicU64,
-    released: AtomicU64,
-    is_taken: AtomicBool,
-}
-
-/// Counters, and their address for the device.
-type Page = (&'static Counters, u64);
-
-/// Those of one context.
-#[derive(Default)]
-pub(crate) struct Pages(Vec<Page>);
-
-impl Pages {
-    /// One that no stream will write again, or else a new one, pinned in the current context.
-    fn take(&mut self, driver: &dyn Driver) -> Result<Page> {
-        let is_idle = |(Counters { reached, released, is_taken }, _): &Page| {
-            !is_taken.load(Ordering::Acquire)
-                && reached.load(Ordering::Acquire) == released.load(Ordering::Acquire)
-        };
-        let page = self.0.iter().copied().find(is_idle).map_or_else(|| self.grow(driver), Ok)?;
-        page.0.is_taken.store(true, Ordering::Relaxed);
-        Ok(page)
-    }
-
-    fn grow(&mut self, driver: &dyn Driver) -> Result<Page> {
-        let mut map = MmapMut::map_anon(size_of::<Counters>()).map_err(|cause| {
-            Error::new(ErrorKind::Resource, format!("cannot map a page for a stream: {cause}"))
-        })?;
-        // After a fork, copy-on-write could leave the device with the child's page.
-        let _ = map.advise(Advice::DontFork);
-        let start = map.as_mut_ptr() as u64;
-        // SAFETY: the page stays mapped for ever, unless it is unregistered first.
-        unsafe { driver.register(start..start + map.len() as u64) }?;
-        let address = driver.device_address(start).inspect_err(|_| driver.unregister(start))?;
-        std::mem::forget(map);
-        // SAFETY: the page is aligned, zeroed and never unmapped.
-        let page = (unsafe { &*(start as *const Counters) }, address);
-        self.0.push(page);
-        Ok(page)
-    }
-
-    /// Unpins them in the current context, once its streams have gone past their last wait.
-    pub fn close(&self, driver: &dyn Driver) {
-        if !self.0.is_empty() {
-            driver.signals().iter().for_each(|signals| signals.drain_context());
-        }
-        self.0.iter().for_each(|&(counters, _)| driver.unregister(&raw const *counters as u64));
-    }
-}
-
 /// The gate of one stream. Its marks have rising numbers, above what it has [reached](Self::reached) as it opens.
 pub struct Gate {
     driver: Box<dyn Signals>,
@@ -126,34 +51,6 @@ pub struct Gate {
 
 /// Says that a stream may be waiting for this process, until it is dropped.
 pub struct Awaited(#[expect(dead_code, reason = "it is counted")] Arc<()>);
-
-/// The context that a thread of Canelé's has entered to [follow](Gpu::follow) the gates, and what it had before.
-#[derive(Default)]
-pub struct Presence {
-    key: Option<ContextKey>,
-    outside: Option<Outside>,
-}
-
-thread_local! {
-    static IS_IN_STREAM_ORDER: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Runs `classify` for an operation that will take its turn in a stream. As for a kernel, it is the stream that orders
-/// such an operation after the program's copies, so nothing need wait for those.
-pub fn in_stream_order<T>(classify: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            IS_IN_STREAM_ORDER.set(self.0);
-        }
-    }
-    let _restore = Restore(IS_IN_STREAM_ORDER.replace(true));
-    classify()
-}
-
-pub(crate) fn is_in_stream_order() -> bool {
-    IS_IN_STREAM_ORDER.get()
-}
 
 impl Gate {
     /// Fails if a mark would go into a graph, which could be launched any number of times.
@@ -227,33 +124,6 @@ impl Gpu {
         let contexts = &mut self.0.as_mut().ok_or_else(finalized)?.contexts;
         contexts.catch_up();
         Ok(Awaited(contexts.awaited.clone()))
-    }
-
-    /// Makes the gate's context the one to [follow](Self::follow).
-    pub fn attend(&mut self, gate: &Gate) {
-        self.0.iter_mut().for_each(|on| on.contexts.attended = Some(gate.key));
-    }
-
-    /// Has this thread stay in the context that was last attended, until it [withdraws](Self::withdraw). With none
-    /// current, a network's library that calls the GPU's runtime would make a context on the first device.
-    pub fn follow(&mut self, presence: &mut Presence) {
-        let attended = self.0.as_ref().and_then(|on| on.contexts.attended);
-        if attended == presence.key {
-            return;
-        }
-        self.withdraw(std::mem::take(presence));
-        let (Some(on), Some(key)) = (&mut self.0, attended) else { return };
-        let driver = &*on.contexts.driver;
-        let state = find(&mut on.contexts.states, key).ok().filter(|state| state.is_alive(driver));
-        *presence =
-            Presence { key: attended, outside: state.and_then(|state| driver.enter(state.context).ok()) };
-    }
-
-    /// Leaves the context that this thread has followed.
-    pub fn withdraw(&self, presence: Presence) {
-        if let (Some(on), Some(outside)) = (&self.0, presence.outside) {
-            on.contexts.driver.leave(outside);
-        }
     }
 
     /// Whether any [`Awaited`] lives.
