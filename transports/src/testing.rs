@@ -1,12 +1,14 @@
 //! Jobs whose ranks are threads of a test, on machines that are all this one.
 
 use std::collections::HashMap;
+use std::process::Command;
 use std::sync::{Arc, Barrier};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{env, fs, thread};
 
 use canele_base::{Devices, Directory, Rank, Result, Settings};
 use parking_lot::Mutex;
+use rustix::process::{Resource, Rlimit, setrlimit};
 
 use crate::Links;
 
@@ -87,4 +89,40 @@ pub fn until(mut is_done: impl FnMut() -> bool) {
         assert!(began.elapsed() < NEVER, "the link is stuck");
         thread::yield_now();
     }
+}
+
+const IS_ALONE: &str = "TEST_IS_ALONE";
+
+/// Whether this process is one that [`run_alone`] has started.
+pub fn is_alone() -> bool {
+    env::var_os(IS_ALONE).is_some()
+}
+
+/// Runs the test that the closure `within` was written in as a new process, and returns what that printed.
+pub fn run_alone<T>(within: &T, variables: &[(&str, &str)]) -> String {
+    let (_, name) = std::any::type_name_of_val(within).split_once("::").unwrap();
+    let mut command = Command::new("timeout");
+    command.arg("60").arg(env::current_exe().unwrap());
+    command.args(["--exact", "--nocapture", name.trim_end_matches("::{{closure}}")]);
+    let output = command.env(IS_ALONE, "1").envs(variables.iter().copied()).output().unwrap();
+    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(
+        output.status.success() && printed.contains("1 passed"),
+        "{variables:?}: {}\n{printed}",
+        output.status
+    );
+    printed
+}
+
+/// Runs `body`, a closure that is the whole of a test, in a process of its own.
+pub fn alone(body: impl FnOnce()) {
+    if is_alone() { body() } else { _ = run_alone(&body, &[]) }
+}
+
+/// Lets a test that is [`alone`] map only one more MiB.
+pub fn limit_memory() {
+    let sizes = fs::read_to_string("/proc/self/statm").unwrap();
+    let pages: u64 = sizes.split(' ').next().unwrap().parse().unwrap();
+    let limit = Some(pages * rustix::param::page_size() as u64 + (1 << 20));
+    setrlimit(Resource::As, Rlimit { current: limit, maximum: limit }).unwrap();
 }

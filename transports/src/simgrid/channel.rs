@@ -49,7 +49,8 @@ impl Channel {
     pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         let mut len = [0; size_of::<usize>()];
         self.0.read_exact(&mut len)?;
-        let mut body = vec![0; usize::from_ne_bytes(len)];
+        let mut body =
+            bytemuck::try_zeroed_vec(usize::from_ne_bytes(len)).map_err(|()| io::ErrorKind::OutOfMemory)?;
         self.0.read_exact(&mut body)?;
         postcard::from_bytes(&body).map_err(io::Error::other)
     }

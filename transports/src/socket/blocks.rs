@@ -1,6 +1,6 @@
 //! The blocks of one direction of a link. The sender's are copied into the receiver's, which have the same numbers.
 
-use std::alloc::{Layout, handle_alloc_error};
+use std::io::{self, ErrorKind::OutOfMemory};
 
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -19,12 +19,13 @@ impl Blocks {
         self.0.is_some()
     }
 
-    pub fn get(&mut self, number: u8) -> Block {
-        self.0.get_or_insert_with(|| match MmapOptions::new().len(COUNT * LIMITS.block).map_anon() {
-            Ok(pages) => pages.into(),
-            Err(_) => handle_alloc_error(Layout::new::<[[u8; LIMITS.block]; COUNT]>()),
-        });
-        self.find(number)
+    /// Fails, as [`OutOfMemory`], if they cannot be mapped.
+    pub fn get(&mut self, number: u8) -> io::Result<Block> {
+        if self.0.is_none() {
+            let pages = MmapOptions::new().len(COUNT * LIMITS.block).map_anon();
+            self.0 = Some(pages.map_err(|cause| io::Error::new(OutOfMemory, cause))?.into());
+        }
+        Ok(self.find(number))
     }
 
     /// A block that has been used.

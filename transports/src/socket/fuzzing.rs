@@ -1,6 +1,6 @@
 //! What must hold of anything that a connection, the directory or a user gives the drivers of sockets.
 
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
 
 use super::endpoint::Record;
@@ -21,11 +21,11 @@ impl Handler for Keeper {
         self.frames.push((frame, payload.into()));
     }
 
-    fn place(&mut self, frame: Frame) -> Option<Span> {
-        (frame.header.kind == BLOCK || frame.header.kind % 2 == 1).then(|| {
+    fn place(&mut self, frame: Frame) -> io::Result<Option<Span>> {
+        Ok((frame.header.kind == BLOCK || frame.header.kind % 2 == 1).then(|| {
             self.place = vec![0; frame.len];
             Span::new(self.place.as_mut_ptr(), frame.len)
-        })
+        }))
     }
 
     fn placed(&mut self, frame: Frame) {

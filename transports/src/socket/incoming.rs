@@ -24,8 +24,8 @@ const BEYOND: usize = 4 * LINE;
 pub(super) trait Handler {
     /// A whole frame.
     fn take(&mut self, frame: Frame, payload: &[u8]);
-    /// Where the payload belongs, as for [`Taker::place`](crate::Taker::place). A block always has a place.
-    fn place(&mut self, frame: Frame) -> Option<Span>;
+    /// Where the payload belongs, as for [`Taker::place`](crate::Taker::place). A block has a place, or fails.
+    fn place(&mut self, frame: Frame) -> io::Result<Option<Span>>;
     /// The payload is in its place.
     fn placed(&mut self, frame: Frame);
 }
@@ -48,10 +48,12 @@ pub(super) struct Incoming {
 }
 
 impl Incoming {
-    /// Reads once, and handles the frames that this completes. The end of the connection is an error.
+    /// Reads once, and handles the frames that this completes. The end of the connection is an error, and so is
+    /// a want of memory.
     pub fn read(&mut self, socket: &OwnedFd, handler: &mut impl Handler) -> io::Result<()> {
         if self.buffer.is_empty() {
-            self.buffer = vec![0; 2 * LINE + LIMITS.packet + BEYOND].into();
+            let buffer = bytemuck::try_zeroed_slice_box(2 * LINE + LIMITS.packet + BEYOND);
+            self.buffer = buffer.map_err(|()| io::ErrorKind::OutOfMemory)?;
             self.base = self.buffer.as_ptr().addr().wrapping_neg() % LINE;
             (self.start, self.filled, self.wanted) = (self.base, self.base, GULP);
         }
@@ -95,7 +97,9 @@ impl Incoming {
             let payload = &rest[..frame.len.min(rest.len())];
             let (count, is_whole) = (payload.len(), payload.len() == frame.len);
             let asks = frame.header.kind == BLOCK || (!is_whole && frame.len >= LONG);
-            if let Some(place) = asks.then(|| handler.place(frame)).flatten() {
+            let place = if asks { handler.place(frame) } else { Ok(None) };
+            // The peer's other connection may yet be read, and must not repeat the frames before this one.
+            if let Some(place) = place.inspect_err(|_| self.start = start)? {
                 assert_eq!(place.len, frame.len);
                 // SAFETY: the handler has lent this place, which is as long as the whole payload.
                 unsafe { place.start().copy_from_nonoverlapping(payload.as_ptr(), count) };

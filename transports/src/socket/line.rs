@@ -58,7 +58,11 @@ impl Line {
                 "this end is {SIGN}, but the other says `{name}`; run one version at both"
             )));
         }
-        let mut answer = vec![0; u32::from_le_bytes(*len) as usize];
+        let len = u32::from_le_bytes(*len);
+        let mut answer = bytemuck::try_zeroed_vec(len as usize).map_err(|()| {
+            let message = format!("there is no memory for the other end's {len} bytes; raise `ulimit -v`");
+            Error::new(ErrorKind::Resource, message)
+        })?;
         self.transfer(message, &mut answer, pause).map(|()| answer)
     }
 
@@ -107,6 +111,7 @@ mod tests {
     use std::os::unix::net::UnixStream;
 
     use super::*;
+    use crate::testing::{alone, limit_memory};
 
     /// Why a swap fails when the other end begins with `sign` and `len`.
     fn refusal(sign: &str, len: u32) -> String {
@@ -119,5 +124,14 @@ mod tests {
     fn a_job_of_another_version_is_refused_with_both_versions() {
         let error = refusal("Canele 99.0.0", 0);
         assert!(error.contains(SIGN) && error.contains("`Canele 99.0.0`"), "{error}");
+    }
+
+    #[test]
+    fn a_length_for_which_there_is_no_memory_is_an_error() {
+        alone(|| {
+            limit_memory();
+            let error = refusal(SIGN, u32::MAX);
+            assert!(error.contains("4294967295 bytes; raise `ulimit -v`"), "{error}");
+        });
     }
 }

@@ -203,6 +203,14 @@ impl Sockets {
         outcome
     }
 
+    /// Has the next poll fail, since there is no memory for the traffic with `peer`.
+    #[cold]
+    fn lack_memory(&mut self, peer: Rank, cause: &io::Error) {
+        let whom = self.book.describe(peer);
+        let message = format!("cannot map buffers for {whom} ({cause}); raise `ulimit -v`");
+        self.failure.get_or_insert((Instant::now(), Error::new(ErrorKind::Resource, message)));
+    }
+
     /// Does what a socket's role asks for, if it has something to read.
     fn serve(&mut self, key: usize, taker: &mut dyn Taker, has_delivered: &mut bool) -> Result<()> {
         match self.table.sockets.get(key).map(|socket| &socket.role) {
@@ -216,7 +224,12 @@ impl Sockets {
                     match peer.incoming.read(&self.table.sockets[key].file, &mut sorter) {
                         Ok(()) if peer.incoming.received > before => self.pace.stir(),
                         Ok(()) => {}
-                        Err(cause) => self.hang_up(key, source, cause),
+                        Err(cause) => {
+                            if cause.kind() == io::ErrorKind::OutOfMemory {
+                                self.lack_memory(source, &cause);
+                            }
+                            self.hang_up(key, source, cause);
+                        }
                     }
                 }
             }
@@ -341,11 +354,12 @@ impl Link for Sockets {
         matches!(self.book, Book::Guests(_)).then_some(self)
     }
 
-    fn borrow_block(&mut self, peer: Rank) -> Option<Block> {
-        let peer = self.peer(peer);
+    fn borrow_block(&mut self, rank: Rank) -> Option<Block> {
+        let peer = self.peer(rank);
         let number = peer.heard.is_lent.iter().position(|is_lent| !is_lent)?;
-        peer.heard.is_lent[number] = true;
-        Some(peer.sent_blocks.get(number as u8))
+        let block = peer.sent_blocks.get(number as u8);
+        peer.heard.is_lent[number] = block.is_ok();
+        block.inspect_err(|cause| self.lack_memory(rank, cause)).ok()
     }
 
     fn ship_block(&mut self, peer: Rank, number: u8, len: usize) {

@@ -1,5 +1,6 @@
 //! What is kept for a rank with which there is a connection.
 
+use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
@@ -76,12 +77,12 @@ impl Handler for Sorter<'_> {
         }
     }
 
-    fn place(&mut self, Frame { header, len }: Frame) -> Option<Span> {
-        match header.kind {
-            BLOCK => Some(Span { len, ..self.heard.blocks.get(header.narrow as u8).memory }),
+    fn place(&mut self, Frame { header, len }: Frame) -> io::Result<Option<Span>> {
+        Ok(match header.kind {
+            BLOCK => Some(Span { len, ..self.heard.blocks.get(header.narrow as u8)?.memory }),
             _ if self.heard.is_dismissed => None,
             _ => self.taker.place(self.source, header, len),
-        }
+        })
     }
 
     fn placed(&mut self, Frame { header, len }: Frame) {

@@ -10,7 +10,7 @@ use canele_base::{Rank, Result};
 use super::connections::STRANGERS;
 use super::endpoint::Record;
 use super::frame::{BLOCK, Frame, Greeting, LIMITS, LINE};
-use crate::testing::{Store, job_with, until};
+use crate::testing::{Store, alone, job_with, limit_memory, until};
 use crate::{Appetite, Header, Links};
 
 /// Two ranks on two machines, and what they have published.
@@ -165,6 +165,26 @@ fn a_malformed_frame_from_a_member_is_an_error_that_names_it() {
     member.write_all(&Greeting { secret: knock, rank: 1, offset: 0 }.encode()).unwrap();
     member.write_all(&frames[0].encode()).unwrap();
     expect_failure(&mut near, "lost rank 1 at 127.0.0.1: it sent something malformed");
+}
+
+#[test]
+fn blocks_that_cannot_be_mapped_are_an_error_at_either_end() {
+    alone(|| {
+        let ((mut near, mut far, _), (mut lender, _peer, _)) = (pair(&[]), pair(&[]));
+        lender.link(1).connect(1).unwrap();
+        assert!(send(&mut near, 1, 0, 8));
+        near.flush();
+        expect(&mut far, 0..1);
+        let block = near.link(1).borrow_block(1).unwrap();
+        limit_memory();
+
+        assert!(lender.link(1).borrow_block(1).is_none());
+        expect_failure(&mut lender, "cannot map buffers for rank 1");
+
+        near.link(1).ship_block(1, block.number, 8);
+        expect_failure(&mut far, "cannot map buffers for rank 0");
+        expect_failure(&mut far, "raise `ulimit -v`");
+    });
 }
 
 #[test]

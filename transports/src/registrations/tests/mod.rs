@@ -14,6 +14,7 @@ use linux_raw_sys::general::UFFD_USER_MODE_ONLY;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::Registrations;
+use crate::testing::{is_alone, run_alone};
 use card::Card;
 
 type Cache = Registrations<Card>;
@@ -64,12 +65,10 @@ fn start(card: Card, capacity: usize) -> (Cache, CachePolicy) {
     (cache, chosen)
 }
 
-const IS_ALONE: &str = "TEST_IS_ALONE";
-
 /// A policy is the whole process's. So this starts the test that `within` was written in as a new process, and
 /// returns what that printed. There, it runs `body` and returns nothing. `OURS` in `preload` is our library.
 fn alone<T>(within: &T, policies: &str, preload: &str, body: impl FnOnce()) -> Option<String> {
-    if env::var_os(IS_ALONE).is_some() {
+    if is_alone() {
         let limit = Rlimit { current: Some(LIMIT as u64), ..getrlimit(Resource::Memlock) };
         setrlimit(Resource::Memlock, limit).expect("`ulimit -l` allows 4 MiB");
         body();
@@ -78,21 +77,13 @@ fn alone<T>(within: &T, policies: &str, preload: &str, body: impl FnOnce()) -> O
     let folder = tempfile::tempdir().unwrap();
     let library = folder.path().join(canele_pukabi::NAME);
     fs::write(&library, canele_pukabi::LIBRARY).unwrap();
-    let (_, name) = std::any::type_name_of_val(within).split_once("::").unwrap();
-    let mut command = Command::new("timeout");
-    command.arg("60").arg(env::current_exe().unwrap());
-    command.args(["--exact", "--nocapture", name.trim_end_matches("::{{closure}}")]);
-    command.env("LD_PRELOAD", preload.replace("OURS", library.to_str().unwrap()));
-    command.envs([(IS_ALONE, "1"), (POLICY, policies), ("NMAD_DISPLAY_DRIVERS", "1")]);
+    let preload = preload.replace("OURS", library.to_str().unwrap());
     // A test's thread then allocates as a program's first thread does.
-    let output = command.env("MALLOC_ARENA_MAX", "1").output().unwrap();
-    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(
-        output.status.success() && printed.contains("1 passed"),
-        "{policies}: {}\n{printed}",
-        output.status
-    );
-    Some(printed)
+    let one_arena = ("MALLOC_ARENA_MAX", "1");
+    Some(run_alone(
+        within,
+        &[("LD_PRELOAD", &preload), (POLICY, policies), ("NMAD_DISPLAY_DRIVERS", "1"), one_arena],
+    ))
 }
 
 const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
