@@ -8,17 +8,18 @@ use std::time::{Duration, Instant};
 use canele_base::{Counters, Rank, Region, Settings};
 use slab::Slab;
 
-use super::channel::{Channel, Datagrams, Rules};
+use super::channel::Channel;
 use super::connection::{Connections, State};
 use super::device::{Device, Done};
 use super::inbox::Inbox;
 use super::keys::{Keys, Leases};
+use super::ladder::Ladder;
 use super::messages::IN_RING;
 use super::pair::{Large, Pair, Small};
 use super::slots::Shared;
 use super::transfers::{CHECKSUM, Expectation};
 use super::work::{Id, Works};
-use super::{datagram, fault, ladder};
+use super::{datagram, fault};
 use crate::Watch;
 use crate::fabric::adapter::{Abilities, Adapter, Completion, Deliveries, Rdma, Snag, Ticket};
 
@@ -32,8 +33,8 @@ const LINGER: Duration = Duration::from_millis(200);
 pub(crate) struct Endpoint {
     pub(super) device: Arc<dyn Device>,
     pub(super) pair: Pair,
-    pub(super) datagrams: Box<dyn Datagrams>,
-    pub(super) rules: Box<dyn Rules>,
+    pub(super) datagrams: datagram::Channel,
+    pub(super) rules: Ladder,
     pub(super) connections: Connections,
     pub(super) shared: Shared,
     pub(super) works: Works,
@@ -72,8 +73,8 @@ impl Endpoint {
         let (memory_alignment, is_in_place) = (settings.ibverbs_memalign.0, pair.1 != Large::Lr2);
         Ok(Self {
             pair,
-            datagrams: Box::new(datagram::Channel::new(&device, rank, size, settings)?),
-            rules: Box::new(ladder::Ladder::new(size, best, settings)),
+            datagrams: datagram::Channel::new(&device, rank, size, settings)?,
+            rules: Ladder::new(size, best, settings),
             connections: Connections::new(size),
             shared: Shared::new(&device, memory_alignment)?,
             works: Works::new(&device, settings)?,

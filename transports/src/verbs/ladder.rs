@@ -6,7 +6,7 @@
 use canele_base::settings::{SendChannel, SendRule};
 use canele_base::{Rank, Settings};
 
-use super::channel::{Channel, Rules};
+use super::channel::Channel;
 
 /// Traffic is counted in messages, and a message counts once more for each of these in it.
 const UNIT: usize = 4 << 10;
@@ -65,23 +65,20 @@ impl Ladder {
         }
     }
 
-    /// The channels of the rules that fit, in their order.
-    fn fitting(&self, len: usize) -> impl Iterator<Item = Channel> {
-        self.rules.iter().filter(move |&&(up_to, _)| len <= up_to).map(|&(_, channel)| channel)
-    }
-}
-
-impl Rules for Ladder {
-    fn for_message(&self, len: usize, best: Channel) -> Channel {
+    /// The channel for a message of `len` bytes, among those up to `best`, which are open.
+    pub fn for_message(&self, len: usize, best: Channel) -> Channel {
         self.fitting(len).find(|&channel| channel <= best.max(self.floor)).unwrap_or(self.floor)
     }
 
-    fn for_transfer(&self, len: usize, best: Channel) -> Channel {
+    /// The channel by which to expect a transfer of `len` bytes. Anything but datagrams has the sender connect.
+    pub fn for_transfer(&self, len: usize, best: Channel) -> Channel {
         let mut channels = self.fitting(len).map(|channel| channel.min(Channel::Connection));
         channels.find(|&channel| channel <= best.max(self.floor)).unwrap_or(self.floor)
     }
 
-    fn earn(&mut self, peer: Rank, len: usize) -> Channel {
+    /// Notes that a message has left or a transfer is expected, and gives the best channel that the peer has
+    /// earned. The endpoint then opens it, unless the peer has refused it before.
+    pub fn earn(&mut self, peer: Rank, len: usize) -> Channel {
         let liked = self.fitting(len).next().filter(|_| len > PROBE).unwrap_or(Channel::Datagram);
         let weight = u16::try_from(1 + len / UNIT).unwrap_or(u16::MAX);
         let [connection, ring] = &mut self.traffic[peer as usize];
@@ -101,9 +98,16 @@ impl Rules for Ladder {
         }
     }
 
-    fn admits(&self, channel: Channel, open: usize) -> bool {
+    /// Whether to open one more such channel, on our wish or a peer's, when `open` of them exist. A
+    /// connection that a transfer needs is made whatever this says.
+    pub fn admits(&self, channel: Channel, open: usize) -> bool {
         channel <= self.floor
             || open < if channel == Channel::Ring { self.ring.cap } else { self.connection.cap }
+    }
+
+    /// The channels of the rules that fit, in their order.
+    fn fitting(&self, len: usize) -> impl Iterator<Item = Channel> {
+        self.rules.iter().filter(move |&&(up_to, _)| len <= up_to).map(|&(_, channel)| channel)
     }
 }
 

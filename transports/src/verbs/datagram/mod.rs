@@ -30,13 +30,14 @@ use segment::Head;
 use socket::{Event, Socket};
 use streams::Streams;
 
-use super::channel::{BY_DATAGRAM, Datagrams};
+use super::channel::BY_DATAGRAM;
 use super::device::{Device, Done, Part};
 use super::fault;
 use super::inbox::Inbox;
 use crate::Target;
 use crate::fabric::adapter::{Snag, Ticket};
 
+/// Reliable delivery with no connection. It admits only those who know its address, which holds a secret.
 pub(crate) struct Channel {
     /// First, since its lanes use the socket's memory.
     intakes: Intakes,
@@ -64,6 +65,96 @@ impl Channel {
             epoch: device.now(),
             repeats: 0,
         })
+    }
+
+    pub fn address(&self) -> Vec<u8> {
+        self.socket.address()
+    }
+
+    /// Learns a peer's address. A peer that has sent us anything can be answered without this.
+    pub fn connect(&mut self, peer: Rank, address: &[u8]) -> io::Result<()> {
+        self.socket.learn(peer, address)
+    }
+
+    /// Copies a message of the link's, which will be [delivered](Inbox::deliver) once.
+    pub fn send(&mut self, peer: Rank, message: &[u8]) -> Result<(), Snag> {
+        self.reach(peer)?;
+        if !self.streams.has_room(peer) {
+            return Err(Snag::Busy);
+        }
+        self.push(peer, Kind::Message, message);
+        self.transmit_streams().map_err(Snag::Failed)
+    }
+
+    /// The same for one of [`Inbox::controls`], which keep their order.
+    pub fn send_control(&mut self, peer: Rank, message: &[u8]) -> Result<(), Snag> {
+        self.reach(peer)?;
+        self.push(peer, Kind::Control, message);
+        self.transmit_streams().map_err(Snag::Failed)
+    }
+
+    /// Opens `room`, if there is any, to one delivery. It is [completed](Inbox::complete) with its length.
+    ///
+    /// # Safety
+    /// The room must be left alone until then.
+    pub unsafe fn expect(&mut self, peer: Rank, room: Option<Part>, ticket: Ticket) -> Result<Target, Snag> {
+        // SAFETY: the contract is the same.
+        let intake = unsafe { self.intakes.open(peer, room.unwrap_or_default(), ticket) };
+        Ok(Target { key: BY_DATAGRAM | u64::from(intake), address: 0 })
+    }
+
+    /// Sends `bytes`, which may be fewer than are expected, or none. It is completed once the peer has them.
+    ///
+    /// # Safety
+    /// The bytes must be left alone until then.
+    pub unsafe fn deliver(
+        &mut self,
+        peer: Rank,
+        bytes: Option<Part>,
+        to: Target,
+        ticket: Ticket,
+    ) -> Result<(), Snag> {
+        self.reach(peer)?;
+        let (bytes, mtu) = (bytes.unwrap_or_default(), self.socket.mtu(peer) as u32);
+        // SAFETY: the contract is the same.
+        let offer = unsafe { self.deliveries.open(peer, bytes, to.key as u32, mtu, ticket) };
+        self.notes.push_back((peer, Kind::Offer, offer));
+        self.transmit().map_err(Snag::Failed)
+    }
+
+    pub fn poll(&mut self, inbox: &mut Inbox) -> io::Result<()> {
+        // A round is judged by a time before its completions were read, in case this thread is held up between.
+        let began = if self.intakes.is_idle() { Duration::ZERO } else { self.now() };
+        // No receive is posted meanwhile, so this ends.
+        while self.socket.poll(&mut self.done)? {
+            let (now, mut done) = (self.now(), std::mem::take(&mut self.done));
+            for done in done.drain(..) {
+                match self.socket.judge(&done)? {
+                    Event::Datagram { slot, len } => self.receive(slot, len, now, inbox),
+                    Event::Lane => self.intakes.lanes.landed(&done, now),
+                    Event::Nothing => {}
+                }
+            }
+            self.done = done;
+        }
+        if !self.intakes.is_idle() {
+            self.intakes.advance(&self.socket, began, &mut self.notes, inbox)?;
+        }
+        self.deliveries.retire(&self.socket, inbox);
+        self.transmit()?;
+        self.socket.post_receives()
+    }
+
+    /// Whether all that it sent has been acknowledged, and it owes no acknowledgement.
+    pub fn is_settled(&self) -> bool {
+        self.streams.is_settled() && self.socket.has_sent(self.socket.posted) && self.intakes.is_idle()
+    }
+
+    /// Adds what it has counted.
+    pub fn count(&self, counters: &mut Counters) {
+        counters[Counter::IbRepeats] += self.repeats;
+        counters[Counter::IbInPlaceBytes] += self.intakes.in_place;
+        counters[Counter::IbMissedBytes] += self.intakes.missed;
     }
 
     fn now(&self) -> Duration {
@@ -139,84 +230,5 @@ impl Channel {
     /// Fails unless `peer` can be sent to, which it cannot if learning its address has failed.
     fn reach(&self, peer: Rank) -> Result<(), Snag> {
         self.socket.knows(peer).then_some(()).ok_or_else(|| Snag::Failed(io::Error::other("it has no route")))
-    }
-}
-
-impl Datagrams for Channel {
-    fn address(&self) -> Vec<u8> {
-        self.socket.address()
-    }
-
-    fn connect(&mut self, peer: Rank, address: &[u8]) -> io::Result<()> {
-        self.socket.learn(peer, address)
-    }
-
-    fn send(&mut self, peer: Rank, message: &[u8]) -> Result<(), Snag> {
-        self.reach(peer)?;
-        if !self.streams.has_room(peer) {
-            return Err(Snag::Busy);
-        }
-        self.push(peer, Kind::Message, message);
-        self.transmit_streams().map_err(Snag::Failed)
-    }
-
-    fn send_control(&mut self, peer: Rank, message: &[u8]) -> Result<(), Snag> {
-        self.reach(peer)?;
-        self.push(peer, Kind::Control, message);
-        self.transmit_streams().map_err(Snag::Failed)
-    }
-
-    unsafe fn expect(&mut self, peer: Rank, room: Option<Part>, ticket: Ticket) -> Result<Target, Snag> {
-        // SAFETY: the contract is the same.
-        let intake = unsafe { self.intakes.open(peer, room.unwrap_or_default(), ticket) };
-        Ok(Target { key: BY_DATAGRAM | u64::from(intake), address: 0 })
-    }
-
-    unsafe fn deliver(
-        &mut self,
-        peer: Rank,
-        bytes: Option<Part>,
-        to: Target,
-        ticket: Ticket,
-    ) -> Result<(), Snag> {
-        self.reach(peer)?;
-        let (bytes, mtu) = (bytes.unwrap_or_default(), self.socket.mtu(peer) as u32);
-        // SAFETY: the contract is the same.
-        let offer = unsafe { self.deliveries.open(peer, bytes, to.key as u32, mtu, ticket) };
-        self.notes.push_back((peer, Kind::Offer, offer));
-        self.transmit().map_err(Snag::Failed)
-    }
-
-    fn poll(&mut self, inbox: &mut Inbox) -> io::Result<()> {
-        // A round is judged by a time before its completions were read, in case this thread is held up between.
-        let began = if self.intakes.is_idle() { Duration::ZERO } else { self.now() };
-        // No receive is posted meanwhile, so this ends.
-        while self.socket.poll(&mut self.done)? {
-            let (now, mut done) = (self.now(), std::mem::take(&mut self.done));
-            for done in done.drain(..) {
-                match self.socket.judge(&done)? {
-                    Event::Datagram { slot, len } => self.receive(slot, len, now, inbox),
-                    Event::Lane => self.intakes.lanes.landed(&done, now),
-                    Event::Nothing => {}
-                }
-            }
-            self.done = done;
-        }
-        if !self.intakes.is_idle() {
-            self.intakes.advance(&self.socket, began, &mut self.notes, inbox)?;
-        }
-        self.deliveries.retire(&self.socket, inbox);
-        self.transmit()?;
-        self.socket.post_receives()
-    }
-
-    fn is_settled(&self) -> bool {
-        self.streams.is_settled() && self.socket.has_sent(self.socket.posted) && self.intakes.is_idle()
-    }
-
-    fn count(&self, counters: &mut Counters) {
-        counters[Counter::IbRepeats] += self.repeats;
-        counters[Counter::IbInPlaceBytes] += self.intakes.in_place;
-        counters[Counter::IbMissedBytes] += self.intakes.missed;
     }
 }

@@ -10,7 +10,6 @@ use fastrand::Rng;
 use super::Channel;
 use super::streams::Streams;
 use crate::verbs::area::Area;
-use crate::verbs::channel::Datagrams;
 use crate::verbs::device::Device;
 use crate::verbs::inbox::Inbox;
 use crate::verbs::simulated::{Card, Switch};
