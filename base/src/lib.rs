@@ -14,6 +14,7 @@ mod memory;
 mod pci;
 mod report;
 pub mod settings;
+mod tables;
 
 pub use cache::cache_folder;
 pub use counters::{Counter, Counters, matches};

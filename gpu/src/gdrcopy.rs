@@ -4,7 +4,7 @@
 //! small messages that keep coming are mapped. They are known by their allocation's id, which is never given twice,
 //! so a mapping that has outlived its memory is never used.
 
-use std::ffi::{c_int, c_ulong, c_void};
+use std::ffi::{c_ulong, c_void};
 use std::ops::Range;
 
 use canele_base::{Backing, Vendor, VendorLibrary};
@@ -32,46 +32,44 @@ type Session = usize;
 #[repr(C)]
 struct Pin(c_ulong);
 
-/// An open session, with the signatures of `gdrapi.h` 2.0 and later.
+canele_base::entries! {
+    /// The signatures of `gdrapi.h` 2.0 and later.
+    struct Table {
+        gdr_open() -> Session;
+        gdr_close(Session);
+        gdr_pin_buffer(Session, c_ulong, usize, u64, u32, *mut Pin);
+        gdr_unpin_buffer(Session, Pin);
+        gdr_map(Session, Pin, *mut usize, usize);
+        gdr_unmap(Session, Pin, usize, usize);
+        gdr_copy_to_mapping(Pin, usize, *const c_void, usize);
+        gdr_copy_from_mapping(Pin, *mut c_void, usize, usize);
+    }
+}
+
+/// An open session.
 struct Library {
+    table: Table,
     session: Session,
-    close: unsafe extern "C" fn(Session) -> c_int,
-    pin_buffer: unsafe extern "C" fn(Session, c_ulong, usize, u64, u32, *mut Pin) -> c_int,
-    unpin_buffer: unsafe extern "C" fn(Session, Pin) -> c_int,
-    map: unsafe extern "C" fn(Session, Pin, *mut usize, usize) -> c_int,
-    unmap: unsafe extern "C" fn(Session, Pin, usize, usize) -> c_int,
-    copy_to_mapping: unsafe extern "C" fn(Pin, usize, *const c_void, usize) -> c_int,
-    copy_from_mapping: unsafe extern "C" fn(Pin, *mut c_void, usize, usize) -> c_int,
 }
 
 impl Library {
     fn open(name: &str) -> Option<Self> {
-        // SAFETY: the name is GDRCopy's, or one that the user gave for it. Each type is the header's signature.
-        unsafe {
-            let library = VendorLibrary::open(name).ok()?;
-            let open: unsafe extern "C" fn() -> Session = library.function("gdr_open")?;
-            Some(Self {
-                close: library.function("gdr_close")?,
-                pin_buffer: library.function("gdr_pin_buffer")?,
-                unpin_buffer: library.function("gdr_unpin_buffer")?,
-                map: library.function("gdr_map")?,
-                unmap: library.function("gdr_unmap")?,
-                copy_to_mapping: library.function("gdr_copy_to_mapping")?,
-                copy_from_mapping: library.function("gdr_copy_from_mapping")?,
-                session: Some(open()).filter(|&session| session != 0)?,
-            })
-        }
+        // SAFETY: the name is GDRCopy's, or one that the user gave for it.
+        let table = unsafe { Table::find(&VendorLibrary::open(name).ok()?, name) }.ok()?;
+        // SAFETY: it has no preconditions.
+        let session = unsafe { (table.gdr_open)() };
+        (session != 0).then_some(Self { table, session })
     }
 
     fn map(&self, pages: &Range<u64>) -> Option<Mapping> {
         let (mut pin, mut start, len) = (Pin(0), 0, (pages.end - pages.start) as usize);
         // SAFETY: the library checks the range, and writes one handle and one address.
         unsafe {
-            if (self.pin_buffer)(self.session, pages.start as c_ulong, len, 0, 0, &mut pin) != 0 {
+            if (self.table.gdr_pin_buffer)(self.session, pages.start as c_ulong, len, 0, 0, &mut pin) != 0 {
                 return None;
             }
-            if (self.map)(self.session, pin, &mut start, len) != 0 {
-                (self.unpin_buffer)(self.session, pin);
+            if (self.table.gdr_map)(self.session, pin, &mut start, len) != 0 {
+                (self.table.gdr_unpin_buffer)(self.session, pin);
                 return None;
             }
         }
@@ -81,8 +79,8 @@ impl Library {
     fn unmap(&self, Mapping { pin, start, len }: Mapping) {
         // SAFETY: `map` made it, and it is consumed.
         unsafe {
-            (self.unmap)(self.session, pin, start, len);
-            (self.unpin_buffer)(self.session, pin);
+            (self.table.gdr_unmap)(self.session, pin, start, len);
+            (self.table.gdr_unpin_buffer)(self.session, pin);
         }
     }
 }
@@ -126,7 +124,7 @@ impl GdrCopy {
     pub fn read(&mut self, contexts: &mut Contexts, buffer: &DeviceBuffer, to: &mut [u8]) -> bool {
         self.find(contexts, buffer, to.len(), LONGEST_READ).is_some_and(|(library, pin, from)| {
             // SAFETY: the mapping is of the buffer's live allocation, and holds these bytes.
-            unsafe { (library.copy_from_mapping)(pin, to.as_mut_ptr().cast(), from, to.len()) == 0 }
+            unsafe { (library.table.gdr_copy_from_mapping)(pin, to.as_mut_ptr().cast(), from, to.len()) == 0 }
         })
     }
 
@@ -138,7 +136,7 @@ impl GdrCopy {
     pub unsafe fn write(&mut self, contexts: &mut Contexts, buffer: &DeviceBuffer, from: &[u8]) -> bool {
         self.find(contexts, buffer, from.len(), LONGEST_WRITE).is_some_and(|(library, pin, to)| {
             // SAFETY: as for `read`, and the caller may write them.
-            unsafe { (library.copy_to_mapping)(pin, to, from.as_ptr().cast(), from.len()) == 0 }
+            unsafe { (library.table.gdr_copy_to_mapping)(pin, to, from.as_ptr().cast(), from.len()) == 0 }
         })
     }
 
@@ -214,7 +212,7 @@ impl GdrCopy {
         let Some(library) = self.library.filter(|_| self.process == std::process::id()) else { return };
         self.known.into_iter().filter_map(|pages| pages.mapping).for_each(|mapping| library.unmap(mapping));
         // SAFETY: the session is open, and is consumed.
-        unsafe { (library.close)(library.session) };
+        unsafe { (library.table.gdr_close)(library.session) };
     }
 }
 

@@ -8,7 +8,7 @@ use canele_base::{Error, ErrorKind, Result, VendorLibrary};
 use cudarc::driver::sys::{CUdevice, CUdeviceptr};
 
 use crate::driver::{Context, Event, Handle, Kernel, Module, Stream};
-use crate::entries::{Code, entries};
+use crate::entries::Code;
 
 /// A `CUmemLocation`, whose fields cudarc names differently from one version to the next.
 #[repr(C)]
@@ -17,10 +17,9 @@ pub(super) struct MemoryLocation {
     pub id: c_int,
 }
 
-entries! {
+canele_base::entries! {
     /// Opening them starts nothing.
-    Table
-    required {
+    pub(super) struct Table {
         cuDriverGetVersion(*mut c_int);
         cuGetErrorName(Code, *mut *const c_char);
         cuInit(c_uint);

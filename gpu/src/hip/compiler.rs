@@ -8,7 +8,7 @@ use canele_base::{Error, ErrorKind, Result, VendorLibrary};
 
 use super::library::Runtime;
 use super::table::Properties;
-use crate::entries::{Code, call, entries, output};
+use crate::entries::{Code, call, output};
 
 /// With these, arithmetic rounds as the CPU's does.
 const OPTIONS: [&CStr; 3] = [c"-O3", c"-ffp-contract=off", c"-fno-gpu-flush-denormals-to-zero"];
@@ -18,10 +18,9 @@ const OPTIONS: [&CStr; 3] = [c"-O3", c"-ffp-contract=off", c"-fno-gpu-flush-deno
 #[repr(transparent)]
 pub(super) struct Compilation(usize);
 
-entries! {
+canele_base::entries! {
     /// hipRTC.
-    Compiler
-    required {
+    pub(super) struct Compiler {
         hiprtcGetErrorString(Code) -> *const c_char;
         hiprtcCreateProgram(*mut Compilation, *const c_char, *const c_char, c_int, *mut *const c_char, *mut *const c_char);
         hiprtcCompileProgram(Compilation, c_int, *mut *const c_char);
@@ -31,7 +30,6 @@ entries! {
         hiprtcGetCode(Compilation, *mut c_char);
         hiprtcDestroyProgram(*mut Compilation);
     }
-    optional {}
 }
 
 impl Compiler {

@@ -9,7 +9,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use canele_base::{Error, ErrorKind, Result};
 
 use crate::driver::{Event, Handle, Kernel, Module, Stream};
-use crate::entries::{Code, entries};
+use crate::entries::Code;
 
 /// A `void *` that may point to a device.
 pub(super) type Address = u64;
@@ -113,10 +113,9 @@ impl Properties {
 /// The callback of `hsa_amd_pointer_info` that gives it memory.
 pub(super) type Allocator = Option<unsafe extern "C" fn(usize) -> *mut c_void>;
 
-entries! {
+canele_base::entries! {
     /// Every `hip` call but `hipGetErrorName` starts the runtime.
-    Table
-    required {
+    pub(super) struct Table {
         hipRuntimeGetVersion(*mut Version);
         hipGetErrorName(Code) -> *const c_char;
         hipGetLastError();
