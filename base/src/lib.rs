@@ -2,6 +2,7 @@
 //!
 //! Internal to Canelé: programs use the crate `canele`.
 
+pub mod attachment;
 mod cache;
 mod counters;
 mod directory;

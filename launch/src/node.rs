@@ -26,8 +26,7 @@ pub(crate) fn local_ranks(session: &mut dyn Session, place: &Place) -> Result<Ve
 
 /// A word that processes have in common if they share a kernel and its namespace of that `kind`.
 pub(crate) fn namespace(kind: &str) -> String {
-    let host =
-        || rustix::system::uname().nodename().to_bytes().iter().map(|byte| format!("{byte:02x}")).collect();
+    let host = || hex::encode(rustix::system::uname().nodename().to_bytes());
     let kernel = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| host());
     let namespace = fs::metadata(format!("/proc/self/ns/{kind}")).map_or(0, |file| file.ino());
     format!("{}.{namespace}", kernel.trim())

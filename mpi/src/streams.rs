@@ -32,12 +32,7 @@ pub fn info_set_hex(
 ) -> Result<()> {
     let negative = |_| Error::argument(Class::Arg, "value_size", value_size, "0 or more");
     let bytes = value.first(value_size.try_into().map_err(negative)?)?;
-    info_set(
-        process,
-        info,
-        key,
-        bytes.iter().map(|byte| format!("{byte:02X}")).collect::<String>().as_bytes(),
-    )
+    info_set(process, info, key, hex::encode_upper(bytes).as_bytes())
 }
 
 /// The vendor and the handle of the GPU stream that `info` names, if it has a type.

@@ -61,8 +61,7 @@ impl Blocks {
         })?);
         // After a fork, copy-on-write could leave a card with the child's pages.
         let _ = slab.advise(Advice::DontFork);
-        let start = slab.as_mut_ptr().expose_provenance();
-        let backing = Backing::Pool { start, len: slab.len() };
+        let (start, backing) = (slab.as_mut_ptr().expose_provenance(), backing_of(&slab));
         self.slabs.push(slab);
         (0..count).for_each(|index| {
             self.give_on_host(Region { address: start + index * BLOCK, len: BLOCK, backing })
@@ -72,8 +71,7 @@ impl Blocks {
 
     /// How many are counted as held, and how many of those in host memory are really away.
     pub fn in_use(&self) -> [usize; 2] {
-        let backing = |slab: &MmapRaw| Backing::Pool { start: slab.as_ptr() as usize, len: slab.len() };
-        let kept = self.slabs.iter().filter(|slab| !self.refused_slabs.contains(&backing(slab)));
+        let kept = self.slabs.iter().filter(|slab| !self.refused_slabs.contains(&backing_of(slab)));
         let all: usize = kept.map(|slab| slab.len() / BLOCK).sum();
         [self.held.iter().sum::<u32>() as usize, all - self.free.len() - usize::from(self.spare.is_some())]
     }
@@ -82,6 +80,10 @@ impl Blocks {
     pub fn can_forgo(&self, block: Region) -> bool {
         matches!(block.backing, Backing::Pool { start, .. } if start != self.slabs[0].as_ptr() as usize)
     }
+}
+
+fn backing_of(slab: &MmapRaw) -> Backing {
+    Backing::Pool { start: slab.as_ptr() as usize, len: slab.len() }
 }
 
 impl State {

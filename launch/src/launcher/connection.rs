@@ -1,10 +1,12 @@
 //! The launcher's end of one rank's PMI socket.
 
-use std::io::{ErrorKind, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::io::Write;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
-use crate::pmi;
+use canele_base::attachment::{self, Received};
+use rustix::io::Errno;
+use rustix::net::RecvFlags;
 
 /// Far more than PMI's longest request. A longer line is cut here, and so is not understood.
 const LONGEST_LINE: usize = 1 << 16;
@@ -30,12 +32,12 @@ impl Connection {
     pub(super) fn requests(&mut self) -> String {
         let Some(socket) = &self.socket else { return String::new() };
         let mut bytes = [0; 4096];
-        match pmi::receive(socket.as_fd(), &mut bytes) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            Ok((0, _)) | Err(_) => self.socket = None,
-            Ok((length, attached)) => {
-                self.unfinished.extend(&bytes[..length]);
-                self.attached = attached.or(self.attached.take());
+        match attachment::receive(socket, &mut bytes, RecvFlags::DONTWAIT) {
+            Err(Errno::AGAIN) => {}
+            Ok(Received { len: 0, .. }) | Err(_) => self.socket = None,
+            Ok(Received { len, descriptor }) => {
+                self.unfinished.extend(&bytes[..len]);
+                self.attached = descriptor.unwrap_or(None).or(self.attached.take());
             }
         }
         let whole = match self.unfinished.iter().rposition(|&byte| byte == b'\n') {

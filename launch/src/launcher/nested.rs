@@ -120,12 +120,9 @@ impl Warden {
         self.round += 1;
         let key = format!("round{}", self.round);
         let bytes = postcard::to_allocvec(own).expect("a report can be encoded");
-        self.job.publish(&key, &bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())?;
+        self.job.publish(&key, &hex::encode(bytes))?;
         self.job.fence()?;
-        let decode = |text: String| {
-            let byte = |at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
-            postcard::from_bytes(&(0..text.len()).step_by(2).map(byte).collect::<Option<Vec<_>>>()?).ok()
-        };
+        let decode = |text: String| postcard::from_bytes(&hex::decode(text).ok()?).ok();
         let stranger = |rank| error(format!("rank {rank} runs another version; give every rank the same"));
         (0..self.job.size())
             .map(|rank| decode(self.job.lookup(rank, &key)?).ok_or_else(|| stranger(rank)))

@@ -5,11 +5,10 @@
 use std::collections::{HashMap, VecDeque};
 use std::os::fd::{AsFd, OwnedFd};
 
+use canele_base::attachment;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use rustix::net::sockopt::set_socket_send_buffer_size;
-
-use crate::pmi::send_with;
 
 /// By rank.
 #[derive(Default)]
@@ -46,7 +45,7 @@ impl Switchboard {
         for Inbox { socket, calls } in self.0.values_mut() {
             while calls
                 .front()
-                .is_some_and(|call| send_with(socket.as_fd(), &[0], call.as_fd()) != Err(Errno::AGAIN))
+                .is_some_and(|call| attachment::send(socket.as_fd(), &[0], call.as_fd()) != Err(Errno::AGAIN))
             {
                 calls.pop_front();
             }

@@ -5,12 +5,12 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use canele_base::{Rank, Result};
+use canele_base::{Rank, Result, attachment};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::sockopt;
 use rustix::process::Pid;
 
-use super::{OUR_STORE, field, send_with, tether};
+use super::{OUR_STORE, field, tether};
 use crate::error;
 
 /// How long a rank that aborts waits to be ended by the launcher.
@@ -110,7 +110,7 @@ impl Client {
 
     /// Hands `socket` to our launcher, as [`Directory::relay`](canele_base::Directory::relay) describes.
     pub(crate) fn relay(&mut self, peer: Option<Rank>, socket: OwnedFd) -> Result<()> {
-        send_with(self.socket.get_ref().as_fd(), b" ", socket.as_fd())
+        attachment::send(self.socket.get_ref(), b" ", socket.as_fd())
             .map_err(|cause| error(format!("cannot hand a socket to the launcher: {cause}")))?;
         let peer = peer.map_or(String::new(), |peer| format!(" peer={peer}"));
         self.ask(&format!("cmd=relay{peer}\n"), "relay_result").map(drop)

@@ -5,7 +5,6 @@
 //!
 //! Canelé adds two commands, `tether` and `relay`, which are sent only to its own launcher. Each brings a descriptor.
 
-mod attachment;
 mod client;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
@@ -15,7 +14,6 @@ mod session;
 mod tether;
 mod vigil;
 
-pub(crate) use attachment::{receive, send_with};
 pub(crate) use server::{Effect, Entries, Roster, Server, Standing};
 pub(crate) use session::{Host, SIGN, is_connected, join};
 

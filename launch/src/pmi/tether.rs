@@ -7,9 +7,8 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
+use canele_base::attachment;
 use rustix::pipe::{PipeFlags, pipe_with};
-
-use super::send_with;
 
 /// The same on every Linux architecture that Rust builds for, but missing from the `libc` crate.
 const F_SETSIG: libc::c_int = 10;
@@ -17,7 +16,7 @@ const F_SETSIG: libc::c_int = 10;
 /// Ties this process to the launcher at the other end of `socket`, until the result is dropped.
 pub(super) fn tie(socket: BorrowedFd<'_>) -> io::Result<OwnedFd> {
     let (ours, theirs) = pipe_with(PipeFlags::CLOEXEC)?;
-    send_with(socket, b"cmd=tether\n", theirs.as_fd())?;
+    attachment::send(socket, b"cmd=tether\n", theirs.as_fd())?;
     let this_process = std::process::id() as libc::c_int;
     for (command, value) in
         [(F_SETSIG, libc::SIGKILL), (libc::F_SETOWN, this_process), (libc::F_SETFL, libc::O_ASYNC)]

@@ -114,13 +114,12 @@ impl Keys {
 
     /// The text that a rank publishes.
     pub fn record(&self, address: &[u8]) -> String {
-        bytemuck::bytes_of(self).iter().chain(address).map(|byte| format!("{byte:02x}")).collect()
+        hex::encode([bytemuck::bytes_of(self), address].concat())
     }
 
     /// The keys and the address in a record.
     pub fn parse(record: &str) -> Option<(Self, Vec<u8>)> {
-        let byte = |at| u8::from_str_radix(record.get(at..at + 2)?, 16).ok();
-        let bytes: Vec<_> = (0..record.len()).step_by(2).map(byte).collect::<Option<_>>()?;
+        let bytes = hex::decode(record).ok()?;
         let (keys, address) = bytes.split_at_checked(size_of::<Self>())?;
         Some((bytemuck::pod_read_unaligned(keys), address.into()))
     }

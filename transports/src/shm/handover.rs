@@ -4,17 +4,15 @@
 //! such a socket, so each end checks that the other belongs to the same user.
 
 use std::fs::File;
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
+use canele_base::attachment;
 use rustix::io::{Errno, retry_on_intr};
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, recvmsg, sendmsg, sockopt::socket_peercred,
-};
+use rustix::net::RecvFlags;
+use rustix::net::sockopt::socket_peercred;
 
 /// Listens under `name`.
 pub(crate) fn listen(name: &str) -> io::Result<UnixListener> {
@@ -24,14 +22,7 @@ pub(crate) fn listen(name: &str) -> io::Result<UnixListener> {
 /// Gives `file` to the next `count` callers.
 pub(super) fn give(listener: &UnixListener, file: &File, count: usize) -> io::Result<()> {
     let ours = listener.incoming().filter(|caller| caller.as_ref().map_or(true, is_same_user));
-    for caller in ours.take(count) {
-        let (caller, files) = (caller?, [file.as_fd()]);
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        control.push(SendAncillaryMessage::ScmRights(&files));
-        retry_on_intr(|| sendmsg(&caller, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL))?;
-    }
-    Ok(())
+    ours.take(count).try_for_each(|caller| Ok(attachment::send(caller?, &[0], file)?))
 }
 
 /// Fetches the file that is given under `name`.
@@ -61,15 +52,7 @@ pub(super) fn receive(giver: &UnixStream) -> io::Result<File> {
 
 /// Reads one byte, and gives the descriptor that came with it. `MFILE` means that there was no room for that.
 pub(crate) fn next_descriptor(socket: impl AsFd) -> Result<Option<OwnedFd>, Errno> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let received = recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
-    let descriptor = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    });
-    let is_dropped = descriptor.is_none() && received.flags.contains(ReturnFlags::CTRUNC);
-    if is_dropped { Err(Errno::MFILE) } else { Ok(descriptor) }
+    attachment::receive(socket, &mut [0], RecvFlags::empty())?.descriptor
 }
 
 /// Whether the other end is a process of this user.
