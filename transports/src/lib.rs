@@ -29,6 +29,7 @@ mod secret;
 mod selector;
 pub mod shm;
 pub mod simgrid;
+#[doc(hidden)]
 pub mod simulated;
 mod socket;
 mod sync;

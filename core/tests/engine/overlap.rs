@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use canele::raw::{Address, Buffer, Mode, Route, simulation};
 use canele_base::Settings;
-use canele_gpu::{Clocked, Gpu};
+use canele_gpu::Gpu;
+use canele_gpu::simulated::Clocked;
 use canele_transports::simulated::{Card, Cluster, Switch};
 use fastrand::Rng;
 

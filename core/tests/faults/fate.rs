@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use canele_base::{Error, Rank};
-use canele_gpu::Mishap;
+use canele_gpu::simulated::Mishap;
 use fastrand::Rng;
 use parking_lot::Mutex;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use canele::raw::{Envelope, Mode, Runtime, simulation};
 use canele_base::{ErrorKind, Settings};
-use canele_gpu::{Fickle, Mishap};
+use canele_gpu::simulated::{Fickle, Mishap};
 use canele_transports::{Links, simulated};
 
 use crate::areas::{Area, Shape};

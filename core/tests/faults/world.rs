@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use canele::raw::{Engine, Guard, Runtime, simulation};
 use canele_base::{Counters, Rank, Settings};
-use canele_gpu::{Fickle, Gpu};
+use canele_gpu::Gpu;
+use canele_gpu::simulated::Fickle;
 use canele_transports::Links;
 use canele_transports::simulated::{self, Card, Clock, Cluster, Switch};
 use fastrand::Rng;
