@@ -3,13 +3,12 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::slice;
-
 use std::sync::Arc;
 
 use canele_base::{Error, ErrorKind, Result};
 use canele_datatype::Layout;
 
-use crate::buffer::{Address, Buffer};
+use crate::buffer::{Address, Buffer, HostBuffer};
 use crate::memory::Memory;
 use crate::runtime::Runtime;
 
@@ -39,6 +38,52 @@ impl HostMemory {
     /// Stores `from` as the bytes from `offset` on.
     pub fn unpack(&mut self, offset: usize, from: &[u8]) {
         self.0.host().unpack(offset, from);
+    }
+}
+
+/// Contiguous bytes that the CPU may touch. Two that are used together must be as long as each other.
+#[derive(Clone, Copy)]
+pub struct HostBytes {
+    start: Address,
+    len: usize,
+}
+
+impl HostBytes {
+    /// For memory of which the same is known as for [`Buffer::on_host`].
+    #[inline(always)]
+    pub fn new(start: Address, len: usize) -> Self {
+        assert!(len > 0);
+        Self { start, len }
+    }
+
+    /// Copies them. The two may overlap.
+    #[inline(always)]
+    pub fn copy_to(self, to: Self) {
+        let host = |Self { start, len }| HostBuffer::new(Buffer::bytes(start, len));
+        match self.len {
+            // As common as a word, and so worth a copy without a call.
+            4 => host(self).copy_to(host(to), 4),
+            len => host(self).copy_to(host(to), len),
+        }
+    }
+
+    /// Whether both hold the same.
+    #[inline(always)]
+    pub fn equals(self, other: Self) -> bool {
+        self.read() == other.read()
+    }
+
+    /// Lets `change` read an operand, and read and write these bytes.
+    #[inline(always)]
+    pub fn modify(self, operand: Self, change: impl FnOnce(&[u8], &mut [u8])) {
+        // SAFETY: the address vouches for the bytes, and that no other buffer's use conflicts with theirs.
+        change(operand.read(), unsafe { slice::from_raw_parts_mut(self.start.pointer(), self.len) });
+    }
+
+    #[inline(always)]
+    fn read(&self) -> &[u8] {
+        // SAFETY: the address vouches for the bytes, of which there are some.
+        unsafe { slice::from_raw_parts(self.start.pointer(), self.len) }
     }
 }
 

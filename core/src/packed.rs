@@ -3,8 +3,8 @@
 //! Contiguous host memory is lent where it lies. Anything else is copied, which may wait for a device.
 
 use std::ops::Range;
-use std::slice;
 
+use bytemuck::Zeroable;
 use canele_base::{Error, ErrorKind, Result};
 use canele_gpu::Residence;
 
@@ -16,59 +16,14 @@ use crate::runtime::Runtime;
 const SMALLEST_PAGE: usize = 4096;
 
 /// So many zeros, or an error where a vector would end the process.
-pub fn zeroed(len: usize) -> Result<Vec<u8>> {
-    bytemuck::try_zeroed_vec(len).map_err(|()| {
+pub fn zeroed<T: Zeroable>(count: usize) -> Result<Vec<T>> {
+    bytemuck::try_zeroed_vec(count).map_err(|()| {
+        let len = count.saturating_mul(size_of::<T>());
         Error::new(
             ErrorKind::Resource,
             format!("the system refused {len} bytes; pass less data in each call"),
         )
     })
-}
-
-/// Contiguous bytes that the CPU may touch. Two that are used together must be as long as each other.
-#[derive(Clone, Copy)]
-pub struct HostBytes {
-    start: Address,
-    len: usize,
-}
-
-impl HostBytes {
-    /// For memory of which the same is known as for [`Buffer::on_host`].
-    #[inline(always)]
-    pub fn new(start: Address, len: usize) -> Self {
-        assert!(len > 0);
-        Self { start, len }
-    }
-
-    /// Copies them. The two may overlap.
-    #[inline(always)]
-    pub fn copy_to(self, to: Self) {
-        let host = |Self { start, len }| HostBuffer::new(Buffer::bytes(start, len));
-        match self.len {
-            // As common as a word, and so worth a copy without a call.
-            4 => host(self).copy_to(host(to), 4),
-            len => host(self).copy_to(host(to), len),
-        }
-    }
-
-    /// Whether both hold the same.
-    #[inline(always)]
-    pub fn equals(self, other: Self) -> bool {
-        self.read() == other.read()
-    }
-
-    /// Lets `change` read an operand, and read and write these bytes.
-    #[inline(always)]
-    pub fn modify(self, operand: Self, change: impl FnOnce(&[u8], &mut [u8])) {
-        // SAFETY: the address vouches for the bytes, and that no other buffer's use conflicts with theirs.
-        change(operand.read(), unsafe { slice::from_raw_parts_mut(self.start.pointer(), self.len) });
-    }
-
-    #[inline(always)]
-    fn read(&self) -> &[u8] {
-        // SAFETY: the address vouches for the bytes, of which there are some.
-        unsafe { slice::from_raw_parts(self.start.pointer(), self.len) }
-    }
 }
 
 impl Runtime {

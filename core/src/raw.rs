@@ -9,11 +9,11 @@ pub use canele_transports::{Costs, DriverReport, NetworkReport};
 
 pub use crate::buffer::{Address, Buffer};
 pub use crate::engine::{Claimed, Engine, Receipt};
-pub use crate::host::HostMemory;
+pub use crate::host::{HostBytes, HostMemory};
 pub use crate::lock::{Guard, Lock, Threads};
 pub use crate::mapping::Mapping;
 pub use crate::message::{Envelope, Mode, Pattern, Request, Status};
-pub use crate::packed::{HostBytes, zeroed};
+pub use crate::packed::zeroed;
 pub use crate::range_lock::{Exclusion, RangeLock};
 pub use crate::route::{Cause, Route};
 pub use crate::runtime::{Runtime, uptime};

@@ -137,6 +137,12 @@ impl Runtime {
         request
     }
 
+    /// [`spawn`](Self::spawn), for work that nobody waits for.
+    pub fn detach(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let task = self.spawn(work);
+        self.lock().forget(task);
+    }
+
     /// Runs the tasks that have been woken by now, and tells whether there were any.
     #[inline(never)]
     pub(crate) fn run_tasks(&self) -> bool {

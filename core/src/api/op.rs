@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 
-use crate::collective::{Operation, Operator, Scalar};
+use crate::collective::{Operation, Operator, Scalar, portable};
 
 /// How a reduction combines two elements.
 pub struct Op<'a, T>(Kind<'a>, PhantomData<T>);
@@ -36,13 +36,7 @@ impl<'a, T: Pod> Op<'a, T> {
     /// Any associative operation. It need not be commutative: its first operand comes from lower ranks.
     /// It runs on the host, and must not itself call a collective.
     pub fn new(combine: impl Fn(T, T) -> T + 'a) -> Self {
-        let all = move |from: &[u8], into: &mut [u8]| {
-            for (from, into) in from.chunks_exact(size_of::<T>()).zip(into.chunks_exact_mut(size_of::<T>())) {
-                let result = combine(bytemuck::pod_read_unaligned(from), bytemuck::pod_read_unaligned(into));
-                into.copy_from_slice(bytemuck::bytes_of(&result));
-            }
-        };
-        Self(Kind::Own(Box::new(all)), PhantomData)
+        Self(Kind::Own(Box::new(move |from, into| portable(from, into, &combine))), PhantomData)
     }
 
     #[inline]

@@ -7,8 +7,7 @@ use canele_base::Result;
 
 use super::algorithm::{Across, Call, Flow, Goal, Irregular, Load, Reduction, Staging, are_small};
 use super::argument;
-use super::combine::Combiner;
-use super::operator::Operator;
+use super::operator::{Combiner, Operator};
 use super::parts::{Neighbours, Parts};
 use super::team::Team;
 use crate::buffer::Buffer;
@@ -349,7 +348,7 @@ impl<'a> Operands<'a> {
         expected: usize,
         operator: &Operator<'a>,
     ) -> Result<Self> {
-        let (combiner, commutative) = (Combiner::new(operator), operator.commutative);
+        let Operator { combiner, commutative } = *operator;
         let staging = combiner.examine(input, output, expected)?;
         let (count, element) = ((input.len() / combiner.element()) as u64, combiner.element() as u64);
         Ok(Self {

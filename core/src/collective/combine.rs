@@ -9,41 +9,30 @@ use canele_gpu::Arithmetic;
 
 use super::algorithm::{SEGMENT, Staging};
 use super::argument;
-use super::operator::{Function, Operator};
+use super::operator::Combiner;
 use super::scratch::Scratch;
 use crate::buffer::{Buffer, HostBuffer};
 use crate::runtime::Runtime;
 
-/// The function of an operator.
-#[derive(Clone, Copy)]
-pub(super) struct Combiner<'a> {
-    function: Function<'a>,
-}
-
-impl<'a> Combiner<'a> {
-    #[inline(always)]
-    pub fn new(operator: &Operator<'a>) -> Self {
-        Self { function: operator.function }
-    }
-
+impl Combiner<'_> {
     /// The packed bytes in one of the operator's elements; not 0.
     #[inline(always)]
     pub fn element(&self) -> usize {
-        match self.function {
-            Function::Predefined(_, _, scalar) => scalar.size(),
-            Function::Packed(_, size) => size,
-            Function::LaidOut(_, layout) => layout.size().max(1),
+        match *self {
+            Self::Predefined(_, _, scalar) => scalar.size(),
+            Self::Packed(_, size) => size,
+            Self::LaidOut(_, layout) => layout.size().max(1),
         }
     }
 
     #[inline(always)]
     pub fn is_predefined(&self) -> bool {
-        matches!(self.function, Function::Predefined(..))
+        matches!(*self, Self::Predefined(..))
     }
 
     /// What a device must compute, if it can.
     pub fn arithmetic(&self) -> Option<Arithmetic> {
-        let Function::Predefined(_, operation, scalar) = self.function else { return None };
+        let Self::Predefined(_, operation, scalar) = *self else { return None };
         Arithmetic::new(operation, scalar)
     }
 
@@ -92,17 +81,17 @@ impl<'a> Combiner<'a> {
             let (len, from, into) = (from.len(), from.address().pointer(), into.address().pointer());
             (slice::from_raw_parts(from, len), slice::from_raw_parts_mut(into, len))
         };
-        match self.function {
+        match *self {
             _ if from.is_empty() => {}
-            Function::Predefined(kernel, ..) => {
+            Self::Predefined(kernel, ..) => {
                 let (from, into) = slices();
                 kernel(from, into);
             }
-            Function::Packed(combine, _) => {
+            Self::Packed(combine, _) => {
                 let (from, into) = slices();
                 combine(from, into);
             }
-            Function::LaidOut(combine, layout) => {
+            Self::LaidOut(combine, layout) => {
                 return self.apply_laid_out(combine, layout, from, into, spare);
             }
         }

@@ -12,7 +12,7 @@ use canele_base::{Error, Rank, Result};
 use canele_gpu::Residence;
 
 use super::argument;
-use super::combine::Combiner;
+use super::operator::Combiner;
 use super::parts::Parts;
 use super::schedule::{LANES, Span, Step};
 use super::scratch::Scratch;

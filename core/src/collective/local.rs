@@ -3,8 +3,7 @@
 use canele_base::Result;
 use canele_gpu::Residence;
 
-use super::combine::Combiner;
-use super::operator::Operator;
+use super::operator::{Combiner, Operator};
 use super::whereabouts::site_of;
 use crate::buffer::{Address, Buffer};
 use crate::runtime::Runtime;
@@ -16,7 +15,7 @@ pub fn reduce_local(
     output: Buffer<'_>,
     operator: &Operator<'_>,
 ) -> Result<()> {
-    let combiner = Combiner::new(operator);
+    let combiner = operator.combiner;
     combiner.examine(input, output, input.len())?;
     let mut engine = runtime.lock();
     let residences = [engine.residence(&[input])?, engine.residence(&[output])?];

@@ -40,6 +40,7 @@ pub use holds::Hold;
 pub(crate) use homes::Homes;
 pub use local::{reduce_bytes, reduce_local};
 pub use meeting::Meeting;
+pub(crate) use operator::portable;
 pub use operator::{Operation, Operator, Scalar};
 pub use parts::{Neighbours, Parts};
 pub use prepared::Prepared;

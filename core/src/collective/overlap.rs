@@ -8,10 +8,10 @@ use std::task::{Poll, Waker, ready};
 use canele_base::Result;
 use canele_gpu::{Mark, Site};
 
-use super::combine::Combiner;
 use super::executor::{Execution, Next, Transfer, in_lane};
 use super::kept::KeptParts;
 use super::lanes::{self, Phase};
+use super::operator::Combiner;
 use super::schedule::{LANES, Schedule, Span, Step};
 use crate::engine::Engine;
 use crate::message::{Envelope, Mode, Request};

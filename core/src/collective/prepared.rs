@@ -8,10 +8,9 @@ use canele_gpu::{DeviceScratch, Residence};
 
 use super::argument;
 use super::calls::Collective;
-use super::combine::Combiner;
 use super::executor::{Execution, Transfer};
 use super::kept::KeptParts;
-use super::operator::Operator;
+use super::operator::{Combiner, Operator};
 use super::overlap::Overlap;
 use super::parts::Parts;
 use super::schedule::{Area, Schedule};
@@ -135,7 +134,7 @@ impl Prepared {
         operator: Option<&Operator<'_>>,
         waker: &Waker,
     ) -> Poll<Result<()>> {
-        self.advance(runtime, team, operator.map(Combiner::new).as_ref(), waker)
+        self.advance(runtime, team, operator.map(|operator| &operator.combiner), waker)
     }
 
     fn advance(

@@ -89,7 +89,7 @@ impl Runtime {
     /// on any thread may call at any time.
     pub fn open_mail(&'static self) {
         self.threads.admit_others();
-        let task = self.spawn(poll_fn(|context| {
+        self.detach(poll_fn(|context| {
             self.lock().call_for_mail(context.waker());
             among_others(|| self.deliver_mail(None));
             if DEPTH.get() >= DEEPEST {
@@ -98,7 +98,6 @@ impl Runtime {
             }
             Poll::Pending
         }));
-        self.lock().forget(task);
     }
 
     /// Begins to send a letter. `listener` is told of the events that go with it.

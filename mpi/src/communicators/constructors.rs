@@ -79,8 +79,7 @@ pub fn comm_idup_with_info(
     if let Err(error) = attributes::copy_all(mpi, comm.into(), handle.into()) {
         give_up(mpi, handle);
         // The other processes still need this one's part.
-        let task = mpi.runtime.spawn(async move { drop::<Result<_>>(work.await) });
-        mpi.runtime.lock().forget(task);
+        mpi.runtime.detach(async move { drop::<Result<_>>(work.await) });
         return Err(error);
     }
     Ok((handle, mpi.spawn(comm, work)?))

@@ -60,8 +60,7 @@ impl Access {
             (Err(error), None) => Err(error),
             (Err(error), Some(turn)) => {
                 let (busy, withdrawal) = (Busy::new(&file), turn.withdraw(error.clone()));
-                let task = mpi.runtime.spawn(async move { (withdrawal.await, drop(busy)).0 });
-                mpi.runtime.lock().forget(task);
+                mpi.runtime.detach(async move { (withdrawal.await, drop(busy)).0 });
                 Err(error)
             }
         }

@@ -106,10 +106,11 @@ impl Queue {
     /// Has the stream wait for a message.
     fn blocking(self, call: &'static str, message: Message, status: LateStatuses) -> Result<()> {
         let turn = self.turn(Meanwhile::Waits)?;
-        detach(self.mpi, async move {
+        self.mpi.runtime.detach(async move {
             let ending = self.start(message, &turn).await.await;
             self.conclude(call, ending, status);
-        })
+        });
+        Ok(())
     }
 
     /// Has the stream start a message, and go on.
@@ -156,13 +157,6 @@ impl Enqueued {
         found.report(status);
         outcome
     }
-}
-
-/// Starts a task that nobody waits for.
-fn detach(mpi: &Mpi, work: impl Future<Output = ()> + Send + 'static) -> Result<()> {
-    let task = mpi.runtime.spawn(work);
-    mpi.runtime.lock().forget(task);
-    Ok(())
 }
 
 /// `MPIX_Send_enqueue`
@@ -250,7 +244,7 @@ fn enqueue_wait(
     for handle in handles {
         let _request = mpi.objects().requests.remove(std::mem::replace(handle, RequestHandle::NULL));
     }
-    detach(mpi, async move {
+    mpi.runtime.detach(async move {
         let (mut endings, came) = (vec![(Status::EMPTY, Ok(())); all.len()], turn.comes().await);
         for (ending, awaited) in endings.iter_mut().zip(all).rev() {
             let Some((enqueued, task)) = awaited else { continue };
@@ -262,7 +256,8 @@ fn enqueue_wait(
             }
         }
         conclude(&queue, endings, statuses);
-    })
+    });
+    Ok(())
 }
 
 /// `MPIX_Wait_enqueue`
@@ -308,12 +303,13 @@ impl Form for InTurn {
     ) -> Result<()> {
         let Self(call, queue) = self;
         let (turn, mut pending) = queue.turns().take_for(|| Pending::new(mpi, comm, collective, op))?;
-        detach(mpi, async move {
+        mpi.runtime.detach(async move {
             let outcome = match turn.comes().await {
                 Ok(()) => poll_fn(|context| pending.poll(context)).await.map(drop),
                 Err(error) => Err(error.into()),
             };
             queue.conclude(call, (Status::EMPTY, outcome), None);
-        })
+        });
+        Ok(())
     }
 }

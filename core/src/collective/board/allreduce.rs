@@ -8,7 +8,7 @@ use canele_gpu::Residence;
 use super::{NOTE, Sitting, TRAY};
 use crate::buffer::{Buffer, HostBuffer};
 use crate::collective::algorithm::{EAGER, Reduction, Staging};
-use crate::collective::combine::Combiner;
+use crate::collective::operator::Combiner;
 use crate::collective::scratch::Scratch;
 
 pub(in crate::collective) struct Allreduce<'a> {

@@ -151,8 +151,9 @@ fn apply<T: Pod>(from: &[u8], into: &mut [u8], combine: impl Fn(T, T) -> T) {
     portable(from, into, combine);
 }
 
+/// Combines packed elements, which may lie at any address.
 #[inline(always)]
-fn portable<T: Pod>(from: &[u8], into: &mut [u8], combine: impl Fn(T, T) -> T) {
+pub(crate) fn portable<T: Pod>(from: &[u8], into: &mut [u8], combine: impl Fn(T, T) -> T) {
     for (from, into) in from.chunks_exact(size_of::<T>()).zip(into.chunks_exact_mut(size_of::<T>())) {
         let result = combine(bytemuck::pod_read_unaligned(from), bytemuck::pod_read_unaligned(into));
         into.copy_from_slice(bytemuck::bytes_of(&result));

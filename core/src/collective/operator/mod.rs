@@ -11,17 +11,18 @@ use std::sync::Arc;
 use canele_datatype::Layout;
 pub use canele_datatype::{Operation, Scalar};
 use kernels::Kernel;
+pub(crate) use kernels::portable;
 
 /// An associative operation, written ⊕. A program's own runs on the host, with nothing locked.
 #[derive(Clone, Copy)]
 pub struct Operator<'a> {
-    pub(super) function: Function<'a>,
+    pub(super) combiner: Combiner<'a>,
     pub(super) commutative: bool,
 }
 
 /// Each form computes `into = from ⊕ into`, element by element.
 #[derive(Clone, Copy)]
-pub(super) enum Function<'a> {
+pub(super) enum Combiner<'a> {
     /// On packed elements.
     Predefined(Kernel, Operation, Scalar),
     /// The caller's own, on packed elements of the given size.
@@ -35,7 +36,7 @@ impl<'a> Operator<'a> {
     #[inline]
     pub fn predefined(operation: Operation, scalar: Scalar) -> Option<Self> {
         let kernel = kernels::find(operation, scalar)?;
-        Some(Self { function: Function::Predefined(kernel, operation, scalar), commutative: true })
+        Some(Self { combiner: Combiner::Predefined(kernel, operation, scalar), commutative: true })
     }
 
     /// `into = from ⊕ into` for a predefined operation, on packed elements at any alignment.
@@ -51,11 +52,11 @@ impl<'a> Operator<'a> {
         layout: &'a Arc<Layout>,
         commutative: bool,
     ) -> Self {
-        Self { function: Function::LaidOut(combine, layout), commutative }
+        Self { combiner: Combiner::LaidOut(combine, layout), commutative }
     }
 
     /// A program's own operation on packed elements of `size` bytes, which may lie at any address.
     pub fn packed(combine: &'a dyn Fn(&[u8], &mut [u8]), size: usize) -> Self {
-        Self { function: Function::Packed(combine, size), commutative: false }
+        Self { combiner: Combiner::Packed(combine, size), commutative: false }
     }
 }
