@@ -14,6 +14,7 @@ use super::{Comm, Request, Scope, Status, View, ViewMut};
 use crate::buffer::Address;
 use crate::mail::{self, Call, Data, Events, Listener, Reception, Target, Ticket, Tree, Wanted};
 use crate::message::{self, Mode};
+use crate::packed::zeroed;
 use crate::runtime::Runtime;
 
 /// Hands letters to a function, until it is dropped. See [`Comm::serve`].
@@ -160,13 +161,13 @@ impl Comm<'_> {
         let service = runtime.serve_letters(pattern, move |Call { from, body, .. }| {
             let (team, handler, line) = (team.clone(), handler.clone(), line.clone());
             let turn = line.reserve(from.peer);
-            let mut elements = vec![T::zeroed(); body.div_ceil(size_of::<T>())];
+            let mut room = zeroed::<T>(body.div_ceil(size_of::<T>()));
             // SAFETY: the sequel keeps the elements until they have come, and any bytes are valid for `T`.
-            let place = Data::bytes(unsafe { Address::new(elements.as_mut_ptr().cast()) }, body);
+            let start = room.as_mut().ok().map(|room| unsafe { Address::new(room.as_mut_ptr().cast()) });
             let then = move |status: &message::Status| {
                 let told = Status::of(status, &team);
-                elements.truncate(told.count::<T>());
-                line.fill(turn, (told, status.error.clone().map_or(Ok(elements), Err)));
+                room.iter_mut().for_each(|elements| elements.truncate(told.count::<T>()));
+                line.fill(turn, (told, status.error.clone().map_or(room, Err)));
                 let handle = || {
                     let mut handler = handler.lock();
                     while let Some((told, letter)) = line.take(from.peer) {
@@ -176,7 +177,7 @@ impl Comm<'_> {
                 // To unwind through the call that happens to be waiting would free a buffer that is in use.
                 catch_unwind(AssertUnwindSafe(handle)).unwrap_or_else(|_| runtime.abort(1));
             };
-            Reception { body: Some(place), then: Box::new(then) }
+            Reception { body: start.map(|start| Data::bytes(start, body)), then: Box::new(then) }
         });
         Service { _service: service, comm: PhantomData }
     }

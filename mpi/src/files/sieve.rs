@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use canele::raw::Exclusion;
+use canele::raw::{Exclusion, zeroed};
 
 use super::disk::{Disk, Hold, System};
 use crate::Result;
@@ -117,9 +117,19 @@ impl<'a> Sieve<'a> {
     }
 
     fn fetch(&mut self, span: &Range<u64>) -> Result<usize> {
-        self.bytes.resize((span.end - span.start) as usize, 0);
+        fit(&mut self.bytes, (span.end - span.start) as usize)?;
         self.disk.read(span.start, &mut self.bytes)
     }
+}
+
+/// Makes `room` that long, whatever it then holds.
+pub(super) fn fit(room: &mut Vec<u8>, len: usize) -> Result<()> {
+    if len > room.capacity() {
+        // Fresh pages cost nothing until they are touched.
+        *room = zeroed(len)?;
+    }
+    room.resize(len, 0);
+    Ok(())
 }
 
 /// Each run's offset, with its share of the bytes.

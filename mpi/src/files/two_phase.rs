@@ -14,7 +14,8 @@ use std::pin::Pin;
 use std::sync::atomic::Ordering;
 use std::task::Poll;
 
-use canele::raw::{Envelope, Mode, Request, Runtime};
+use canele::ErrorKind;
+use canele::raw::{Envelope, Mode, Request, Runtime, zeroed};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -192,13 +193,22 @@ impl Exchange<'_> {
     }
 
     fn receive(&self, len: usize, from: Envelope) -> Result<Request> {
-        let room = vec![0; len];
+        let room = self.or_nothing(zeroed(len).map_err(Error::from));
         Ok(self.runtime.lock().start_owned_receive(room, from.into())?)
     }
 
     async fn received(&self, receive: Request) -> Result<Vec<u8>> {
         let (status, bytes) = self.runtime.received(receive).await;
-        Ok(status.into_result().map(|_| bytes)?)
+        match status.error {
+            // Only a receive whose room was refused is too short, and that has been noted.
+            Some(error) if error.kind() != ErrorKind::Truncated => Err(error.into()),
+            _ => Ok(bytes),
+        }
+    }
+
+    /// Goes on without bytes that cannot be had, since the other processes would otherwise wait for ever.
+    fn or_nothing(&self, bytes: Result<Vec<u8>>) -> Vec<u8> {
+        bytes.map_err(|error| self.note(Err(error))).unwrap_or_default()
     }
 
     /// Keeps an error for the end, and tells whether there has been none.
@@ -223,13 +233,8 @@ impl Exchange<'_> {
             stretch
                 .list(bytes.clone(), usize::MAX, |run| pattern.push((run.offset - window) as usize, run.len));
             let mut parcel = postcard::to_allocvec(&pattern).expect("it is plain numbers");
-            if self.direction == Direction::Write {
-                let start = parcel.len();
-                parcel.resize(start + bytes.len(), 0);
-                let packed = self.stream.lock().read(runtime, done, &mut parcel[start..]);
-                if !self.note(packed) {
+            if self.direction == Direction::Write && !self.note(self.append(done, bytes.len(), &mut parcel)) {
                     break;
-                }
             }
             let header = self.send(Header { window, len: parcel.len() as u64 }.encode(), to)?;
             self.sent(self.send(parcel, to)?).await?;
@@ -250,6 +255,14 @@ impl Exchange<'_> {
         self.sent(self.send(Header::default().encode(), to)?).await
     }
 
+    /// Adds `len` of this process's bytes, from `offset` on, to a parcel.
+    fn append(&self, offset: usize, len: usize, parcel: &mut Vec<u8>) -> Result<()> {
+        let pattern = std::mem::replace(parcel, zeroed(parcel.len() + len)?);
+        let (head, body) = parcel.split_at_mut(pattern.len());
+        head.copy_from_slice(&pattern);
+        self.stream.lock().read(self.runtime, offset, body)
+    }
+
     /// Is an aggregator.
     async fn serve(&self, mut due: Vec<usize>) -> Result<()> {
         let (mut sieve, mut window) = (self.file.sieve(self.rules, self.direction, None), Window::default());
@@ -266,15 +279,15 @@ impl Exchange<'_> {
             let parcels = self
                 .receive_all(served.iter().map(|&(client, header)| (client, header.len as usize)))
                 .await?;
-            let parts =
-                parcels.iter().map(|parcel| postcard::take_from_bytes(parcel).expect("a client wrote it"));
+            let parts = parcels.iter().filter(|parcel| !parcel.is_empty());
+            let parts = parts.map(|parcel| postcard::take_from_bytes(parcel).expect("a client wrote it"));
             let parts: Vec<(Pattern, &[u8])> = parts.collect();
             due = served.iter().map(|&(client, _)| client).collect();
             if self.direction == Direction::Read {
                 let patterns: Vec<_> = parts.into_iter().map(|(pattern, _)| pattern).collect();
                 let is_read = self.note(window.read(&mut sieve, offset, &patterns));
-                self.reply(&due, |index| if is_read { window.pack(&patterns[index]) } else { Vec::new() })
-                    .await?;
+                let answer = |index| if is_read { window.pack(&patterns[index]) } else { Ok(Vec::new()) };
+                self.reply(&due, |index| self.or_nothing(answer(index))).await?;
             } else if self.note(Ok(())) {
                 self.note(window.write(&mut sieve, offset, &parts));
             }

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use canele::raw::zeroed;
 use serde::{Deserialize, Serialize};
 
 use super::coverage::Coverage;
-use super::sieve::{RUNS, Run, Sieve, copy};
+use super::sieve::{RUNS, Run, Sieve, copy, fit};
 use crate::Result;
 
 /// Reading a few bytes costs as much as reading their page.
@@ -64,7 +65,7 @@ pub(super) struct Window {
 impl Window {
     /// Writes each process's packed bytes to its pattern, measured from `offset`.
     pub fn write(&mut self, sieve: &mut Sieve<'_>, offset: u64, parts: &[(Pattern, &[u8])]) -> Result<()> {
-        self.open(parts.iter().map(|(pattern, _)| pattern), 1);
+        self.open(parts.iter().map(|(pattern, _)| pattern), 1)?;
         for (pattern, packed) in parts {
             let mut done = 0;
             pattern.for_each(|run| {
@@ -92,7 +93,7 @@ impl Window {
 
     /// Reads the pages that any pattern wants, up to the end of the file.
     pub fn read(&mut self, sieve: &mut Sieve<'_>, offset: u64, patterns: &[Pattern]) -> Result<()> {
-        self.open(patterns.iter(), PAGE);
+        self.open(patterns.iter(), PAGE)?;
         for pattern in patterns {
             pattern.for_each(|run| self.coverage.mark(run.start / PAGE..run.end.div_ceil(PAGE)));
         }
@@ -109,24 +110,21 @@ impl Window {
     }
 
     /// The bytes of a pattern that were read.
-    pub fn pack(&self, pattern: &Pattern) -> Vec<u8> {
-        let (mut packed, mut done) = (vec![0; pattern.bytes()], 0);
+    pub fn pack(&self, pattern: &Pattern) -> Result<Vec<u8>> {
+        let (mut packed, mut done) = (zeroed(pattern.bytes())?, 0);
         pattern.for_each(|run| {
             let found = self.bytes.get(run.start..run.end.min(self.bytes.len())).unwrap_or_default();
             copy(found, &mut packed[done..][..found.len()]);
             done += found.len();
         });
         packed.truncate(done);
-        packed
+        Ok(packed)
     }
 
-    fn open<'a>(&mut self, patterns: impl Iterator<Item = &'a Pattern>, grain: usize) {
+    fn open<'a>(&mut self, patterns: impl Iterator<Item = &'a Pattern>, grain: usize) -> Result<()> {
         let len = patterns.map(|pattern| pattern.end).max().unwrap_or(0);
-        if len > self.bytes.capacity() {
-            // Fresh pages cost nothing until they are touched.
-            self.bytes = vec![0; len];
-        }
-        self.bytes.resize(len, 0);
+        fit(&mut self.bytes, len)?;
         self.coverage.reset(len.div_ceil(grain));
+        Ok(())
     }
 }

@@ -28,6 +28,11 @@ fn files_work_on_the_host() {
 }
 
 #[test]
+fn an_access_that_one_rank_lacks_the_memory_for_fails_everywhere() {
+    passes(Job::c("mpi_files_starved"));
+}
+
+#[test]
 fn files_work_on_device_memory() {
     passes(Job::cuda("mpi_files").env("CANELE_EMULATOR_SCHEDULE", "shuffled"));
 }
