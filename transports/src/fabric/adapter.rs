@@ -87,6 +87,11 @@ pub(crate) trait Adapter: Send + 'static {
         false
     }
 
+    /// Whether it may only be dropped while nothing arrives, not even a message that the library sent of itself.
+    fn closes_only_in_silence(&self) -> bool {
+        false
+    }
+
     /// The most regions that one of its [`Deliveries`] may have.
     fn span_limit(&self) -> usize {
         1

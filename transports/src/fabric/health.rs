@@ -6,7 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use canele_base::Rank;
+use canele_base::{Directory, Rank};
 
 use super::port::Port;
 use super::wire::Signal;
@@ -66,6 +66,21 @@ impl Port {
             self.inbox.set_aside();
             self.drive();
             std::thread::yield_now();
+        }
+    }
+
+    /// Takes in what the library itself still sends after the farewells. Every rank must do so: they meet outside
+    /// the network, since any message on it could cause another.
+    pub fn await_silence(&mut self, directory: &mut dyn Directory) {
+        // A farewell may earn credit, and that credit some in return, but too little is then owed for a third.
+        for _ in 0..2 {
+            if directory.fence().is_err() {
+                return;
+            }
+            // Each poll takes at least one message.
+            for _ in 0..self.peers.iter().filter(|peer| peer.is_in_touch).count() {
+                self.drive();
+            }
         }
     }
 }

@@ -33,7 +33,7 @@ use wire::{Keys, LIMITS};
 
 use crate::selector::{self, Opened, Opening};
 use crate::{
-    Costs, Declined, Direct, Exposed, Header, Limits, Link, RemoteMemory, Taker, Target, Token, Watch,
+    Costs, Declined, Direct, Exposed, Header, Limits, Link, RemoteMemory, SharedDirectory, Taker, Target, Token, Watch,
 };
 
 /// The end of a transfer is a sign of life, so none may take long.
@@ -54,11 +54,13 @@ pub(crate) fn open(
         (directory.rank(), directory.size())
     };
     let timeout = Duration::from_secs(opening.settings.tcp_timeout.0 as u64);
+    let meeting = adapter.closes_only_in_silence().then(|| directory.clone());
     let look_up = Box::new(move |peer| selector::look_up(&directory, peer, key));
     let flushes_each = opening.settings.auto_flush;
     let setup = Setup { name, rank, size, keys, look_up, timeout, grace: GRACE, flushes_each };
     let record = keys.record(&adapter.address());
-    Ok(Opened { link: Box::new(Fabric::new(Box::new(adapter), setup)?.with_courier(timeout)?), key, record })
+    let link = Fabric { meeting, ..Fabric::new(Box::new(adapter), setup)? }.with_courier(timeout)?;
+    Ok(Opened { link: Box::new(link), key, record })
 }
 
 /// What a link knows of its job.
@@ -86,6 +88,8 @@ struct Fabric {
     is_holding: bool,
     /// A simulation has none.
     courier: Option<Courier>,
+    /// Where the ranks meet before they close, if the adapter needs that.
+    meeting: Option<SharedDirectory>,
     shared: Arc<Shared>,
 }
 
@@ -105,6 +109,7 @@ impl Fabric {
             span_limit,
             is_holding: false,
             courier: None,
+            meeting: None,
             shared,
         })
     }
@@ -183,6 +188,9 @@ impl Link for Fabric {
         self.courier = None;
         if let Some(mut port) = self.shared.port.lock().take() {
             port.part();
+            if let Some(directory) = &self.meeting {
+                port.await_silence(&mut *directory.lock());
+            }
         }
     }
 

@@ -173,6 +173,12 @@ impl<W: Wiring> Adapter for Endpoint<W> {
         self.domain.info.provider().ends_with("ofi_rxd")
     }
 
+    /// Up to libfabric 2.6, `ofi_rxm` frees a connection and then handles what has arrived on it. Over verbs,
+    /// that may be the credit with which a peer answers our last message.
+    fn closes_only_in_silence(&self) -> bool {
+        self.domain.info.provider() == "verbs;ofi_rxm"
+    }
+
     fn address(&self) -> Vec<u8> {
         [&self.dialect(), self.wiring.address()].concat()
     }
