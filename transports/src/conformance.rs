@@ -42,11 +42,11 @@ suite! {
     tcp_over_ipv6: job(&[1, 1], &[("CANELE_TCP_INTERFACES", "::1")]).unwrap() => [];
     shm_and_tcp: job(&[2, 2], &[]).unwrap() => [a_sleeper_is_woken];
     ofi: { let Some(job) = ofi_job("ofi") else { return }; job }
-        => [exposed_memory_is_read_and_written, a_sleeper_is_woken];
+        => [a_sleeper_is_woken];
     ofi_msg: { let Some(job) = ofi_job("ofi_msg") else { return }; job }
-        => [exposed_memory_is_read_and_written, a_sleeper_is_woken];
-    mock_tagged: simulated::fabric(4, 0) => [exposed_memory_is_read_and_written];
-    mock_untagged: simulated::fabric(4, 1) => [exposed_memory_is_read_and_written];
+        => [a_sleeper_is_woken];
+    mock_tagged: simulated::fabric(4, 0) => [];
+    mock_untagged: simulated::fabric(4, 1) => [];
     mock_without_inject: simulated::fabric(4, 2) => [];
     mock_with_deliveries: simulated::fabric(4, 5) => [];
     mock_with_neither: simulated::fabric(4, 3) => [];
@@ -55,11 +55,11 @@ suite! {
     portals4: { let Some(job) = portals::installed(4) else { return }; job } => [];
     portals4_stand_in: portals::stand_in(4, Fault::None) => [];
     portals4_stand_in_with_short_queues: portals::stand_in(4, Fault::ShortQueues) => [];
-    verbs_datagram: verbs("datagram", Card::default()) => [exposed_memory_is_read_and_written];
+    verbs_datagram: verbs("datagram", Card::default()) => [];
     verbs_troubled_datagram: verbs("datagram", Card::troubled()) => [];
     verbs_connection: verbs("connection", Card::default()) => [];
     verbs_ring: verbs("ring", Card { landing: Landing::InOrder, ..Card::default() }) => [];
-    verbs_sendrecv: verbs_by("ibsendrecv", "ring", Card::troubled()) => [exposed_memory_is_read_and_written];
+    verbs_sendrecv: verbs_by("ibsendrecv", "ring", Card::troubled()) => [];
     verbs_every_channel: verbs("200:ring,20K:datagram,1M:connection,datagram", Card::troubled()) => [];
     tcp_rails: job(&[4], &[("NMAD_DRIVER", "tcp+tcp")]).unwrap() => [a_sleeper_is_woken];
     ofi_and_tcp_rails: { let Some(job) = ofi_job("ofi+tcp") else { return }; job }=> [];

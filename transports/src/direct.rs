@@ -6,8 +6,6 @@
 
 use canele_base::{Rank, Region};
 
-use crate::Header;
-
 /// The caller's name for a transfer.
 pub type Token = u32;
 
@@ -68,45 +66,4 @@ pub trait Direct {
         to: Target,
         token: Token,
     ) -> Result<(), Declined>;
-}
-
-/// Memory that peers may read and write, until it is [concealed](RemoteMemory::conceal).
-#[derive(Debug, PartialEq, Eq)]
-pub struct Exposed {
-    /// What a peer needs to reach it.
-    pub target: Target,
-    /// The driver's name for it.
-    pub handle: usize,
-}
-
-/// Reads and writes a peer's memory with no call of the peer's but polls.
-pub trait RemoteMemory {
-    /// Lets any peer that is told the target read and write `region`.
-    ///
-    /// # Safety
-    /// The region must stay valid until it is concealed or the link closes.
-    unsafe fn expose(&mut self, region: Region) -> Result<Exposed, Declined>;
-
-    /// Ends an exposure. No peer may be using it.
-    fn conceal(&mut self, exposed: Exposed);
-
-    /// Writes `from` to a peer's exposed memory. The transfer ends when the peer can see the bytes;
-    /// only then does the peer get `notice`, as an empty packet.
-    ///
-    /// # Safety
-    /// As for [`Direct::deliver`], and the peer must have exposed that many bytes at `to`.
-    unsafe fn write(
-        &mut self,
-        peer: Rank,
-        from: Region,
-        to: Target,
-        notice: Option<Header>,
-        token: Token,
-    ) -> Result<(), Declined>;
-
-    /// Fills `to` from a peer's exposed memory.
-    ///
-    /// # Safety
-    /// As for [`Direct::expect`], and the peer must have exposed that many bytes at `from`.
-    unsafe fn read(&mut self, peer: Rank, to: Region, from: Target, token: Token) -> Result<(), Declined>;
 }

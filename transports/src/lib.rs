@@ -41,7 +41,7 @@ mod verbs;
 pub use background::Background;
 pub use bulk::{Bulk, Direction, Refused, Span};
 pub use costs::Costs;
-pub use direct::{Declined, Direct, Exposed, RemoteMemory, Target, Token};
+pub use direct::{Declined, Direct, Target, Token};
 pub use guests::Host;
 pub use link::{Appetite, Block, Header, Limits, Link, Packet, Taker, Watch};
 pub use links::Links;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use canele_base::{Counters, Rank, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::{Costs, Direct, Host, RemoteMemory, Span, Token};
+use crate::{Costs, Direct, Host, Span, Token};
 
 /// What travels with every packet. A link gives the fields no meaning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +64,7 @@ pub unsafe trait Taker {
     /// Handles a packet whose payload is in its place.
     fn placed(&mut self, _source: Rank, _header: Header, _len: usize) {}
 
-    /// Handles the end of a [`Direct`] or [`RemoteMemory`] transfer, which has moved `len` bytes.
+    /// Handles the end of a [`Direct`] transfer, which has moved `len` bytes.
     fn ended(&mut self, _token: Token, _len: usize) {}
 
     /// Hears that `source` has said farewell, and so sends and takes nothing more.
@@ -183,11 +183,6 @@ pub trait Link: Send {
 
     /// Its way of moving long runs where they lie. A link that has one needs no blocks.
     fn direct(&mut self) -> Option<&mut dyn Direct> {
-        None
-    }
-
-    /// Its one-sided operations.
-    fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {
         None
     }
 

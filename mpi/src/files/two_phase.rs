@@ -234,7 +234,7 @@ impl Exchange<'_> {
                 .list(bytes.clone(), usize::MAX, |run| pattern.push((run.offset - window) as usize, run.len));
             let mut parcel = postcard::to_allocvec(&pattern).expect("it is plain numbers");
             if self.direction == Direction::Write && !self.note(self.append(done, bytes.len(), &mut parcel)) {
-                    break;
+                break;
             }
             let header = self.send(Header { window, len: parcel.len() as u64 }.encode(), to)?;
             self.sent(self.send(parcel, to)?).await?;

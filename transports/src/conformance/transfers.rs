@@ -1,4 +1,4 @@
-//! The suite's part for [`Direct`](crate::Direct) and [`RemoteMemory`](crate::RemoteMemory).
+//! The suite's part for [`Direct`](crate::Direct).
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::{Job, noise};
 use crate::testing::until;
-use crate::{Appetite, Declined, Header, Link, Packet, Taker, Target, Token};
+use crate::{Appetite, Declined, Header, Link, Packet, Taker, Token};
 
 /// What a rank's polls have told it.
 #[derive(Default)]
@@ -137,39 +137,4 @@ pub(super) fn deliveries_fill_what_is_expected(job: Job) {
         }
         pair.news = Default::default();
     }
-}
-
-pub(super) fn exposed_memory_is_read_and_written(job: Job) {
-    const LEN: usize = 150_000;
-    let (mut pair, mut dice) = (Pair::new(job), Rng::with_seed(1));
-    let mut window = noise(&mut dice, LEN);
-    let (mut expected, whole) = (window.clone(), region(&mut window));
-    // SAFETY: the window is kept until it is concealed.
-    let exposed = pair.insist(0, |link, _| unsafe { link.remote_memory().unwrap().expose(whole) });
-    for token in 0..200 {
-        let len = any_len(&mut dice, LEN);
-        let (offset, mut bytes) = (dice.usize(..=LEN - len), noise(&mut dice, len));
-        let target = Target { address: exposed.target.address + offset as u64, ..exposed.target };
-        let (ours, part) = (region(&mut bytes), &mut expected[offset..offset + len]);
-        let notice = (token % 3 == 0).then_some(Header { kind: 3, narrow: token, wide: 4 });
-        if token % 3 == 2 {
-            // SAFETY: the bytes are kept until the transfer has ended, and the part is exposed.
-            pair.insist(1, |link, peer| unsafe {
-                link.remote_memory().unwrap().read(peer, ours, target, token)
-            });
-        } else {
-            part.copy_from_slice(&bytes);
-            // SAFETY: as above.
-            pair.insist(1, |link, peer| unsafe {
-                link.remote_memory().unwrap().write(peer, ours, target, notice, token)
-            });
-        }
-        // Either end's news must mean that the bytes are there.
-        pair.poll_until(|pair| !(pair.news[0].packets.is_empty() && pair.news[1].ended.is_empty()));
-        assert!(bytes == part && window == expected, "{len} bytes at {offset} are wrong");
-        pair.poll_until(|pair| pair.news[0].packets == notice.as_slice() && !pair.news[1].ended.is_empty());
-        assert!(pair.news[0].ended.is_empty() && pair.news[1].ended == [(token, len)].into());
-        pair.news = Default::default();
-    }
-    pair.link(0).0.remote_memory().unwrap().conceal(exposed);
 }

@@ -4,7 +4,7 @@ use std::io;
 
 use canele_base::{Counters, Rank, Region};
 
-use crate::{Exposed, Target, Watch};
+use crate::{Target, Watch};
 
 /// The link's name for an operation, which its completion gives back.
 pub(crate) type Ticket = u32;
@@ -123,7 +123,7 @@ pub(crate) trait Adapter: Send + 'static {
         None
     }
 
-    /// Its one-sided operations, if it has any.
+    /// Its remote writes, if it has them.
     fn rdma(&mut self) -> Option<&mut dyn Rdma> {
         None
     }
@@ -148,12 +148,23 @@ pub(crate) trait Deliveries {
     ) -> Result<(), Snag>;
 }
 
-/// The operations of [`RemoteMemory`](crate::RemoteMemory), with the same contracts but no notice.
+/// Memory that peers may write, until it is [concealed](Rdma::conceal).
+pub(crate) struct Exposed {
+    /// What a peer needs to reach it.
+    pub target: Target,
+    /// The adapter's name for it.
+    pub handle: usize,
+}
+
+/// Writes to a peer's memory, with no call of the peer's but polls.
 pub(crate) trait Rdma {
+    /// Lets any peer that is told the target write `region`.
+    ///
     /// # Safety
     /// The region must stay valid until it is concealed.
     unsafe fn expose(&mut self, region: Region) -> Result<Exposed, Snag>;
 
+    /// Ends an exposure. No peer may be using it.
     fn conceal(&mut self, exposed: Exposed);
 
     /// It completes when the peer can see the bytes.
@@ -161,8 +172,4 @@ pub(crate) trait Rdma {
     /// # Safety
     /// As for [`Adapter::send`].
     unsafe fn write(&mut self, peer: Rank, from: Region, to: Target, ticket: Ticket) -> Result<(), Snag>;
-
-    /// # Safety
-    /// As for [`Adapter::receive`].
-    unsafe fn read(&mut self, peer: Rank, to: Region, from: Target, ticket: Ticket) -> Result<(), Snag>;
 }

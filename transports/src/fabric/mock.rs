@@ -12,10 +12,10 @@ use canele_base::{Backing, Rank, Region};
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-use super::adapter::{Abilities, Adapter, Completion, Deliveries, Rdma, Snag, Ticket};
+use super::adapter::{Abilities, Adapter, Completion, Deliveries, Exposed, Rdma, Snag, Ticket};
 use super::wire::{Keys, LONGEST_MESSAGE};
 use super::{Fabric, Setup};
-use crate::{Exposed, Links, Target};
+use crate::{Links, Target};
 
 /// A longer message stays with its sender until a receive is posted for it.
 const EAGER: usize = 4 << 10;
@@ -39,7 +39,6 @@ pub(super) type Stations = Arc<Mutex<Vec<Station>>>;
 enum Errand {
     Send(u64),
     Write(Target),
-    Read(Target),
 }
 
 pub(super) struct Mock {
@@ -148,7 +147,6 @@ impl Station {
         Some(match *errand {
             _ if self.is_closed => Err(io::ErrorKind::ConnectionReset.into()),
             Errand::Write(to) => self.find(to, ours[0].len).and_then(|to| copy(ours, &[to])),
-            Errand::Read(from) => self.find(from, ours[0].len).and_then(|from| copy(&[from], ours)),
             Errand::Send(tag) => {
                 // SAFETY: as above.
                 let message = unsafe { gather(ours) };
@@ -290,10 +288,6 @@ impl Rdma for Mock {
 
     unsafe fn write(&mut self, peer: Rank, from: Region, to: Target, ticket: Ticket) -> Result<(), Snag> {
         self.begin(peer, Errand::Write(to), &[from], ticket)
-    }
-
-    unsafe fn read(&mut self, peer: Rank, to: Region, from: Target, ticket: Ticket) -> Result<(), Snag> {
-        self.begin(peer, Errand::Read(from), &[to], ticket)
     }
 }
 

@@ -32,9 +32,7 @@ pub(crate) use wire::LONGEST_MESSAGE;
 use wire::{Keys, LIMITS};
 
 use crate::selector::{self, Opened, Opening};
-use crate::{
-    Costs, Declined, Direct, Exposed, Header, Limits, Link, RemoteMemory, SharedDirectory, Taker, Target, Token, Watch,
-};
+use crate::{Costs, Declined, Direct, Header, Limits, Link, SharedDirectory, Taker, Target, Token, Watch};
 
 /// The end of a transfer is a sign of life, so none may take long.
 const LONGEST_DELIVERY: usize = 64 << 20;
@@ -80,7 +78,6 @@ struct Setup {
 struct Fabric {
     name: &'static str,
     abilities: Abilities,
-    has_rdma: bool,
     has_only_packets: bool,
     takes_host: bool,
     span_limit: usize,
@@ -95,7 +92,7 @@ struct Fabric {
 
 impl Fabric {
     fn new(mut adapter: Box<dyn Adapter>, setup: Setup) -> io::Result<Self> {
-        let (name, abilities, has_rdma) = (setup.name, adapter.abilities(), adapter.rdma().is_some());
+        let (name, abilities) = (setup.name, adapter.abilities());
         let (takes_host, shared) = (adapter.takes_host(), Arc::<Shared>::default());
         let span_limit = if adapter.deliveries().is_some() { adapter.span_limit() } else { 1 };
         let has_only_packets = adapter.has_only_packets();
@@ -103,7 +100,6 @@ impl Fabric {
         Ok(Self {
             name,
             abilities,
-            has_rdma: has_rdma && !has_only_packets,
             has_only_packets,
             takes_host,
             span_limit,
@@ -201,10 +197,6 @@ impl Link for Fabric {
     fn direct(&mut self) -> Option<&mut dyn Direct> {
         if self.has_only_packets { None } else { Some(self) }
     }
-
-    fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {
-        if self.has_rdma { Some(self) } else { None }
-    }
 }
 
 impl Direct for Fabric {
@@ -245,33 +237,5 @@ impl Direct for Fabric {
         assert!((1..=self.span_limit).contains(&regions.len()), "a transfer has too many regions, or none");
         // SAFETY: the contract is the same.
         self.start(|port| unsafe { port.deliver(peer, regions, to, token) })
-    }
-}
-
-impl RemoteMemory for Fabric {
-    unsafe fn expose(&mut self, region: Region) -> Result<Exposed, Declined> {
-        // SAFETY: the contract is the same.
-        self.start(|port| unsafe { port.expose(region) })
-    }
-
-    fn conceal(&mut self, exposed: Exposed) {
-        self.with(|port| port.rdma().conceal(exposed));
-    }
-
-    unsafe fn write(
-        &mut self,
-        peer: Rank,
-        from: Region,
-        to: Target,
-        notice: Option<Header>,
-        token: Token,
-    ) -> Result<(), Declined> {
-        // SAFETY: the contract is the same.
-        self.start(|port| unsafe { port.write(peer, from, to, notice.map(|header| (header, None)), token) })
-    }
-
-    unsafe fn read(&mut self, peer: Rank, to: Region, from: Target, token: Token) -> Result<(), Declined> {
-        // SAFETY: the contract is the same.
-        self.start(|port| unsafe { port.read(peer, to, from, token) })
     }
 }

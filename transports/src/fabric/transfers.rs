@@ -7,11 +7,11 @@ use std::io;
 
 use canele_base::{Rank, Region};
 
-use super::adapter::{Deliveries, Rdma, Snag, Ticket};
+use super::adapter::{Deliveries, Exposed, Rdma, Snag, Ticket};
 use super::port::{Operation, Port};
 use super::wire::{DELIVERED, encode_target};
 use crate::link::copy;
-use crate::{Declined, Exposed, Header, Target, Token};
+use crate::{Declined, Header, Target, Token};
 
 pub(super) struct Transfer {
     peer: Rank,
@@ -22,18 +22,22 @@ pub(super) struct Transfer {
 
 enum Role {
     /// The adapter tells the length. A tagged one takes one of its receives.
-    Receive { is_tagged: bool },
+    Receive {
+        is_tagged: bool,
+    },
     /// An empty region is not exposed.
     Exposure(Option<Exposed>),
-    /// A send, a read or a write, and the packet that is to follow it.
-    Errand(Option<(Header, Option<Target>)>),
+    Send,
+    /// A notice is to follow it.
+    Write(Target),
 }
 
-/// A packet that waits for room. Its transfer ends only when it has some.
+/// The news of a write, while it waits for room. The transfer ends only when it has some.
 pub(super) struct Notice {
-    transfer: (Rank, Token, usize),
-    header: Header,
-    target: Option<Target>,
+    peer: Rank,
+    token: Token,
+    len: usize,
+    target: Target,
 }
 
 impl Port {
@@ -66,7 +70,8 @@ impl Port {
             (Target { key: tag, address: 0 }, Role::Receive { is_tagged: true })
         } else {
             // SAFETY: the caller vouches for the region until the transfer ends, which conceals it.
-            let exposed = (region.len > 0).then(|| unsafe { self.expose(region) }).transpose()?;
+            let outcome = (region.len > 0).then(|| unsafe { self.rdma().expose(region) }).transpose();
+            let exposed = self.judge(None, outcome)?;
             let nowhere = Target { key: u64::MAX, address: key as u64 };
             let target = exposed.as_ref().map_or(nowhere, |exposed| exposed.target);
             self.exposures.insert((peer, encode_target(target)), key);
@@ -90,7 +95,7 @@ impl Port {
         to: Target,
         token: Token,
     ) -> Result<(), Declined> {
-        let transfer = Transfer { peer, token, len: Region::total(from), role: Role::Errand(None) };
+        let transfer = Transfer { peer, token, len: Region::total(from), role: Role::Send };
         // SAFETY: the caller vouches for the regions, and the peer has made the target ready.
         unsafe {
             if self.adapter.deliveries().is_some() {
@@ -98,59 +103,22 @@ impl Port {
             } else if self.abilities.tag_bits > 0 {
                 self.start(transfer, |port, ticket| port.adapter.send(peer, to.key, from[0], ticket))
             } else {
-                let header = Header { kind: DELIVERED, narrow: 0, wide: transfer.len as u64 };
-                self.write(peer, from[0], to, Some((header, Some(to))), token)
+                let transfer = Transfer { role: Role::Write(to), ..transfer };
+                self.start_write(transfer, |port, ticket| port.rdma().write(peer, from[0], to, ticket))
             }
         }
-    }
-
-    /// # Safety
-    /// As for [`RemoteMemory::expose`](crate::RemoteMemory::expose).
-    pub unsafe fn expose(&mut self, region: Region) -> Result<Exposed, Declined> {
-        // SAFETY: the caller vouches for the region.
-        let outcome = unsafe { self.rdma().expose(region) };
-        self.judge(None, outcome)
-    }
-
-    /// # Safety
-    /// As for [`RemoteMemory::write`](crate::RemoteMemory::write).
-    pub unsafe fn write(
-        &mut self,
-        peer: Rank,
-        from: Region,
-        to: Target,
-        notice: Option<(Header, Option<Target>)>,
-        token: Token,
-    ) -> Result<(), Declined> {
-        let transfer = Transfer { peer, token, len: from.len, role: Role::Errand(notice) };
-        // SAFETY: the caller vouches for both ends.
-        self.start_remote(transfer, |port, ticket| unsafe { port.rdma().write(peer, from, to, ticket) })
-    }
-
-    /// # Safety
-    /// As for [`RemoteMemory::read`](crate::RemoteMemory::read).
-    pub unsafe fn read(
-        &mut self,
-        peer: Rank,
-        to: Region,
-        from: Target,
-        token: Token,
-    ) -> Result<(), Declined> {
-        let transfer = Transfer { peer, token, len: to.len, role: Role::Errand(None) };
-        // SAFETY: the caller vouches for both ends.
-        self.start_remote(transfer, |port, ticket| unsafe { port.rdma().read(peer, to, from, ticket) })
     }
 
     fn deliveries(&mut self) -> &mut dyn Deliveries {
         self.adapter.deliveries().expect("the adapter makes deliveries")
     }
 
-    pub fn rdma(&mut self) -> &mut dyn Rdma {
-        self.adapter.rdma().expect("the adapter has one-sided operations")
+    fn rdma(&mut self) -> &mut dyn Rdma {
+        self.adapter.rdma().expect("the adapter has remote writes")
     }
 
-    /// Libraries differ over empty reads and writes, so none is asked for one.
-    fn start_remote(
+    /// Libraries differ over empty writes, so none is asked for one.
+    fn start_write(
         &mut self,
         transfer: Transfer,
         begin: impl FnOnce(&mut Self, Ticket) -> Result<(), Snag>,
@@ -216,9 +184,7 @@ impl Port {
 
     fn end(&mut self, Transfer { peer, token, len, role }: Transfer) {
         match role {
-            Role::Errand(Some((header, target))) => {
-                return self.notices.push_back(Notice { transfer: (peer, token, len), header, target });
-            }
+            Role::Write(target) => return self.notices.push_back(Notice { peer, token, len, target }),
             Role::Exposure(Some(exposed)) => self.rdma().conceal(exposed),
             _ => {}
         }
@@ -227,10 +193,10 @@ impl Port {
 
     pub fn give_notices(&mut self) {
         let mut notices = std::mem::take(&mut self.notices);
-        notices.retain(|&Notice { transfer: (peer, token, len), header, target }| {
-            let target = target.map(encode_target);
-            let payload = target.as_ref().map_or(&[][..], |bytes| bytes);
-            let has_room = self.append(peer, header, payload.len(), &mut |room| copy(payload, room));
+        notices.retain(|&Notice { peer, token, len, target }| {
+            let (header, payload) =
+                (Header { kind: DELIVERED, narrow: 0, wide: len as u64 }, encode_target(target));
+            let has_room = self.append(peer, header, payload.len(), &mut |room| copy(&payload, room));
             self.ended.extend(has_room.then_some((token, len)));
             !has_room
         });

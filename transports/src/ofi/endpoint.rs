@@ -12,10 +12,10 @@ use super::memory::{Buffer, Memory};
 use super::object::{AGAIN, call};
 use super::queue::{Operation, Queue, Side};
 use super::sys::*;
-use crate::fabric::adapter::{Abilities, Adapter, Completion, Rdma, Snag, Ticket};
+use crate::fabric::adapter::{Abilities, Adapter, Completion, Exposed, Rdma, Snag, Ticket};
 use crate::registrations::{Access, Lease};
 use crate::selector::Opening;
-use crate::{Exposed, Target, Watch};
+use crate::{Target, Watch};
 
 /// `FI_ADDR_UNSPEC`, which bindgen cannot evaluate.
 pub(super) const ANYONE: fi_addr_t = u64::MAX;
@@ -29,7 +29,6 @@ struct Kind(&'static str, Side, Access);
 const SEND: Kind = Kind("fi_send", Side::Transmit, Access::Send);
 const RECEIVE: Kind = Kind("fi_recv", Side::Receive, Access::Receive);
 const WRITE: Kind = Kind("fi_writemsg", Side::Transmit, Access::Send);
-const READ: Kind = Kind("fi_read", Side::Transmit, Access::Receive);
 
 /// How peers are reached, which is where the kinds of endpoint differ.
 pub(super) trait Wiring: Send + Sized + 'static {
@@ -277,14 +276,6 @@ impl<W: Wiring> Rdma for Endpoint<W> {
             };
             // SAFETY: the endpoint is open, the context is free, and the caller vouches for the region.
             unsafe { call!(at, rma => writemsg(at, &write, FI_COMPLETION | FI_DELIVERY_COMPLETE)) }
-        })
-    }
-
-    unsafe fn read(&mut self, peer: Rank, to: Region, from: Target, ticket: Ticket) -> Result<(), Snag> {
-        let (at, source) = self.wiring.reach(&self.domain, peer)?;
-        // SAFETY: the endpoint is open, the context is free, and the caller vouches for the region.
-        self.begin(READ, to, ticket, |&Buffer { start, len, descriptor, .. }, context| unsafe {
-            call!(at, rma => read(at, start, len, descriptor, source, from.address, from.key, context))
         })
     }
 }

@@ -9,9 +9,9 @@ use super::domain::Domain;
 use super::library::Library;
 use super::object::{Object, Roomy, call};
 use super::sys::*;
-use crate::fabric::adapter::Snag;
+use crate::Target;
+use crate::fabric::adapter::{Exposed, Snag};
 use crate::registrations::{self, Access, Lease, Registrations};
-use crate::{Exposed, Target};
 
 /// Stands for an empty region, which cannot be registered, though some providers want its descriptor.
 static mut NOTHING: [u8; 64] = [0; 64];

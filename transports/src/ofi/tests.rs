@@ -99,9 +99,9 @@ fn rxd_is_given_nothing_but_packets() {
         let driver = format!("ofi:provider={provider}:domain=lo");
         let variables = [("NMAD_DRIVER", &*driver), ("CANELE_OFI_LIBRARY", &library)];
         let mut job = job_with(&Store::default(), &[2], &variables).unwrap();
-        let link = job[0].link(1);
-        assert!(link.direct().is_some(), "{provider}");
-        assert_eq!(link.remote_memory().is_some(), has_transfers, "{provider}");
+        let direct = job[0].link(1).direct().expect(provider);
+        // Only the provider's own transfers raise this; a lone rail, which makes them of packets, does not.
+        assert_eq!(direct.packets_up_to() > 64 << 10, has_transfers, "{provider}");
     }
 }
 

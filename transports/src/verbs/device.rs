@@ -21,7 +21,7 @@ pub(crate) struct Traits {
     pub name: String,
     pub route: Route,
     pub gigabits: u32,
-    /// The longest send, read or write on a connection.
+    /// The longest send or write on a connection.
     pub longest: usize,
     /// The most work that a queue can hold, be it shared or not.
     pub queue_depth: usize,
@@ -88,7 +88,7 @@ pub(crate) struct Shape<'a> {
     pub parts: usize,
 }
 
-/// Registered memory, which this process and any peer that has the key may read and write.
+/// Registered memory, with a key for this process and one for its peers.
 #[derive(Debug)]
 pub(crate) struct Registration {
     pub handle: usize,
@@ -101,7 +101,7 @@ pub(crate) struct Registration {
 pub(crate) enum Access {
     /// It is only sent, so it may be read-only.
     Read,
-    /// It is received into, and peers may read and write it.
+    /// It is received into, and peers may write it.
     Write,
 }
 
@@ -136,7 +136,6 @@ pub(crate) enum Verb<'a> {
     Send,
     /// With an immediate, it uses up one of the peer's receives, and leaves its memory alone.
     Write(Remote),
-    Read(Remote),
     Datagram {
         to: &'a AddressHandle,
         number: u32,

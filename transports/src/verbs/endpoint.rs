@@ -21,7 +21,7 @@ use super::transfers::{CHECKSUM, Expectation};
 use super::work::{Id, Works};
 use super::{datagram, fault};
 use crate::Watch;
-use crate::fabric::adapter::{Abilities, Adapter, Completion, Deliveries, Rdma, Snag, Ticket};
+use crate::fabric::adapter::{Abilities, Adapter, Completion, Deliveries, Snag, Ticket};
 
 /// The most runs in one message of `sendrecv`.
 const SPANS: usize = 16;
@@ -294,10 +294,6 @@ impl Adapter for Endpoint {
     }
 
     fn deliveries(&mut self) -> Option<&mut dyn Deliveries> {
-        Some(self)
-    }
-
-    fn rdma(&mut self) -> Option<&mut dyn Rdma> {
         Some(self)
     }
 }

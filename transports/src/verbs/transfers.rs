@@ -1,4 +1,4 @@
-//! Long transfers, and one-sided operations.
+//! Long transfers.
 //!
 //! For `lr2` and `rcache`, a delivery is one RDMA write whose immediate names the expectation, so the receiver
 //! learns of its end with no further message. For `sendrecv` it is a send on a second queue pair. That pair's
@@ -17,9 +17,8 @@ use super::fragment::checksum;
 use super::keys::{Leases, Parts};
 use super::pair::Large;
 use super::work::{DEPTH, Duty, Id, MOST_TURNS};
-use crate::fabric::adapter::{Deliveries, Rdma, Snag, Ticket};
-use crate::registrations::Lease;
-use crate::{Exposed, Target};
+use crate::Target;
+use crate::fabric::adapter::{Deliveries, Snag, Ticket};
 
 /// Set in the key of a target whose address is a turn. Any other key is an expectation's and a registration's.
 const IN_TURN: u64 = 1 << 62;
@@ -251,46 +250,5 @@ impl Endpoint {
         connection.posted += 1;
         // SAFETY: the contract is the same.
         unsafe { self.works.post(&connection.pair, verb, parts, immediate, duty) }.map_err(Snag::Failed)
-    }
-
-    /// # Safety
-    /// The region must be left alone until the ticket is completed.
-    unsafe fn reach(
-        &mut self,
-        peer: Rank,
-        verb: Verb<'_>,
-        region: Region,
-        ticket: Ticket,
-    ) -> Result<(), Snag> {
-        self.need(peer, 1)?;
-        let access = if matches!(verb, Verb::Read(_)) { Access::Write } else { Access::Read };
-        let (parts, leases) = self.keys.lease(&[region], access)?;
-        // SAFETY: there is room, and the duty keeps the region registered.
-        unsafe {
-            self.post(peer, verb, &parts, None, Duty { peer, ticket: Some(ticket), leases, copy: None })
-        }
-    }
-}
-
-impl Rdma for Endpoint {
-    unsafe fn expose(&mut self, region: Region) -> Result<Exposed, Snag> {
-        let lease = self.keys.lease(&[region], Access::Write)?.1.pop();
-        let key = lease.as_ref().map_or(0, |lease| self.keys.remote(lease)).into();
-        let handle = lease.map_or(usize::MAX, |Lease(handle)| handle);
-        Ok(Exposed { target: Target { key, address: region.address as u64 }, handle })
-    }
-
-    fn conceal(&mut self, Exposed { handle, .. }: Exposed) {
-        self.keys.release((handle != usize::MAX).then_some(Lease(handle)));
-    }
-
-    unsafe fn write(&mut self, peer: Rank, from: Region, to: Target, ticket: Ticket) -> Result<(), Snag> {
-        // SAFETY: the caller vouches for the region.
-        unsafe { self.reach(peer, Verb::Write(remote(to)), from, ticket) }
-    }
-
-    unsafe fn read(&mut self, peer: Rank, to: Region, from: Target, ticket: Ticket) -> Result<(), Snag> {
-        // SAFETY: the caller vouches for the region.
-        unsafe { self.reach(peer, Verb::Read(remote(from)), to, ticket) }
     }
 }

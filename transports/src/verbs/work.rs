@@ -108,7 +108,7 @@ impl Works {
         duty: Duty,
     ) -> io::Result<()> {
         let len: usize = parts.iter().map(|part| part.len as usize).sum();
-        let is_inline = (1..=pair.inline).contains(&len) && !matches!(verb, Verb::Read(_));
+        let is_inline = (1..=pair.inline).contains(&len);
         let id = Id::Sent(self.duties.insert(duty)).into();
         // SAFETY: the caller vouches for the parts.
         unsafe { self.device.post(pair, Work { id, verb, parts, immediate, is_inline, is_signalled: true }) }

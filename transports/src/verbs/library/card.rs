@@ -124,7 +124,7 @@ impl Device for Card {
         access: Access,
         on_demand: bool,
     ) -> io::Result<Registration> {
-        let writes = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+        let writes = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
         let flags = if access == Access::Write { writes } else { 0 }
             | if on_demand { IBV_ACCESS_ON_DEMAND } else { 0 };
         // SAFETY: the kernel checks the range, and what it gives is a live registration.
@@ -146,8 +146,7 @@ impl Device for Card {
         if self.context.limits.vendor_id == SOFT_ROCE {
             return Paging::None;
         }
-        let needed =
-            IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ;
+        let needed = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_WRITE;
         let paging =
             self.context.paging().filter(|caps| caps.per_transport_caps.rc_odp_caps & needed == needed);
         let has = |ability: u32| paging.is_some_and(|caps| caps.general_caps & u64::from(ability) != 0);
@@ -237,7 +236,6 @@ impl Device for Card {
             | if work.is_signalled { IBV_SEND_SIGNALED } else { 0 };
         request.__bindgen_anon_1.imm_data = work.immediate.unwrap_or(0).to_be();
         request.opcode = match (work.verb, work.immediate) {
-            (Verb::Read(_), _) => IBV_WR_RDMA_READ,
             (Verb::Write(_), None) => IBV_WR_RDMA_WRITE,
             (Verb::Write(_), Some(_)) => IBV_WR_RDMA_WRITE_WITH_IMM,
             (Verb::Send | Verb::Datagram { .. }, None) => IBV_WR_SEND,
@@ -246,9 +244,7 @@ impl Device for Card {
         let place = &mut request.wr;
         match work.verb {
             Verb::Send => {}
-            Verb::Write(at) | Verb::Read(at) => {
-                (place.rdma.remote_addr, place.rdma.rkey) = (at.address, at.key)
-            }
+            Verb::Write(at) => (place.rdma.remote_addr, place.rdma.rkey) = (at.address, at.key),
             Verb::Datagram { to, number, key } => {
                 (place.ud.ah, place.ud.remote_qpn, place.ud.remote_qkey) = (to.0 as _, number, key)
             }

@@ -10,8 +10,6 @@ use crate::verbs::device::{Receives, Route, Service, Shape};
 
 /// No call tells how much a device sends inline, so these are tried in turn.
 const INLINE: [u32; 3] = [192, 64, 0];
-/// How many reads may be under way on a connection. Every card allows this many.
-const READS: u8 = 4;
 /// How often a packet is sent again for want of a receive.
 const FOR_EVER: u8 = 7;
 /// The code for 0.16 ms, which a sender waits when no receive was posted.
@@ -53,7 +51,7 @@ impl Card {
     pub(super) fn start_pair(&self, pair: *mut ibv_qp, service: Service) -> io::Result<()> {
         let (place, port_num) = (IBV_QP_PKEY_INDEX | IBV_QP_PORT, self.port.number);
         let Service::Datagrams { key: qkey } = service else {
-            let qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+            let qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
             let wish = ibv_qp_attr { port_num, qp_access_flags, ..state(IBV_QPS_INIT) };
             return self.modify(pair, place | IBV_QP_ACCESS_FLAGS, wish);
         };
@@ -69,14 +67,11 @@ impl Card {
         number: u32,
         sequence: u32,
     ) -> io::Result<()> {
-        let limits = &self.context.limits;
-        let reads = |most: i32| most.min(READS.into()) as u8;
         let receiving = ibv_qp_attr {
             ah_attr: self.path(route),
             path_mtu: (route.mtu.max(256).ilog2() - 7).min(self.port.attributes.active_mtu),
             dest_qp_num: number,
             rq_psn: sequence,
-            max_dest_rd_atomic: reads(limits.max_qp_rd_atom),
             min_rnr_timer: PAUSE,
             ..state(IBV_QPS_RTR)
         };
@@ -91,7 +86,6 @@ impl Card {
             retry_cnt: self.retries,
             rnr_retry: FOR_EVER,
             sq_psn: sequence,
-            max_rd_atomic: reads(limits.max_qp_init_rd_atom),
             ..state(IBV_QPS_RTS)
         };
         let retries = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;

@@ -166,23 +166,20 @@ impl Device for Simulated {
         ensure(pair.posted - pair.freed < pair.depth, "a send queue is full")?;
         ensure(work.parts.len() <= pair.parts, "there are too many parts")?;
         ensure(work.parts.iter().all(|part| part.len > 0) && len <= LONGEST, "a length is bad")?;
-        let is_read = matches!(work.verb, Verb::Read(_));
-        ensure(!work.is_inline || (len <= INLINE && !is_read), "that cannot be inline")?;
-        ensure(!is_read || work.immediate.is_none(), "a read has no immediate")?;
+        ensure(!work.is_inline || len <= INLINE, "that cannot be inline")?;
         let (purpose, there) = match (work.verb, pair.service, pair.peer) {
             (Verb::Datagram { to, number, key }, Service::Datagrams { .. }, _) => {
                 (Purpose::Datagram { port: to.0, number, key }, to.0)
             }
             (Verb::Send, _, Some((there, ..))) => (Purpose::Send, there),
             (Verb::Write(to), _, Some((there, ..))) => (Purpose::Write(to), there),
-            (Verb::Read(from), _, Some((there, ..))) => (Purpose::Read(from), there),
             _ => return Err(io::Error::other("the queue pair is not connected, or is of the other service")),
         };
         pair.posted += 1;
         let (ordinal, is_first) = (pair.posted, pair.errands.is_empty());
 
         let mut bytes = Vec::new();
-        if work.is_inline || (!is_read && world.check(self.port, work.parts, Access::Read).is_ok()) {
+        if work.is_inline || world.check(self.port, work.parts, Access::Read).is_ok() {
             // SAFETY: the caller vouches for the parts.
             work.parts.iter().for_each(|&part| bytes.extend_from_slice(unsafe { contents(part) }));
         }
@@ -254,7 +251,7 @@ impl World {
     /// Books the wire for `len` bytes. Gives when a datagram has left, or when other work has arrived.
     fn occupy(&mut self, here: usize, there: usize, purpose: Purpose, len: usize) -> Duration {
         let (now, ours, theirs) = (self.now(), self.ports[here].card, self.ports[there].card);
-        let source = &mut self.ports[if matches!(purpose, Purpose::Read(_)) { there } else { here }];
+        let source = &mut self.ports[here];
         let time = Duration::from_secs_f64(len as f64 / ours.bandwidth.min(theirs.bandwidth));
         source.free_at = source.free_at.max(now) + time;
         source.free_at
@@ -271,7 +268,6 @@ impl super::Usage {
         *match purpose {
             Purpose::Send => &mut self.sends,
             Purpose::Write(_) => &mut self.writes,
-            Purpose::Read(_) => &mut self.reads,
             Purpose::Datagram { .. } => {
                 self.immediates += usize::from(immediate.is_some());
                 &mut self.datagrams

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Landing;
-use super::memory::{contents, store};
+use super::memory::store;
 use super::world::{Errand, Progress, Purpose, World};
 use crate::verbs::device::Fault;
 
@@ -25,28 +25,19 @@ impl World {
         if needs_receive && self.receives[&self.pairs[&theirs].receives].posted.is_empty() {
             return Ok(Progress::Again(self.now() + NOT_READY));
         }
-        match errand.purpose {
-            Purpose::Read(remote) => {
-                let from = self.resolve(there, remote, errand.len)?;
-                // SAFETY: the peer has registered it.
-                let bytes = if errand.len == 0 { &[] } else { unsafe { contents(from) } };
-                self.scatter(here, &errand.parts, bytes)?;
+        self.check_source(here, errand)?;
+        if let Purpose::Write(remote) = errand.purpose {
+            let to = self.resolve(there, remote, errand.len)?;
+            if errand.pieces.is_empty() {
+                errand.pieces = self.cut(errand.len, self.ports[there].card.landing);
             }
-            Purpose::Write(remote) => {
-                self.check_source(here, errand)?;
-                let to = self.resolve(there, remote, errand.len)?;
-                if errand.pieces.is_empty() {
-                    errand.pieces = self.cut(errand.len, self.ports[there].card.landing);
-                }
-                if let Some(piece) = errand.pieces.pop() {
-                    // SAFETY: the peer has registered it for writes.
-                    unsafe { store(to.address + piece.start as u64, &errand.bytes[piece]) };
-                }
-                if !errand.pieces.is_empty() {
-                    return Ok(Progress::Again(self.now() + Duration::from_nanos(1)));
-                }
+            if let Some(piece) = errand.pieces.pop() {
+                // SAFETY: the peer has registered it for writes.
+                unsafe { store(to.address + piece.start as u64, &errand.bytes[piece]) };
             }
-            _ => self.check_source(here, errand)?,
+            if !errand.pieces.is_empty() {
+                return Ok(Progress::Again(self.now() + Duration::from_nanos(1)));
+            }
         }
         if needs_receive {
             let (id, parts) = self.take_receive(theirs).expect("one is posted");

@@ -99,8 +99,6 @@ pub struct Usage {
     pub sends: usize,
     /// How many remote writes.
     pub writes: usize,
-    /// How many remote reads.
-    pub reads: usize,
 }
 
 /// Tells the time since the simulation began. It must not go back.

@@ -108,7 +108,7 @@ fn a_send_buffer_is_busy_until_its_completion() {
 fn a_pulled_cable_exhausts_the_retries() {
     let (switch, [ours, theirs]) = connection(Card::default());
     switch.set_plugged(1, false);
-    ours.post(Verb::Read(theirs.area.remote()), ours.area.part(0, 8)).unwrap();
+    ours.post(Verb::Write(theirs.area.remote()), ours.area.part(0, 8)).unwrap();
     assert_eq!(ours.faults(), [Some(Fault::RetriesExhausted)]);
 }
 

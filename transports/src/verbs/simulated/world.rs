@@ -57,7 +57,6 @@ pub(super) struct Pair {
 pub(super) enum Purpose {
     Send,
     Write(Remote),
-    Read(Remote),
     Datagram { port: usize, number: u32, key: u32 },
 }
 
