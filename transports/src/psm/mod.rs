@@ -126,6 +126,7 @@ impl Generation {
         let key = job_key(&opening.directory.lock().name());
         let endpoint = politely(|| Endpoint::open(library, key, unit, port, patience))
             .map_err(|cause| explain(&cause.to_string()))?;
+        unit.inspect(|unit| opening.display_card(&format!("{}{unit}", self.card)));
         fabric::open(self.name, self.name, endpoint, opening)
     }
 }
