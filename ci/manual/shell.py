@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -49,7 +50,8 @@ class Shell:
             errors="replace",
             check=False,
         )
-        if ended.returncode and not may_fail:
+        is_overdue = ended.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL)
+        if is_overdue or (ended.returncode and not may_fail):
             raise Fault(f"{place}: the status is {ended.returncode}, of\n{commands}\nwhich printed\n{ended.stdout}")
         return ended.stdout
 
