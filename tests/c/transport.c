@@ -137,8 +137,9 @@ static void trickle(void) {
     }
 }
 
+/* COUNT */
 static void allreduces(void) {
-    for (int round = 0; round < 10000; round++) {
+    for (int round = 0; round < numbers[0]; round++) {
         int sum = rank + round;
         MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, WORLD);
         CHECK(sum == ranks * (ranks - 1) / 2 + ranks * round);

@@ -150,5 +150,12 @@ fn ranks_that_exit_with_3_always_give_3() {
 #[test]
 fn eight_ranks_share_two_cores() {
     let two = processors().iter().take(2).map(usize::to_string).collect::<Vec<_>>().join(",");
-    case("allreduces").ranks(8).under(["taskset", "-c", &two]).timeout(120).run().succeeded().quietly();
+    case("allreduces")
+        .arg("10000")
+        .ranks(8)
+        .under(["taskset", "-c", &two])
+        .timeout(120)
+        .run()
+        .succeeded()
+        .quietly();
 }

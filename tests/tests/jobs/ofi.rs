@@ -52,6 +52,16 @@ fn msg_conforms() {
     }
 }
 
+/// With four receives, `ofi_rxm` answers every other message with credit: in some of these jobs, the last.
+#[test]
+#[ignore = "only verbs has such credit; ci/ofi has it"]
+fn a_job_ends_cleanly_though_its_last_message_earns_credit() {
+    for count in ["1", "2", "3", "4"] {
+        let job = over("ofi", Job::c("transport").args(["allreduces", count]));
+        job.env("FI_OFI_RXM_MSG_RX_SIZE", "4").env("FI_OFI_RXM_MSG_TX_SIZE", "16").run().succeeded();
+    }
+}
+
 /// A packaged libfabric has no CUDA, yet its provider `shm` grants `FI_HMEM`.
 #[test]
 fn device_memory_is_staged_where_a_provider_offers_to_take_it_and_then_refuses() {
