@@ -53,6 +53,9 @@ static void it_fails_everywhere_or_moves_every_byte(void) {
     for (int starved = 0; starved < ranks; starved++) {
         MPI_File file = interleaved();
         int *written = INTS(COUNT, i * ranks + rank), *found = INTS(COUNT, -1);
+        /* Ranks that cannot even map their channel have no way to agree. */
+        MPI_File_write_at_all(file, 0, found, COUNT, MPI_INT, MPI_STATUS_IGNORE);
+        MPI_File_read_at_all(file, 0, found, COUNT, MPI_INT, MPI_STATUS_IGNORE);
         insist(file, starved, 1, written);
         insist(file, starved, 0, found);
         HOLDS(found, COUNT, i * ranks + rank);
