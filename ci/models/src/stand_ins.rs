@@ -153,6 +153,7 @@ impl Runtime {
     }
 
     pub fn end_task(&self, _: Request) {}
+    pub fn forget(&self, _: Request) {}
     pub fn wake(&self) {}
     pub fn flush(&self) {}
 }
