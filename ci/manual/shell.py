@@ -3,8 +3,8 @@
 import os
 import re
 import shutil
-import signal
 import subprocess
+import time
 from pathlib import Path
 
 from pages import REPOSITORY, Fault
@@ -40,6 +40,7 @@ class Shell:
                 raise Fault(f"{place}: `{found[0].strip()}` {what}; mark that command as not run")
         # In a namespace of processes, nothing outlives the commands.
         confinement = [f"{REPOSITORY}/ci/with-loopback", "unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
+        began = time.monotonic()
         ended = subprocess.run(
             ["timeout", "--signal=KILL", str(LIMIT), *confinement, "bash", "-c", SCRIPT.format(commands)],
             cwd=self.home,
@@ -50,8 +51,9 @@ class Shell:
             errors="replace",
             check=False,
         )
-        is_overdue = ended.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL)
-        if is_overdue or (ended.returncode and not may_fail):
+        if time.monotonic() - began >= LIMIT:
+            raise Fault(f"{place}: no end within {LIMIT} s, of\n{commands}\nwhich printed\n{ended.stdout}")
+        if ended.returncode and not may_fail:
             raise Fault(f"{place}: the status is {ended.returncode}, of\n{commands}\nwhich printed\n{ended.stdout}")
         return ended.stdout
 
