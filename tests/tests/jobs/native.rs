@@ -5,7 +5,7 @@ use std::fs;
 use std::io::Cursor;
 use std::process::Command;
 
-use canele_tests::{Job, passes, repository, scratch, tree};
+use canele_tests::{Job, has, passes, repository, scratch, tree};
 use canele_trace::{Event, Reader};
 
 /// What StarPU sets.
@@ -133,6 +133,9 @@ fn a_mistake_is_named_and_loses_nothing() {
 
 #[test]
 fn the_examples_build_by_pkg_config_and_run() {
+    if !has("pkg-config") {
+        return;
+    }
     let folder = scratch();
     let build = |name: &str| {
         let (source, program) = (repository().join(format!("examples/{name}.c")), folder.path().join(name));
