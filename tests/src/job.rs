@@ -10,6 +10,7 @@ use std::{env, thread};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
+use crate::signals::pass_on_no_ignored_signal;
 use crate::{Gpu, Outcome, compile, compile_for, scratch, tool};
 
 /// How the variables begin that a job must not inherit from whoever runs the tests.
@@ -185,6 +186,7 @@ impl Job {
 
     /// Starts the job.
     pub fn start(self) -> Running {
+        pass_on_no_ignored_signal();
         let directory = scratch();
         let mut command = self.command();
         let capture = |name| File::create(directory.path().join(name)).expect("a file for output");

@@ -14,6 +14,7 @@ mod gpu;
 mod job;
 mod machine;
 mod outcome;
+mod signals;
 mod tree;
 
 pub use gpu::Gpu;
