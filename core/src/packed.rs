@@ -21,7 +21,7 @@ pub fn zeroed<T: Zeroable>(count: usize) -> Result<Vec<T>> {
         let len = count.saturating_mul(size_of::<T>());
         Error::new(
             ErrorKind::Resource,
-            format!("the system refused {len} bytes; pass less data in each call"),
+            format!("the system refused {len} bytes; raise `ulimit -v`, or move less data at a time"),
         )
     })
 }

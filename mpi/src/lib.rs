@@ -31,6 +31,7 @@ pub mod point_to_point;
 mod process;
 pub mod processes;
 pub mod removed;
+mod room;
 pub mod sections;
 pub mod sessions;
 pub mod streams;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use canele::raw::{Buffer, HostMemory, Residence, Runtime, zeroed};
 
 use crate::arguments::Checked;
+use crate::room::fit;
 use crate::{Error, Result};
 
 /// A device copies whole elements of a sparse type. A buffer with larger ones than this is copied once, whole.
@@ -62,7 +63,7 @@ impl Stream {
         if let Some(bytes) = lying {
             return Ok(bytes);
         }
-        spare.resize(range.len(), 0);
+        fit(spare, range.len())?;
         self.read(runtime, range.start, spare)?;
         Ok(spare)
     }
@@ -83,7 +84,7 @@ impl Stream {
         if let Some(bytes) = lying {
             return fill(bytes);
         }
-        spare.resize(range.len(), 0);
+        fit(spare, range.len())?;
         let len = fill(spare)?;
         self.write(runtime, range.start, &spare[..len]).map(|()| len)
     }
@@ -113,7 +114,10 @@ impl Stream {
                 // A copy may end within an element, but not begin there: the start of that one is put back.
                 (part, skip) => {
                     let first = runtime.packed(covering(data, residence, offset..offset + 1).0)?;
-                    runtime.unpack(&[&first[..skip], from].concat(), part)?;
+                    let mut whole = zeroed(skip + from.len())?;
+                    whole[..skip].copy_from_slice(&first[..skip]);
+                    whole[skip..].copy_from_slice(from);
+                    runtime.unpack(&whole, part)?;
                 }
             },
         }

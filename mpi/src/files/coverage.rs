@@ -2,14 +2,17 @@
 
 use std::ops::Range;
 
+use crate::Result;
+use crate::room::fit;
+
 #[derive(Default)]
 pub(super) struct Coverage(Vec<u64>);
 
 impl Coverage {
     /// Makes it of `len` places, none of them marked.
-    pub fn reset(&mut self, len: usize) {
+    pub fn reset(&mut self, len: usize) -> Result<()> {
         self.0.clear();
-        self.0.resize(len.div_ceil(64), 0);
+        fit(&mut self.0, len.div_ceil(64))
     }
 
     /// Marks some places, at least one.
@@ -59,7 +62,7 @@ mod tests {
         let mut coverage = Coverage::default();
         for a in ranges.clone() {
             for b in ranges.clone().filter(|b| a.start <= b.start) {
-                coverage.reset(192);
+                coverage.reset(192).unwrap();
                 coverage.mark(b.clone());
                 coverage.mark(a.clone());
                 let joined = a.start..a.end.max(b.end);

@@ -5,10 +5,11 @@
 
 use std::ops::Range;
 
-use canele::raw::{Exclusion, zeroed};
+use canele::raw::Exclusion;
 
 use super::disk::{Disk, Hold, System};
 use crate::Result;
+use crate::room::fit;
 
 /// Some bytes of a file, which follow one another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,16 +121,6 @@ impl<'a> Sieve<'a> {
         fit(&mut self.bytes, (span.end - span.start) as usize)?;
         self.disk.read(span.start, &mut self.bytes)
     }
-}
-
-/// Makes `room` that long, whatever it then holds.
-pub(super) fn fit(room: &mut Vec<u8>, len: usize) -> Result<()> {
-    if len > room.capacity() {
-        // Fresh pages cost nothing until they are touched.
-        *room = zeroed(len)?;
-    }
-    room.resize(len, 0);
-    Ok(())
 }
 
 /// Each run's offset, with its share of the bytes.

@@ -6,8 +6,9 @@ use canele::raw::zeroed;
 use serde::{Deserialize, Serialize};
 
 use super::coverage::Coverage;
-use super::sieve::{RUNS, Run, Sieve, copy, fit};
+use super::sieve::{RUNS, Run, Sieve, copy};
 use crate::Result;
+use crate::room::fit;
 
 /// Reading a few bytes costs as much as reading their page.
 const PAGE: usize = 4096;
@@ -124,7 +125,6 @@ impl Window {
     fn open<'a>(&mut self, patterns: impl Iterator<Item = &'a Pattern>, grain: usize) -> Result<()> {
         let len = patterns.map(|pattern| pattern.end).max().unwrap_or(0);
         fit(&mut self.bytes, len)?;
-        self.coverage.reset(len.div_ceil(grain));
-        Ok(())
+        self.coverage.reset(len.div_ceil(grain))
     }
 }
