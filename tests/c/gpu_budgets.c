@@ -44,7 +44,7 @@ static void a_million_blocks_in_an_alltoall(void) {
     HOLDS(in, 4 * BLOCKS, i % 2 ? -1 : 4 * (rank * 2 * BLOCKS + i % (2 * BLOCKS)) + i / (2 * BLOCKS));
 }
 
-/* An emulated copy ends in no time, so the receiver dawdles until chunks have had the time to pile up. */
+/* An emulated copy ends in no time, so the receiver dawdles until chunks pile up, and longer each time. */
 static void chunks_overlap(void) {
     use_device(0);
     for (enum shape shape = DENSE; shape <= VECTOR; shape++) {
@@ -52,11 +52,12 @@ static void chunks_overlap(void) {
         MPI_Request request;
         if (rank == 0) load(end, 1);
         else wipe(end);
+        MPI_Barrier(WORLD);
         canele_emulator_reset_counters();
         if (rank == 0) MPI_Isend(end.start, 1, end.type, 1, 0, WORLD, &request);
         else MPI_Irecv(end.start, 1, end.type, 0, 0, WORLD, &request);
-        for (int done = 0; !done; MPI_Test(&request, &done, MPI_STATUS_IGNORE))
-            if (rank == 1 && counter("in_flight.peak") < 2) usleep(5000);
+        for (int done = 0, pauses = 0; !done; MPI_Test(&request, &done, MPI_STATUS_IGNORE))
+            if (rank == 1 && counter("in_flight.peak") < 2) usleep(5000 * ++pauses);
 
         CHECK(counter("in_flight.peak") >= 2);
         AT_MOST("copies.pageable", 0);
