@@ -6,10 +6,11 @@
 
 use std::time::{Duration, Instant};
 
-use canele_base::{Directory, Rank};
+use canele_base::Rank;
 
 use super::port::Port;
 use super::wire::Signal;
+use crate::SharedDirectory;
 
 /// How many patrols the timeout lasts. They are counted, so a job that was suspended whole loses nobody.
 pub(super) const PATROLS: u8 = 16;
@@ -71,10 +72,10 @@ impl Port {
 
     /// Takes in what the library itself still sends after the farewells. Every rank must do so: they meet outside
     /// the network, since any message on it could cause another.
-    pub fn await_silence(&mut self, directory: &mut dyn Directory) {
+    pub fn await_silence(&mut self, directory: &SharedDirectory) {
         // A farewell may earn credit, and that credit some in return, but too little is then owed for a third.
         for _ in 0..2 {
-            if directory.fence().is_err() {
+            if directory.lock().fence().is_err() {
                 return;
             }
             // Each poll takes at least one message.

@@ -185,7 +185,7 @@ impl Link for Fabric {
         if let Some(mut port) = self.shared.port.lock().take() {
             port.part();
             if let Some(directory) = &self.meeting {
-                port.await_silence(&mut *directory.lock());
+                port.await_silence(directory);
             }
         }
     }

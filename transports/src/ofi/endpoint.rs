@@ -99,10 +99,16 @@ impl<W: Wiring> Endpoint<W> {
         Ok(Self { wiring, memory, queue, domain, abilities, is_stalled: false })
     }
 
-    /// What a peer must have in common with us before our address means anything to it.
-    fn dialect(&self) -> [u8; 8] {
+    /// What a peer must have in common with us before our address means anything to it, and for both to close alike.
+    fn dialect(&self) -> [u8; 12] {
         let info = &self.domain.info;
-        bytemuck::cast([info.endpoint().protocol, info.addr_format])
+        bytemuck::cast([info.endpoint().protocol, info.addr_format, self.needs_silence().into()])
+    }
+
+    /// Up to libfabric 2.6, `ofi_rxm` frees a connection and then handles what has arrived on it. Over verbs,
+    /// that may be the credit with which a peer answers our last message.
+    fn needs_silence(&self) -> bool {
+        self.domain.info.provider() == "verbs;ofi_rxm"
     }
 
     /// Has `post` begin an operation on `region`, given the buffer and a context.
@@ -172,14 +178,12 @@ impl<W: Wiring> Adapter for Endpoint<W> {
         self.domain.info.provider().ends_with("ofi_rxd")
     }
 
-    /// Up to libfabric 2.6, `ofi_rxm` frees a connection and then handles what has arrived on it. Over verbs,
-    /// that may be the credit with which a peer answers our last message.
     fn closes_only_in_silence(&self) -> bool {
-        self.domain.info.provider() == "verbs;ofi_rxm"
+        self.needs_silence()
     }
 
     fn address(&self) -> Vec<u8> {
-        [&self.dialect(), self.wiring.address()].concat()
+        [&self.dialect()[..], self.wiring.address()].concat()
     }
 
     fn connect(&mut self, peer: Rank, address: &[u8]) -> io::Result<()> {
