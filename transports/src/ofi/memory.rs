@@ -145,7 +145,7 @@ impl registrations::Registrar for Registrar {
         attributes.0.access = match access {
             Access::Send => FI_SEND | FI_WRITE,
             Access::Receive => FI_SEND | FI_WRITE | FI_RECV | FI_READ,
-            Access::Remote => FI_SEND | FI_WRITE | FI_RECV | FI_READ | FI_REMOTE_READ | FI_REMOTE_WRITE,
+            Access::Remote => FI_SEND | FI_WRITE | FI_RECV | FI_READ | FI_REMOTE_WRITE,
         };
         if let Backing::Device { device, vendor, .. } = extent.backing {
             if !self.takes_devices {

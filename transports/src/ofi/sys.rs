@@ -104,7 +104,6 @@ pub const FI_READ: u64 = 256;
 pub const FI_WRITE: u64 = 512;
 pub const FI_RECV: u64 = 1024;
 pub const FI_SEND: u64 = 2048;
-pub const FI_REMOTE_READ: u64 = 4096;
 pub const FI_REMOTE_WRITE: u64 = 8192;
 pub const FI_COMPLETION: u64 = 16777216;
 pub const FI_DELIVERY_COMPLETE: u64 = 268435456;
