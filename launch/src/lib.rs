@@ -28,7 +28,7 @@ fn error(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Launch, message)
 }
 
-/// For a start under `srun` that has run out of `patience`.
+/// For a fence under `srun` that has run out of `patience`.
 fn absent(patience: std::time::Duration) -> canele_base::Error {
     error(format!(
         "not every rank has come in {patience:?}, so one may have died; give srun -K to learn of that at once, or \

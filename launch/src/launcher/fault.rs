@@ -86,7 +86,9 @@ impl From<Fault> for Failure {
             Fault::Aborted { rank, code } => {
                 (abort_status(code), format!("rank {rank} aborted the job with code {code}"))
             }
-            Fault::Absent { rank } => (1, format!("rank {rank} exited while others wait for it in MPI_Init")),
+            Fault::Absent { rank } => {
+                (1, format!("rank {rank} exited while others wait for it in MPI_Init or MPI_Finalize"))
+            }
             Fault::Vanished { rank } => {
                 (1, format!("rank {rank} ended under its wrapper without calling MPI_Finalize"))
             }

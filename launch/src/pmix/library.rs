@@ -140,7 +140,7 @@ fn end_unless_dropped_within(patience: Duration) -> Sender<()> {
     // With no thread to spare, the fence only lacks its limit.
     let _ = thread::Builder::new().spawn(move || {
         if dropped.recv_timeout(patience) == Err(RecvTimeoutError::Timeout) {
-            report(format_args!("MPI_Init: {}", crate::absent(patience)));
+            report(crate::absent(patience));
             // SAFETY: it runs no exit handler, which could wait for the thread that is in the fence.
             unsafe { libc::_exit(1) };
         }
