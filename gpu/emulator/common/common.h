@@ -11,6 +11,8 @@
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 
+enum { MAX_DEVICES = 16 };
+
 /* The library defines it: "" for the device, or a network's name, such as "cxi". */
 extern const char speaker[];
 

@@ -70,8 +70,6 @@ enum {
 
 /* ---- settings.c ---- */
 
-enum { MAX_DEVICES = 16 };
-
 extern struct settings {
     enum schedule { LATE, EAGER, SHUFFLED } schedule;
     uint64_t memory, patience_ms;

@@ -8,6 +8,8 @@
 #include "../include/cuda_runtime_api.h"
 #pragma GCC visibility pop
 
+#include "../common/common.h"
+
 #define TRY(call) do { int failure = (call); if (failure) return failure; } while (0)
 #define ADDRESS(pointer) ((CUdeviceptr)(pointer))
 
@@ -57,7 +59,7 @@ const char *cudaGetErrorString(cudaError_t error) {
 static struct {
     CUcontext context;
     bool retained;
-} primaries[16];
+} primaries[MAX_DEVICES];
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static int primary_of(int ordinal, CUcontext *context) {
@@ -203,6 +205,11 @@ static CUresult nothing(void **start) {
     return start ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
+static CUresult no_rows(void **start, size_t *pitch) {
+    if (pitch) *pitch = 0;
+    return pitch ? nothing(start) : CUDA_ERROR_INVALID_VALUE;
+}
+
 static int classify(struct cudaPointerAttributes *attributes, const void *at) {
     if (!attributes) return cudaErrorInvalidValue;
     unsigned managed = 0;
@@ -219,7 +226,7 @@ static int classify(struct cudaPointerAttributes *attributes, const void *at) {
 IN_CONTEXT(cudaMemGetInfo(size_t *available, size_t *total), cuMemGetInfo(available, total))
 IN_CONTEXT(cudaMalloc(void **start, size_t size), size ? cuMemAlloc((CUdeviceptr *)start, size) : nothing(start))
 IN_CONTEXT(cudaMallocPitch(void **start, size_t *pitch, size_t width, size_t height),
-           width && height ? cuMemAllocPitch((CUdeviceptr *)start, pitch, width, height, 16) : nothing(start))
+           width && height ? cuMemAllocPitch((CUdeviceptr *)start, pitch, width, height, 16) : no_rows(start, pitch))
 IN_CONTEXT(cudaMallocManaged(void **start, size_t size, unsigned flags),
            size ? cuMemAllocManaged((CUdeviceptr *)start, size, flags) : nothing(start))
 IN_CONTEXT(cudaMallocAsync(void **start, size_t size, cudaStream_t stream),

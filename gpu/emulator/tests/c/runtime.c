@@ -27,10 +27,12 @@ static struct cudaPointerAttributes attributes_of(const void *at) {
 
 static void bytes_go_round(void) {
     char *plain, *pitched, *managed, *pinned, text[] = "abcdef";
-    size_t pitch;
+    size_t pitch = 1;
     cudaStream_t stream;
     cudaEvent_t event;
     DO(cudaMalloc(PLACE(plain), 6));
+    DO(cudaMallocPitch(PLACE(pitched), &pitch, 0, 3));
+    EQUAL(pitch, 0);
     DO(cudaMallocPitch(PLACE(pitched), &pitch, 2, 3));
     DO(cudaMallocManaged(PLACE(managed), 6, cudaMemAttachGlobal));
     DO(cudaMallocHost(PLACE(pinned), 6));
