@@ -24,7 +24,8 @@ fn main() -> Result<()> {
             ("panic", 1) => panic!("the input is missing"),
             ("abort", 1) => world.abort(7),
             ("twice", _) => {}
-            _ => world.barrier()?,
+            ("barrier" | "fail" | "panic" | "abort", _) => world.barrier()?,
+            _ => panic!("there is no task `{task}`"),
         }
         Ok(world.rank())
     })?;
@@ -80,7 +81,7 @@ enum Words {
 }
 
 impl Words {
-    fn new(device: Option<&Arc<CudaStream>>, values: impl Iterator<Item = usize>) -> Result<Self> {
+    fn new(device: Device, values: impl Iterator<Item = usize>) -> Result<Self> {
         let values: Vec<u64> = values.map(|value| value as u64).collect();
         let Some(stream) = device else { return Ok(Self::Host(values)) };
         let words = stream.clone_htod(&values)?;

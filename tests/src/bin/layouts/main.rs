@@ -118,7 +118,11 @@ fn transfer(runtime: &Runtime, from: &End, to: &End, is_late: bool) -> Option<St
 fn main() {
     use MemoryKind::*;
     let arguments: Vec<_> = std::env::args().collect();
-    let kinds = if arguments[1] == "all" { &[Host, Pinned, Device, Managed][..] } else { &[Host] };
+    let kinds = match &*arguments[1] {
+        "all" => &[Host, Pinned, Device, Managed][..],
+        "host" => &[Host],
+        other => panic!("`{other}` is neither `all` nor `host`"),
+    };
     let mut dice = Rng::with_seed(arguments[2].parse().expect("a seed"));
     // PSM2 serves only the device that is chosen before it starts.
     let is_first = kinds.len() > 1 && std::env::var_os("DEVICE_FIRST").is_some();
