@@ -69,6 +69,15 @@ suite! {
 /// Each rank's drivers. Most tests send from the last rank to rank 0.
 struct Job(Vec<Links>);
 
+/// Some of libfabric's providers crash unless the ranks close together, as those of a real job do.
+impl Drop for Job {
+    fn drop(&mut self) {
+        if !thread::panicking() && self.sender().link(0).name(0) == "ofi" {
+            thread::scope(|scope| self.0.iter_mut().for_each(|links| _ = scope.spawn(|| links.close())));
+        }
+    }
+}
+
 impl Job {
     fn last(&self) -> Rank {
         self.0.len() as Rank - 1

@@ -75,9 +75,11 @@ fn msg_calls_that_cross_make_a_connection_whichever_end_answers_first() {
 
 #[test]
 fn msg_rejects_a_caller_without_the_secret_and_goes_on() {
+    // The dialect comes before it.
+    const END_OF_SECRET: usize = 12 + 15;
     let store = Store::default();
     let Some(mut job) = job_in(&store, "ofi_msg") else { return };
-    garble(&store, 8 + 15);
+    garble(&store, END_OF_SECRET);
     greet(&mut job, 1, 0);
     let mut refusal = None;
     until(|| {
@@ -86,7 +88,7 @@ fn msg_rejects_a_caller_without_the_secret_and_goes_on() {
         refusal.is_some()
     });
     assert_eq!(refusal.unwrap().to_string(), "rank 0 cannot be reached by ofi_msg: Connection refused");
-    garble(&store, 8 + 15);
+    garble(&store, END_OF_SECRET);
     greet(&mut job, 2, 0);
     assert_eq!(gather(&mut job, &[0, 2], 1), [(2, 0)]);
 }
@@ -109,7 +111,11 @@ fn rxd_is_given_nothing_but_packets() {
 fn rdm_does_not_give_a_provider_the_address_of_another() {
     let store = Store::default();
     let Some(mut job) = job_in(&store, "ofi") else { return };
-    garble(&store, 0);
-    let error = job[1].link(0).connect(0).unwrap_err().to_string();
-    assert!(error.contains("rank 0 cannot be reached by ofi: it has another provider"), "{error}");
+    // Each rank finds another part of the dialect changed: the protocol, the kind of address, the way to close.
+    for (rank, offset) in [(1, 0), (2, 4), (3, 8)] {
+        garble(&store, offset);
+        let error = job[rank].link(0).connect(0).unwrap_err().to_string();
+        assert!(error.contains("rank 0 cannot be reached by ofi: it has another provider"), "{error}");
+        garble(&store, offset);
+    }
 }
