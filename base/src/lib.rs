@@ -11,6 +11,7 @@ mod error;
 mod layouts;
 mod library;
 mod manners;
+pub mod memcheck;
 mod memory;
 mod pci;
 mod report;

@@ -2,13 +2,15 @@
 
 use std::io;
 
+use canele_base::memcheck;
+
 /// Whether the CPU can read `address`. It costs a system call, and touches nothing.
 pub(crate) fn is_readable(address: u64) -> bool {
     let word = address & !3;
     let operation = libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG;
     // SAFETY: asked to wake none and move none, the kernel only reads the word, or fails to.
-    let result = unsafe { libc::syscall(libc::SYS_futex, word, operation, 0, 0_usize, word, 0) };
-    result >= 0 || io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
+    let read = || unsafe { libc::syscall(libc::SYS_futex, word, operation, 0, 0_usize, word, 0) };
+    memcheck::unreported(read) >= 0 || io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
 }
 
 #[cfg(test)]

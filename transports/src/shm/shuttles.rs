@@ -8,7 +8,7 @@ use std::mem::MaybeUninit;
 use std::slice;
 
 use bytemuck::{Pod, Zeroable};
-use canele_base::Rank;
+use canele_base::{Rank, memcheck};
 
 use super::Shm;
 use super::segment::Channel;
@@ -79,6 +79,7 @@ pub(super) fn unload<'a>(
     let channel = if shuttle.is_own { to.expect("it has left by this channel") } else { from };
     // SAFETY: the sender filled these bytes and gave them up before it published the ticket.
     let payload = unsafe { slice::from_raw_parts(channel.shuttle(number, len), len) };
+    memcheck::written_by_peer(payload);
     (Packet { header: Header { kind: kind as u8, ..ticket.header }, payload, ..ticket }, shuttle)
 }
 

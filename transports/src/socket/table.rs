@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Instant;
 
-use canele_base::Rank;
+use canele_base::{Rank, memcheck};
 use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
 use slab::Slab;
 
@@ -81,7 +81,9 @@ impl Table {
     pub fn look(&self, ready: &mut Vec<usize>) {
         let now = Some(&Timespec { tv_sec: 0, tv_nsec: 0 });
         if let Some(epoll) = &self.epoll {
-            if let Ok((events, _)) = epoll::wait(epoll, &mut [MaybeUninit::uninit(); 64], now) {
+            let room = &mut [MaybeUninit::uninit(); 64];
+            // rustix gives no signal mask, and leaves its size unset.
+            if let Ok((events, _)) = memcheck::unreported(|| epoll::wait(epoll, room, now)) {
                 ready.extend(events.iter().map(|event| { event.data }.u64() as usize));
             }
             return;
